@@ -9,6 +9,7 @@ from autostack.stack.combiners import (
     VoteClassifier,
 )
 from autostack.stack.dynamic import DynamicClassifier, DynamicRegressor
+from autostack.stack.estimators import StackClassifier, StackRegressor
 
 __all__ = [
     "AverageRegressor",
@@ -18,5 +19,7 @@ __all__ = [
     "GreedyRegressor",
     "NonNegativeClassifier",
     "NonNegativeRegressor",
+    "StackClassifier",
+    "StackRegressor",
     "VoteClassifier",
 ]

@@ -1,5 +1,6 @@
 """Where each member's predictions lie among a meta-learner's columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,15 @@ def squash(margins: np.ndarray) -> np.ndarray:
     if margins.shape[1] == 1:
         margins = np.hstack([np.zeros_like(margins), margins])
     return softmax(margins, axis=1)
+
+
+def spread_margins(margins: np.ndarray, positions: Sequence[int], n_classes: int) -> np.ndarray:
+    """One decision value per class. Classes not at `positions` rank below all the others."""
+    if margins.ndim == 1 or margins.shape[1] == 1:
+        margins = margins.reshape(-1, 1) * [-1.0, 1.0]
+    spread = np.repeat(margins.min(axis=1, keepdims=True) - 1.0, n_classes, axis=1)
+    spread[:, positions] = margins
+    return spread
 
 
 def _dense(features: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from autostack.errors import AutostackError, did_you_mean
-from autostack.stack.layout import Layout, squash
+from autostack.stack.layout import Layout, spread_margins, squash
 from autostack.stack.passthrough import PassthroughEncoder
 from autostack.stack.routing import fit_with, keyword_for
 
@@ -130,14 +130,26 @@ class MetaModel:
         return [*self.member_feature_names, *map(str, original)]
 
     def predict(self, outputs: Outputs, X: Any) -> np.ndarray:
+        if not len(outputs[0]):
+            return np.empty(0, dtype=int if self.class_names else float)
         predicted = np.ravel(self.meta_learner_.predict(self.features(outputs, X)))
         return self.seen_[predicted.astype(int)] if self.class_names else predicted
 
     def predict_proba(self, outputs: Outputs, X: Any) -> np.ndarray:
         """One column per class, even for a class that the meta-learner's rows lacked."""
+        if not len(outputs[0]):
+            return np.empty((0, self.layout.n_classes))
         known = self.meta_learner_.predict_proba(self.features(outputs, X))
         if known.shape[1] == self.layout.n_classes:
             return known
         proba = np.full((len(known), self.layout.n_classes), UNSEEN_CLASS_PROBABILITY)
         proba[:, self.seen_[self.meta_learner_.classes_]] = known
         return proba / proba.sum(axis=1, keepdims=True)
+
+    def decision_function(self, outputs: Outputs, X: Any) -> np.ndarray:
+        """One column per class; for two classes, one value per row."""
+        margins = np.empty((0, self.layout.n_classes))
+        if len(outputs[0]):
+            known = self.meta_learner_.decision_function(self.features(outputs, X))
+            margins = spread_margins(known, self.seen_.tolist(), self.layout.n_classes)
+        return margins[:, 1] if self.layout.n_classes == 2 else margins

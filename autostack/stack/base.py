@@ -1,0 +1,279 @@
+"""The stacking algorithm that both tasks share."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Bunch, _safe_indexing, get_tags, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from autostack.errors import AutostackError
+from autostack.stack.members import FittedMember, adopt_member, fit_member, is_frozen
+from autostack.stack.meta_model import MetaModel
+from autostack.stack.naming import NamedMembers
+from autostack.stack.routing import keyword_for
+from autostack.stack.rows import Rows, count_rows
+from autostack.stack.splits import Split, make_splits
+
+Bag = list[FittedMember]  # the models whose mean is one member's output
+
+
+class BaseStack(NamedMembers):
+    """Subclasses supply the target's encoding, the members' methods and the meta-model."""
+
+    meta_learner: Any
+    cv: Any
+    shuffle: bool
+    random_state: Any
+    refit: bool
+    passthrough: Any
+    encoder: Any
+    n_jobs: int | None
+
+    def _default_meta_learner(self) -> Any:
+        raise NotImplementedError
+
+    def _encode_target(self, y: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """The target as members are fitted on it, and the classes, if any."""
+        raise NotImplementedError
+
+    def _method(self, member: Any) -> str:
+        """The member's method that gives its output."""
+        raise NotImplementedError
+
+    def _new_meta_model(self, methods: list[str], classes: np.ndarray | None) -> MetaModel:
+        raise NotImplementedError
+
+    def fit(
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, order: Any = None
+    ) -> Self:
+        """Fit the members, then the meta-learner on their held-out predictions.
+
+        With a number as `cv`, `groups` keeps each group on one side of every split, and `order`
+        (sortable values, such as dates) lets members predict only rows later than their own.
+        Members whose `fit` takes these arguments get them too.
+        """
+        members = self._checked_members()
+        self._check_estimators(members, weighted=sample_weight is not None)
+        if y is None:
+            raise AutostackError("A stack requires y to be passed, but the target y is None.")
+        y, classes = self._encode_target(y)
+        index = _row_labels(X)
+        encoder = None if self.encoder is None else clone(self.encoder)
+        (encoded,) = indexable(X if encoder is None else encoder.fit(X).transform(X))
+        rows = Rows.checked(encoded, y, sample_weight, groups, order)
+        methods = [self._method(member) for member in members.values()]
+        meta_model = self._new_meta_model(methods, classes)
+
+        bags, outputs, predicted = self._fit_members(rows, methods, classes)
+        meta_rows = rows if len(predicted) == len(y) else rows.take(predicted)
+        if classes is not None and len(np.unique(meta_rows.y)) == 1:
+            raise AutostackError("The rows that cv leaves for the meta-learner hold one class.")
+        meta_model.fit(outputs, meta_rows.X, meta_rows.y, meta_rows.sample_weight)
+
+        self._keep(encoder, bags, meta_model, classes)
+        self._keep_meta_features(outputs, predicted if index is None else index[predicted])
+        if encoder is None:
+            validate_data(self, encoded, skip_check_array=True)
+        return self
+
+    def assemble(
+        self,
+        *,
+        members: Sequence[Any],
+        outputs: Sequence[np.ndarray],
+        y: np.ndarray,
+        X: Any = None,
+        classes: Any = None,
+        encoder: Any = None,
+        sample_weight: np.ndarray | None = None,
+        index: Any = None,
+        keep_meta_features: bool = True,
+    ) -> Self:
+        """Become fitted from parts that are fitted already. Only the meta-learner is fitted.
+
+        `members` are the fitted counterparts of `self.members`, and `outputs` their out-of-fold
+        predictions, as `MetaModel` takes them, for the rows `X` (encoded), `y` and `index`. In a
+        classification `y`, and the labels that the members know, are positions in `classes`.
+        """
+        if not len(self._checked_members()) == len(members) == len(outputs):
+            raise AutostackError("assemble needs one fitted model and one output per member.")
+        classes = None if classes is None else np.asarray(classes)
+        positions = None if classes is None else np.arange(len(classes))
+        methods = [self._method(member) for member in members]
+        bags = [[adopt_member(member, self._method(member), positions)] for member in members]
+        meta_model = self._new_meta_model(methods, classes)
+        self._keep(encoder, bags, meta_model.fit(outputs, X, y, sample_weight), classes)
+        if keep_meta_features:
+            self._keep_meta_features(outputs, np.arange(len(y)) if index is None else index)
+        return self
+
+    @property
+    def train_meta_features_(self) -> pd.DataFrame:
+        """The members' predictions that trained the meta-learner, in the input's row order."""
+        check_is_fitted(self)
+        if self._train_meta_features is None:
+            raise AttributeError("This stack was stored without train_meta_features_.")
+        return self._frame(*self._train_meta_features)
+
+    def predict_meta_features(self, X: Any) -> pd.DataFrame:
+        """The members' predictions for X, in the columns of `train_meta_features_`."""
+        outputs, _ = self._outputs(X)
+        return self._frame(self.meta_model_.member_features(outputs), _row_labels(X))
+
+    def set_params(self, **params: Any) -> Self:
+        tunes_meta_learner = any(key.startswith("meta_learner__") for key in params)
+        if tunes_meta_learner and params.get("meta_learner", self.meta_learner) is None:
+            params["meta_learner"] = self._default_meta_learner()
+        return super().set_params(**params)
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._cv_is("prefit"):  # a clone of a member would not be fitted
+            twin.members = list(self.members)
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        readers = self.named_members.values() if self.encoder is None else [self.encoder]
+        if all(hasattr(reader, "__sklearn_tags__") for reader in readers):
+            inputs = [get_tags(reader).input_tags for reader in readers]
+            tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
+            tags.input_tags.sparse = all(each.sparse for each in inputs)
+        return tags
+
+    def _meta_learner(self) -> Any:
+        return self._default_meta_learner() if self.meta_learner is None else self.meta_learner
+
+    def _cv_is(self, name: str) -> bool:
+        return isinstance(self.cv, str) and self.cv == name
+
+    def _is_prefit(self, member: Any) -> bool:
+        return self._cv_is("prefit") or is_frozen(member)
+
+    def _check_estimators(self, members: dict[str, Any], weighted: bool) -> None:
+        kind = get_tags(self).estimator_type
+        for name, estimator in {**members, "meta_learner": self._meta_learner()}.items():
+            if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+                raise AutostackError(f"{name} must be a scikit-learn estimator, not {estimator!r}.")
+            own_kind = get_tags(estimator).estimator_type
+            if own_kind not in (kind, None) or not hasattr(estimator, "predict"):
+                raise AutostackError(f"{name} must be a {kind}.")
+            if name in members and self._is_prefit(estimator):
+                try:
+                    check_is_fitted(estimator)
+                except NotFittedError:
+                    raise AutostackError(f"{name} is used as it is, but is not fitted.") from None
+            elif weighted and not keyword_for(estimator, "sample_weight"):
+                warnings.warn(f"{name} takes no weights and is fitted without.", stacklevel=3)
+
+    def _splits(self, rows: Rows) -> list[Split]:
+        if self._cv_is("in-sample") or self._cv_is("prefit"):
+            return [(np.arange(len(rows.y)),) * 2]
+        stratify = getattr(self, "stratify", False)
+        return make_splits(
+            self.cv, rows, stratify=stratify, shuffle=self.shuffle, random_state=self.random_state
+        )
+
+    def _fit_members(
+        self, rows: Rows, methods: list[str], classes: np.ndarray | None
+    ) -> tuple[list[Bag], list[np.ndarray], np.ndarray]:
+        """Each member's models and held-out output, and the positions of the rows it covers."""
+        splits = self._splits(rows)
+        visits = np.bincount(np.concatenate([test for _, test in splits]), minlength=len(rows.y))
+        predicted = np.flatnonzero(visits)
+        refit = self.refit and not self._cv_is("in-sample")
+        plan = [(train, test, not refit) for train, test in splits]
+        if refit:
+            plan.append((np.arange(len(rows.y)), np.arange(0), True))
+        members = list(zip(self.named_members.items(), methods, strict=True))
+        results = iter(
+            Parallel(n_jobs=self.n_jobs)(
+                delayed(_fit_and_predict)(name, member, method, rows, classes, *step)
+                for (name, member), method in members
+                if not self._is_prefit(member)
+                for step in plan
+            )
+        )
+        bags, outputs = [], []
+        for (_, member), method in members:
+            if self._is_prefit(member):
+                bags.append([adopt_member(member, method, classes)])
+                outputs.append(bags[-1][0].output(rows.X)[predicted])
+                continue
+            models, parts = zip(*(next(results) for _ in plan), strict=True)
+            total = np.zeros((len(rows.y), parts[0].shape[1]))
+            for (_, test), part in zip(splits, parts, strict=False):
+                np.add.at(total, test, part)
+            bags.append([model for model in models if model is not None])
+            outputs.append(total[predicted] / visits[predicted, None])
+        return bags, outputs, predicted
+
+    def _keep(
+        self, encoder: Any, bags: list[Bag], meta_model: MetaModel, classes: np.ndarray | None
+    ) -> None:
+        """Replace the fitted state, all at once, so that a failed fit leaves the last one whole."""
+        self.encoder_, self._bags, self.meta_model_ = encoder, bags, meta_model
+        self.meta_learner_ = meta_model.meta_learner_
+        models = [[fitted.model for fitted in bag] for bag in bags]
+        self.members_ = [bag[0] if len(bag) == 1 else bag for bag in models]
+        self.named_members_ = Bunch(**dict(zip(meta_model.names, self.members_, strict=True)))
+        self._train_meta_features: tuple[np.ndarray, np.ndarray] | None = None
+        if classes is not None:
+            self.classes_ = classes
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+            if hasattr(encoder, name):
+                setattr(self, name, getattr(encoder, name))
+
+    def _keep_meta_features(self, outputs: Sequence[np.ndarray], index: Any) -> None:
+        self._train_meta_features = (self.meta_model_.member_features(outputs), np.asarray(index))
+
+    def _frame(self, values: np.ndarray, index: np.ndarray | None) -> pd.DataFrame:
+        labels = (
+            None if index is None else pd.Index(index.tolist() if index.dtype == object else index)
+        )
+        return pd.DataFrame(values, index=labels, columns=self.meta_model_.member_feature_names)
+
+    def _outputs(self, X: Any) -> tuple[list[np.ndarray], Any]:
+        """The members' outputs for new rows, and those rows as the members saw them."""
+        check_is_fitted(self)
+        if self.encoder_ is None:
+            (X,) = indexable(X)
+            if len(getattr(X, "shape", ())) == 1 and len(X) and hasattr(self, "n_features_in_"):
+                raise AutostackError("X has one dimension. Reshape your data to (rows, columns).")
+            if count_rows(X) or len(getattr(X, "shape", ())) == 2:
+                validate_data(self, X, reset=False, skip_check_array=True)
+        elif count_rows(X):
+            X = self.encoder_.transform(X)
+        if not count_rows(X):
+            return [np.empty((0, self.meta_model_.layout.n_classes or 1))] * len(self._bags), X
+        return [sum(fitted.output(X) for fitted in bag) / len(bag) for bag in self._bags], X
+
+
+def _fit_and_predict(
+    name: str,
+    member: Any,
+    method: str,
+    rows: Rows,
+    classes: np.ndarray | None,
+    train: np.ndarray,
+    test: np.ndarray,
+    keep_model: bool,
+) -> tuple[FittedMember | None, np.ndarray | None]:
+    try:
+        fitted = fit_member(member, method, rows.take(train), classes)
+        output = fitted.output(_safe_indexing(rows.X, test)) if len(test) else None
+    except Exception as error:
+        error.add_note(f"Raised by the stack's member {name!r}.")
+        raise
+    return fitted if keep_model else None, output
+
+
+def _row_labels(X: Any) -> np.ndarray | None:
+    return X.index.to_numpy() if isinstance(X, pd.DataFrame | pd.Series) else None
