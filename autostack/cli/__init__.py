@@ -1,0 +1,16 @@
+"""The `autostack` command. Each command imports what it needs, so that help is instant."""
+
+import gc
+import sys
+import time
+
+
+def main() -> None:
+    # The time limit counts from the start of the process, which has done nothing but compute.
+    started_at = time.monotonic() - time.process_time()
+
+    from autostack.cli.app import run
+
+    status = run(sys.argv[1:], started_at)
+    gc.freeze()  # spares the exit a long collection of every imported library
+    sys.exit(status)

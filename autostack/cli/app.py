@@ -1,0 +1,65 @@
+"""The list of commands, and the one place where errors become a line and an exit status."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from autostack import __version__
+from autostack.cli import browsing, shipping, training
+from autostack.cli.terminal import complain
+from autostack.errors import AutostackError
+
+INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (
+    training.search,
+    browsing.leaderboard,
+    browsing.report,
+    browsing.ui,
+    shipping.predict,
+    shipping.export,
+    training.refit,
+    training.promote,
+    shipping.delete,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"autostack {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find the best stack of models for a table, score it honestly, and log it to MLflow.
+
+    Start with: autostack search churn.csv --target churn
+    """
+
+
+def run(arguments: Sequence[str], started_at: float) -> int:
+    """Run a command line and return its exit status. `started_at` is a `time.monotonic()`."""
+    try:
+        status = typer.main.get_command(app).main(
+            arguments or ["--help"], prog_name="autostack", standalone_mode=False, obj=started_at
+        )
+    except typer.TyperException as error:
+        complain(error.format_message())
+        return error.exit_code
+    except AutostackError as error:
+        complain(str(error))
+        return 1
+    except OSError as error:
+        complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+        return 1
+    except (typer.Abort, KeyboardInterrupt):
+        return INTERRUPTED
+    return status or 0

@@ -1,0 +1,104 @@
+"""The commands that look at a finished search: leaderboard, report and ui."""
+
+import re
+import sys
+import webbrowser
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autostack.cli.options import AsJson, Name, Run, TrackingUri
+from autostack.cli.terminal import err, out, say, show_json, show_table, text, working
+
+
+def leaderboard(
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="How many trials. Default: 15, or all with --json."),
+    ] = None,
+    name: Name = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a search's trials, the winner first."""
+    from autostack import tracking
+    from autostack.leaderboard import leaderboard, rank
+    from autostack.report import wording
+
+    stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
+    problem, winner = stored.setup.problem, stored.winner.number if stored.winner else None
+    if as_json:
+        board = leaderboard(stored.trials, problem.metric, winner).iloc[:top]
+        show_json(board.assign(run_id=board["trial"].map(stored.trial_run_ids)).to_dict("records"))
+        return
+
+    rows = []
+    for trial in rank(stored.trials, problem.metric, winner)[: top or 15]:
+        candidate = trial.candidate
+        meta = candidate.meta_learner + " +labels" * (not candidate.use_probas)
+        cells = (
+            trial.number,
+            "failed" if trial.error else wording.number(trial.score),
+            wording.number(trial.latency_ms, 2),
+            meta + " +columns" * candidate.passthrough,
+            stored.trial_run_ids.get(trial.number, ""),
+            wording.shorten(trial.error, 100) if trial.error else wording.shares(trial, 2),
+        )
+        rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
+    shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
+    say(out, text(stored.setup.name or stored.run_id, "bold"), f": {shown}, by selection score")
+    show_table(
+        out, ["Trial", problem.metric.name, "ms/row", "Meta-learner", "Run", "Members"], rows
+    )
+
+
+def report(
+    path: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", metavar="FILE", dir_okay=False, help="Default: NAME-RUN.html, in this folder."
+        ),
+    ] = None,
+    browse: Annotated[
+        bool, typer.Option("--open/--no-open", help="Show the page in a browser.")
+    ] = True,
+    name: Name = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Complete a search's report, save it as one HTML file, and open it."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter("The report's name must end in .html.", param_hint="'--out'")
+    with redirect_stdout(sys.stderr):
+        from autostack import tracking
+        from autostack.report import slow
+        from autostack.workflows_report import measure
+
+        stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
+        page = stored.report_html()
+        if not slow.is_complete(page):
+            with working("Measuring what each member and column adds") as advance:
+                page = slow.complete(page, measure(stored, advance))
+            stored.save_report(page)
+    stem = re.sub(r"[^\w.-]+", "_", stored.setup.name or "report")[:50]
+    path = path or Path(f"{stem}-{stored.run_id[:8]}.html")
+    path.write_text(page, encoding="utf-8")
+    say(out, str(path))
+    if browse and not webbrowser.open(path.resolve().as_uri()):
+        say(err, "No browser was found. The file stands alone, so it can be copied anywhere.")
+
+
+def ui(
+    port: Annotated[
+        int, typer.Option(metavar="N", min=1, max=65535, help="The port on localhost.")
+    ] = 5000,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Browse the searches and their trials in MLflow, until Ctrl-C."""
+    say(err, "Starting MLflow. Ctrl-C stops it.")
+    from autostack import tracking
+
+    tracking.serve_ui(tracking_uri, port, lambda link: say(out, link))

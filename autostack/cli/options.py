@@ -1,0 +1,92 @@
+"""Options that several commands share, and the parsing of values with units."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+BYTES = {
+    prefix + suffix: float(1024**power)
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix in ("", "b", "ib")
+}
+
+
+def _quantity(written: str, units: Mapping[str, float], examples: str) -> float:
+    found = re.fullmatch(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", written.lower())
+    if not found or found[2] not in units or not float(found[1]):
+        raise typer.BadParameter(f"{written!r} is not a positive amount such as {examples}.")
+    return float(found[1]) * units[found[2]]
+
+
+def parse_time(written: str) -> float:
+    return _quantity(written, SECONDS | {"": 1.0}, "90s, 2m or 1h")
+
+
+def parse_latency(written: str) -> float:
+    return _quantity(written, SECONDS, "5ms or 0.1s")
+
+
+def parse_memory(written: str) -> int:
+    return int(_quantity(written, BYTES, "8GB or 500MB"))
+
+
+def parse_share(written: str) -> float:
+    share = _quantity(written.replace("%", "pct"), {"": 1.0, "pct": 0.01}, "0.2 or 20%")
+    if share >= 1:
+        raise typer.BadParameter(f"{written!r} is not a share below 1, such as 0.2 or 20%.")
+    return share
+
+
+def parse_types(pairs: Iterable[str]) -> dict[str, str]:
+    """COL=KIND pairs. A column's name may hold `=` too."""
+    types = {}
+    for pair in pairs:
+        column, _, kind = pair.rpartition("=")
+        if not column or not kind:
+            raise typer.BadParameter(
+                f"{pair!r} is not COL=KIND, such as zip=category.", param_hint="'--type'"
+            )
+        types[column] = kind
+    return types
+
+
+WHICH = "Which search"
+
+Table = Annotated[
+    Path,
+    typer.Argument(
+        metavar="DATA", exists=True, dir_okay=False, help="A CSV, TSV, Parquet or Excel file."
+    ),
+]
+Name = Annotated[
+    str | None,
+    typer.Option(
+        "--name",
+        metavar="NAME",
+        help="Use this name's champion. Default: the name searched last.",
+        rich_help_panel=WHICH,
+    ),
+]
+Run = Annotated[
+    str | None,
+    typer.Option(
+        "--run", metavar="RUN", help="Use the search with this run id.", rich_help_panel=WHICH
+    ),
+]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(
+        "--tracking-uri",
+        metavar="URI",
+        help="An MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.",
+        rich_help_panel="MLflow",
+    ),
+]
+Sheet = Annotated[
+    str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of an Excel file.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone on stdout.")]

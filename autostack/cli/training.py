@@ -1,0 +1,224 @@
+"""The commands that train a model: search, refit and promote."""
+
+import re
+import sys
+from contextlib import closing, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from autostack.cli import options
+from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri
+from autostack.errors import AutostackError
+from autostack.settings import Settings
+
+BUDGET, GOAL, FOLDS, COLUMNS = "Budget", "Goal", "Folds and testing", "Columns"
+COMPRESSED = {".gz", ".bz2", ".xz", ".zip", ".zst"}
+
+
+def _option(panel: str, metavar: str, help: str, *flags: str, **checks: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **checks)
+
+
+def search(
+    context: typer.Context,
+    data: Table,
+    target: Annotated[str, typer.Option("--target", metavar="COL", help="The column to predict.")],
+    sheet: Sheet = None,
+    time: Annotated[
+        float | None,
+        _option(
+            BUDGET,
+            "60s",
+            "For the whole command: 90s, 2m, 1h. Default: a minute, unless --trials is given.",
+            parser=options.parse_time,
+        ),
+    ] = None,
+    trials: Annotated[int | None, _option(BUDGET, "N", "Stop after N trials.", min=1)] = None,
+    jobs: Annotated[
+        int | None, _option(BUDGET, "N", "Worker processes. Default: one per core.", min=1)
+    ] = None,
+    memory: Annotated[
+        int | None, _option(BUDGET, "8GB", "For all workers together.", parser=options.parse_memory)
+    ] = None,
+    cluster: Annotated[
+        str | None, _option(BUDGET, "ADDRESS", "Fit on the Dask cluster with this scheduler.")
+    ] = None,
+    resume: Annotated[
+        str | None, _option(BUDGET, "RUN", "Give an earlier search more time or trials.")
+    ] = None,
+    metric: Annotated[
+        str | None, _option(GOAL, "NAME", "Default: roc_auc, log_loss or rmse, by the task.")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        _option(GOAL, "KIND", "classification or regression. Default: guessed from the target."),
+    ] = None,
+    positive: Annotated[
+        str | None, _option(GOAL, "LABEL", "The positive class. Default: the rarer one.")
+    ] = None,
+    max_latency: Annotated[
+        float | None,
+        _option(
+            GOAL, "5ms", "The longest that one prediction may take.", parser=options.parse_latency
+        ),
+    ] = None,
+    space: Annotated[
+        str, _option(GOAL, "NAME|FILE", "default, fast, full, or your own YAML file.")
+    ] = "default",
+    seed: Annotated[int, _option(GOAL, "N", "Seeds the folds and fits.", min=0, max=2**31 - 1)] = 0,
+    folds: Annotated[
+        int | None, _option(FOLDS, "N", "Outer folds. Default: by the table's size.", min=3)
+    ] = None,
+    group: Annotated[
+        str | None, _option(FOLDS, "COL", "Keep the rows that share a value in one fold.")
+    ] = None,
+    order_by: Annotated[
+        str | None, _option(FOLDS, "COL", "Always train on earlier rows than those scored.")
+    ] = None,
+    weight: Annotated[str | None, _option(FOLDS, "COL", "Weigh each row by this column.")] = None,
+    holdout: Annotated[
+        float | None,
+        _option(
+            FOLDS, "0.2", "Score the final model on this share of rows.", parser=options.parse_share
+        ),
+    ] = None,
+    test: Annotated[
+        Path | None,
+        _option(FOLDS, "FILE", "Score the final model on this table.", exists=True, dir_okay=False),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, _option(COLUMNS, "COL", "Leave a column out. Repeat for more.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, _option(COLUMNS, "COL", "Use a column that looks like an ID.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        _option(COLUMNS, "COL=KIND", "number, category, text, date, or a date format.", "--type"),
+    ] = None,
+    name: Annotated[
+        str | None, _option("MLflow", "NAME", "The model's name. Default: FILE-TARGET.", "--name")
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the best stack for a table, and log every trial to MLflow."""
+    if holdout and test:
+        raise typer.BadParameter("Give --holdout or --test, not both.")
+    settings = Settings(
+        time=time,
+        trials=trials,
+        metric=metric,
+        task=task,
+        positive=positive,
+        seed=seed,
+        space=space,
+        folds=folds,
+        groups=group,
+        order=order_by,
+        weight=weight,
+        drop=drop or (),
+        keep=keep or (),
+        types=options.parse_types(types or ()) or None,
+        holdout=holdout,
+        jobs=jobs,
+        memory=memory,
+        max_latency=max_latency,
+        cluster=cluster,
+    )
+
+    from autostack.workers.open_executor import open_executor
+
+    # The workers start first, and load their libraries while this process loads its own.
+    with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
+        from autostack import workflows
+        from autostack.cli.progress import SearchProgress
+        from autostack.cli.summary import summarise
+        from autostack.table.reading import read_table
+
+        frame = read_table(data, columns=[target], sheet=sheet)
+        test_frame = None if test is None else read_table(test, columns=[target])
+        with closing(SearchProgress(context.obj)) as progress:
+            outcome = workflows.search(
+                frame,
+                target,
+                settings,
+                name=name or default_name(data, target),
+                tracking_uri=tracking_uri,
+                test=test_frame,
+                resume=resume,
+                resumable=True,
+                listeners=[progress],
+                started_at=context.obj,
+                executor=executor,
+            )
+    summarise(outcome, progress, tracking_uri, as_json)
+
+
+def default_name(data: Path, target: str) -> str:
+    """<file stem>-<target>, without the characters that a model's URI cannot hold."""
+    stem = Path(data.stem).stem if data.suffix.lower() in COMPRESSED else data.stem
+    return re.sub(r"[^\w .-]+", "_", f"{stem}-{target}")[:200].strip()
+
+
+def refit(
+    context: typer.Context,
+    data: Table,
+    sheet: Sheet = None,
+    time: Annotated[
+        float | None,
+        typer.Option(metavar="60s", parser=options.parse_time, help="Default: no limit."),
+    ] = None,
+    name: Name = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train the champion's recipe on new data, score it, and make it the champion."""
+    with redirect_stdout(sys.stderr):
+        from autostack import tracking, workflows
+        from autostack.cli.progress import SearchProgress
+        from autostack.cli.summary import summarise
+        from autostack.table.reading import read_table
+
+        stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
+        frame = read_table(data, columns=[stored.setup.problem.data.target], sheet=sheet)
+        with closing(SearchProgress(context.obj)) as progress:
+            outcome = workflows.refit(
+                stored, frame, seconds=time, tracking_uri=tracking_uri, listeners=[progress]
+            )
+    summarise(outcome, progress, tracking_uri, as_json)
+
+
+def promote(
+    context: typer.Context,
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="A trial's run id, or with --trial a search's."),
+    ] = None,
+    trial: Annotated[
+        int | None, typer.Option(metavar="N", help="A trial's number, as in the leaderboard.")
+    ] = None,
+    name: Name = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit another trial's stack, such as a faster runner-up, and make it the champion."""
+    if run is None and trial is None:
+        raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
+    with redirect_stdout(sys.stderr):
+        from autostack import tracking, workflows
+        from autostack.cli.progress import SearchProgress
+        from autostack.cli.summary import summarise
+
+        stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
+        if trial is not None:
+            if trial not in stored.trial_run_ids:
+                raise AutostackError(f"The search {stored.run_id} has no trial {trial}.")
+            run = stored.trial_run_ids[trial]
+            stored = tracking.load_search(run_id=run, tracking_uri=tracking_uri)
+        with closing(SearchProgress(context.obj)) as progress:
+            outcome = workflows.promote(stored, tracking_uri=tracking_uri, listeners=[progress])
+    summarise(outcome, progress, tracking_uri, as_json)

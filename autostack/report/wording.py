@@ -1,0 +1,137 @@
+"""A search's result in plain words, which the terminal and the page share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autostack.candidate import Candidate
+from autostack.folds import UNUSED
+from autostack.problem import Problem
+from autostack.records import Comparison, Result, TestScore, Trial
+from autostack.task import Task
+
+STOPS = {"interrupt": ", stopped by Ctrl-C", "exhausted": ", with nothing left to try"}
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A score to that many significant digits, with an exponent only at the extremes."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    if not 1e-6 <= abs(value) < 1e12:
+        return f"{value + 0.0:.{digits}g}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def signed(value: float) -> str:
+    return ("+" if value > 0 else "") + number(value, 2)
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{number(interval[0])} to {number(interval[1])}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes < 2:
+        return f"{round(seconds)}s"
+    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def size(n_bytes: int) -> str:
+    return f"{n_bytes / 2**20:,.1f} MB" if n_bytes >= 2**20 else f"{n_bytes / 2**10:.0f} kB"
+
+
+def shorten(value: object, width: int) -> str:
+    whole = str(value)
+    return whole if len(whole) <= width else whole[: width - 3] + "..."
+
+
+def positive_label(task: Task) -> Any:
+    """The positive class as the user wrote it; None unless there are two classes."""
+    if task.classes is None or task.positive is None:
+        return None
+    return task.classes.tolist()[task.positive]
+
+
+def goal(problem: Problem) -> str:
+    data = problem.data
+    used = sum(column.used for column in data.encoder.columns_)
+    target = "the target" if data.target is None else repr(data.target)
+    return f"Predicting {target} from {count(used, 'column')} and {count(len(data.y), 'row')}"
+
+
+def method(problem: Problem) -> list[str]:
+    """The task and why, the positive class, the metric and the folds: a sentence each."""
+    task, plan, metric = problem.task, problem.plan, problem.metric
+    kind = f"{task.kind} classification" if task.n_classes else task.kind
+    lines = [f"Task: {kind} ({task.reason.rstrip('.')})." if task.reason else f"Task: {kind}."]
+    if task.positive is not None:
+        share = np.mean(problem.data.y == task.positive)
+        lines.append(f"Positive class: {positive_label(task)!r} ({share:.1%} of the rows).")
+    folds = f"{len(plan.outer_folds)} nested folds{' in time order' if plan.ordered else ''}"
+    better = "higher" if metric.greater_is_better else "lower"
+    lines.append(f"Metric: {metric.name} ({better} is better), on {folds}.")
+    if held_out := int(problem.held_out.sum()):
+        lines.append(f"Held out from the search: {count(held_out, 'row')}.")
+    return lines
+
+
+def verdict(compared: Comparison) -> str:
+    """Only an interval that excludes zero decides whether stacking helped."""
+    low, high = compared.interval
+    return "beats" if low > 0 else "loses to" if high < 0 else "is not clearly apart from"
+
+
+def comparison(compared: Comparison, rival: str) -> str:
+    low, high = map(signed, compared.interval)
+    return f"{verdict(compared)} {rival} (gain {signed(compared.gain)}, interval {low} to {high})"
+
+
+def test_detail(test: TestScore) -> str:
+    scored = f"{span(test.interval)}, on {count(test.rows, 'unseen row')}"
+    return scored + ("; the model was then refitted on all rows" if test.refitted else "")
+
+
+def inputs(candidate: Candidate, task: Task) -> str:
+    """What the meta-learner gets from the members."""
+    if not task.n_classes:
+        return "predictions"
+    return "probabilities" if candidate.use_probas else "labels"
+
+
+def recipe(candidate: Candidate, task: Task) -> str:
+    passthrough = " and the original columns" if candidate.passthrough else ""
+    return f"{candidate.meta_learner} on the members' {inputs(candidate, task)}{passthrough}"
+
+
+def setting(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def by_weight(trial: Trial) -> list[tuple[str, float | None]]:
+    """The members that count in a trial and their shares, where known, the heaviest first."""
+    shares = [(member.name, trial.weights.get(member.name)) for member in trial.candidate.members]
+    return sorted((pair for pair in shares if pair[1] != 0), key=lambda pair: -(pair[1] or 0))
+
+
+def shares(trial: Trial, limit: int = 6) -> str:
+    named = [name if share is None else f"{name} {share:.0%}" for name, share in by_weight(trial)]
+    return ", ".join(named[:limit]) + (f" and {len(named) - limit} more" if named[limit:] else "")
+
+
+def effort(result: Result, seconds: float) -> str:
+    failed = sum(trial.error is not None for trial in result.trials)
+    trials = count(len(result.trials), "trial") + (f" ({failed:,} failed)" if failed else "")
+    rows = count(int((result.setup.problem.plan.fold != UNUSED).sum()), "row")
+    return f"{trials} on {rows} in {duration(seconds)}{STOPS.get(result.stopped_by, '')}"
+
+
+def speed(result: Result) -> str:
+    return (
+        f"{number(result.latency_ms, 2)} ms for one row, {number(result.batch_ms, 2)} ms for 1,000"
+    )
