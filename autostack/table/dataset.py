@@ -1,0 +1,203 @@
+"""A table made ready for a search: encoded, aligned, checked and fingerprinted."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from autostack.errors import AutostackError, Notice
+from autostack.table import limits, names, notices, roles
+from autostack.table.cells import Cells, Table
+from autostack.table.columns import Category, Number
+from autostack.table.copies import canonical, find_copies, merge_groups
+from autostack.table.encoder import TableEncoder
+from autostack.table.identifiers import find_identifiers
+from autostack.table.leaks import find_leaks
+from autostack.table.matrix import Matrix
+from autostack.table.target import encode_labels, encode_numbers, read_target
+from autostack.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Everything that a search knows of its table. All arrays are of the rows with a target."""
+
+    encoder: TableEncoder
+    X: Matrix
+    y: np.ndarray  # positions in task.classes, or float64
+    task: Task
+    target: str
+    weight: np.ndarray | None
+    groups: np.ndarray | None  # dense codes: the user's groups, merged with copied rows
+    order: np.ndarray | None  # dense ranks
+    row_ids: np.ndarray  # the input's index
+    notices: tuple[Notice, ...]
+    fingerprint: str
+    target_format: Number = field(default_factory=Number)
+
+    def encode_target(self, values: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Another table's target as `y` is encoded, and the mask of its rows that have one."""
+        cells = roles.as_cells(values, "y")
+        if self.task.classes is None:
+            return encode_numbers(cells, self.target_format)
+        return encode_labels(cells, self.task.classes)
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    *,
+    task: str | None = None,
+    positive: Any = None,
+    groups: Any = None,
+    order: Any = None,
+    weight: Any = None,
+    drop: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    types: Mapping[str, str] | None = None,
+) -> Dataset:
+    """Understand and check a table.
+
+    `y`, `groups`, `order` and `weight` are each a column name of X, or an array-like aligned with
+    it by position. A column so named is no feature; `keep` restores a group, order or ID column.
+    """
+    if y is None:
+        raise AutostackError("A search requires y to be passed, but the target y is None.")
+    table = Table(X)
+    columns = table.surveyed_columns()
+    given = {"y": y, "group": groups, "order": order, "weight": weight}
+    named = {role: _find(table, [v])[0] for role, v in given.items() if isinstance(v, str | int)}
+    cells = {
+        role: columns[named[role]] if role in named else roles.as_cells(values, role, table.n_rows)
+        for role, values in given.items()
+        if values is not None
+    }
+    types = dict(zip(_find(table, list(types or ())), (types or {}).values(), strict=True))
+    declared = {role: types.get(name) for role, name in named.items()}
+    keep = _find(table, keep)
+    left_out = _left_out(named, _find(table, drop), keep)
+
+    _check_rows(table.n_rows)
+    target = read_target(cells["y"], task, positive, declared.get("y"))
+    kept = target.kept
+    _check_rows(len(target.y), " with a target")
+    weights = ranks = codes = None
+    if weight is not None:
+        weights = roles.read_weights(cells["weight"], kept, declared.get("weight"))
+        if target.task.n_classes and len(np.unique(target.y[weights > 0])) < 2:
+            raise AutostackError("Only one class has rows with a weight above zero.")
+    if order is not None:
+        ranks = roles.read_order(cells["order"], kept, declared.get("order"))
+    if groups is not None:
+        codes = roles.read_groups(cells["group"], kept)
+
+    if not kept.all():
+        columns = {name: replace(c, array=c.array.filter(kept)) for name, c in columns.items()}
+    encoder, matrix, found = _encode(columns, left_out, types, keep, named=table.named)
+    found += notices.about_target(target, cells["y"].name)
+    copies = find_copies(matrix)
+    # A copy would give its twin's target away through any column.
+    single = slice(None) if copies is None else np.unique(copies, return_index=True)[1]
+    found += find_leaks(matrix[single], encoder.sources_, target.y[single], target.task)
+    if copies is not None:
+        found.append(notices.about_copies(copies, ordered=ranks is not None))
+        if ranks is None:
+            codes = copies if codes is None else merge_groups(codes, copies)
+
+    return Dataset(
+        encoder=encoder,
+        X=matrix,
+        y=target.y,
+        task=target.task,
+        target=cells["y"].name,
+        weight=weights,
+        groups=codes,
+        order=ranks,
+        row_ids=_row_ids(table)[kept],
+        notices=tuple(found),
+        fingerprint=_fingerprint(encoder, matrix, target.task, [target.y, weights, codes, ranks]),
+        target_format=target.number,
+    )
+
+
+def _find(table: Table, wanted: Any) -> list[str]:
+    return names.find([wanted] if isinstance(wanted, str) else map(str, wanted), table.names)
+
+
+def _check_rows(count: int, which: str = "") -> None:
+    if count < limits.MIN_ROWS:
+        raise AutostackError(
+            f"A search needs at least {limits.MIN_ROWS} rows{which}, but n_samples={count}."
+        )
+
+
+def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dict[str, str]:
+    """The columns that are no features, each with the reason."""
+    reasons = dict.fromkeys(drop, "dropped")
+    for role, name in named.items():
+        if role != "y" and name == named.get("y"):
+            raise AutostackError(f"Column {name!r} cannot be both the target and the {role}.")
+        if name not in keep or role in ("y", "weight"):
+            reasons[name] = "target" if role == "y" else role
+    for name in keep:
+        if name in reasons:
+            reason = "dropped" if reasons[name] == "dropped" else f"the {reasons[name]}"
+            raise AutostackError(f"Column {name!r} is {reason}, so it cannot be kept as a feature.")
+    return reasons
+
+
+def _encode(
+    columns: Mapping[str, Cells],
+    left_out: Mapping[str, str],
+    types: Mapping[str, str],
+    keep: Sequence[str],
+    *,
+    named: bool,
+) -> tuple[TableEncoder, Matrix, list[Notice]]:
+    """Fit the encoder, and leave the identifiers out of it unless nothing else is there."""
+    types = {name: kind for name, kind in types.items() if name not in left_out}
+    encoder = TableEncoder(types or None, tuple(left_out)).fit_columns(columns, named=named)
+    matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
+    suspects = find_identifiers(matrix, encoder.sources_)
+    identifiers = [name for name in suspects if name not in keep and name not in types]
+    if len(identifiers) == len(encoder.required_):
+        identifiers = []
+    reasons = {**left_out, **dict.fromkeys(identifiers, "identifier")}
+    encoder.leave_out(reasons)
+    if identifiers:
+        matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
+    found = [notices.about_identifier(name) for name in identifiers]
+    return encoder, matrix, found + notices.about_cells(encoder, columns, problems)
+
+
+def _row_ids(table: Table) -> np.ndarray:
+    ids = table.index.to_numpy()
+    if ids.dtype == object:  # which may hide pandas' own scalars
+        return np.array([i if isinstance(i, str | int) else str(i) for i in ids], dtype=object)
+    return ids
+
+
+def _fingerprint(
+    encoder: TableEncoder, X: Matrix, task: Task, arrays: list[np.ndarray | None]
+) -> str:
+    """A hash of what the table says, not of how it is spelled."""
+    digest = hashlib.sha256()
+    classes = None if task.classes is None else [str(label) for label in task.classes]
+    schema = [
+        (names.fold(name), list(kind.codes) if isinstance(kind, Category) else None)
+        for name, kind in encoder.kinds_.items()
+    ]
+    digest.update(ascii((schema, X.shape, task.kind, classes, task.positive)).encode())
+    words = [] if X.words is None else [X.words.indptr, X.words.indices, X.words.data]
+    for array in [X.values, *words, *arrays]:
+        digest.update(b"-" if array is None else b"+")
+        for block in _blocks(array):
+            digest.update(np.ascontiguousarray(canonical(block), dtype="<f8").data)
+    return digest.hexdigest()
+
+
+def _blocks(array: np.ndarray | None) -> Iterator[np.ndarray]:
+    flat = np.empty(0) if array is None else array.ravel()
+    return (flat[start : start + 2**20] for start in range(0, len(flat), 2**20))

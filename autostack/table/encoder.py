@@ -1,0 +1,246 @@
+"""From a user's table to a `Matrix`, in the same way in training and ever after."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from autostack.errors import AutostackError
+from autostack.table import names
+from autostack.table.cells import Cells, Table
+from autostack.table.columns import Boolean, Category, Column, Date, Number, Text, unreadable
+from autostack.table.inference import infer_column
+from autostack.table.matrix import Matrix
+from autostack.table.words import count_words
+
+HUGE = 1e30  # larger numbers are gaps, like infinities: some learners compute in float32
+
+
+class CellWarning(UserWarning):
+    """Some cells were treated as missing. `counts` says how many, by column."""
+
+    what: ClassVar[str] = "Cells"
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        super().__init__(dict(counts))
+        self.counts = dict(counts)
+
+    def __str__(self) -> str:
+        listed = ", ".join(f"{count:,} in {name!r}" for name, count in self.counts.items())
+        return f"{self.what} were treated as missing: {listed}."
+
+
+class UnseenCategoryWarning(CellWarning):
+    what = "Categories not seen in training"
+
+
+class InfiniteValueWarning(CellWarning):
+    what = "Infinite or huge numbers"
+
+
+class UnreadableValueWarning(CellWarning):
+    what = "Cells that do not fit their column's type"
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """How one input column was understood."""
+
+    name: str
+    kind: str
+    detail: str
+    used: bool
+
+
+class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """Turn a pandas or Polars frame, or a 2-D array, into a `Matrix`.
+
+    It learns the columns' types, formats and level names, and nothing from labels or
+    distributions. A row's encoding never depends on the other rows that come with it.
+
+    Parameters
+    ----------
+    types : mapping of column name to str, optional
+        Overrides what is inferred: "number", "category", "boolean", "date", "time" or "text".
+        "number:," gives a decimal mark and "date:%d/%m/%Y" a date format.
+    drop : sequence of str
+        Columns to leave out. They need not be present.
+
+    Attributes
+    ----------
+    columns_ : list of ColumnSummary
+        How each input column was understood.
+    required_ : list of str
+        The columns that `transform` needs.
+    sources_ : tuple of str
+        The input column behind each column of `Matrix.values`.
+    """
+
+    def __init__(self, types: Mapping[str, str] | None = None, drop: Sequence[str] = ()) -> None:
+        self.types = types
+        self.drop = drop
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        table = Table(X)
+        return self.fit_columns(table.surveyed_columns(), named=table.named)
+
+    def fit_columns(self, columns: Mapping[str, Cells], *, named: bool) -> Self:
+        """Like `fit`, for a table that has been taken apart already."""
+        header = list(columns)
+        types = {str(name): kind for name, kind in (self.types or {}).items()}
+        declared = dict(zip(names.find(types, header), types.values(), strict=True))
+        dropped = set(names.match(map(str, self.drop), header).values())
+        self.kinds_: dict[str, Column] = {}
+        self.columns_: list[ColumnSummary] = []
+        for name, cells in columns.items():
+            if name in dropped:
+                self.columns_.append(ColumnSummary(name, "dropped", "", used=False))
+                continue
+            column = infer_column(cells, declared.get(name))
+            self.columns_.append(_summarise(column, cells, declared=name in declared))
+            if self.columns_[-1].used:
+                self.kinds_[name] = column
+        if not self.kinds_:
+            rows = max(map(len, columns.values()), default=0)
+            raise AutostackError(
+                "No column is left to learn from: each is empty, constant or left out "
+                f"(n_samples={rows}, n_features={len(header)})."
+            )
+        self.n_features_in_, self.named_ = len(header), named
+        self._lay_out()
+        return self
+
+    def leave_out(self, reasons: Mapping[str, str]) -> None:
+        """Drop columns after fitting, each with a word for what it is, such as "target"."""
+        self.drop = tuple(dict.fromkeys([*self.drop, *reasons]))
+        self.kinds_ = {name: kind for name, kind in self.kinds_.items() if name not in reasons}
+        self.columns_ = [
+            ColumnSummary(c.name, reasons[c.name], "", used=False) if c.name in reasons else c
+            for c in self.columns_
+        ]
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        self.required_ = list(self.kinds_)
+        outputs = [(name, part) for name, kind in self.kinds_.items() for part in _parts(kind)]
+        self.sources_ = tuple(name for name, _ in outputs)
+        self.names_ = tuple(f"{name} ({part})" if part else name for name, part in outputs)
+        self.levels_ = np.array([_levels(self.kinds_[name]) for name in self.sources_], dtype=int)
+
+    def transform(self, X: Any) -> Matrix:
+        check_is_fitted(self, "kinds_")
+        table = Table(X)
+        matrix, problems = self.encode([table.column(at) for at in self._locate(table)])
+        for problem in problems:
+            warnings.warn(problem, stacklevel=2)
+        return matrix
+
+    def encode(self, columns: Sequence[Cells]) -> tuple[Matrix, list[CellWarning]]:
+        """The matrix of the `required_` columns, and what had to be treated as missing."""
+        values = np.empty((len(columns[0]), len(self.sources_)), order="F")
+        lost: dict[type[CellWarning], Counter[str]] = {
+            UnseenCategoryWarning: Counter(),
+            UnreadableValueWarning: Counter(),
+            InfiniteValueWarning: Counter(),
+        }
+        texts, position = [], 0
+        for (name, column), cells in zip(self.kinds_.items(), columns, strict=True):
+            if isinstance(column, Text):
+                texts.append(cells)
+                continue
+            read, refused = column.read(cells)
+            if refused is not None and (count := int(np.count_nonzero(refused))):
+                if isinstance(column, Category | Boolean):
+                    lost[UnseenCategoryWarning][name] = count
+                elif column.lenient:
+                    lost[UnreadableValueWarning][name] = count
+                else:
+                    raise unreadable(column.kind, cells, refused)
+            block = column.expand(read) if isinstance(column, Date) else read[:, None]
+            values[:, position : position + block.shape[1]] = block
+            position += block.shape[1]
+        huge = (values > HUGE) | (values < -HUGE)
+        for position in np.flatnonzero(huge.any(axis=0)).tolist():
+            lost[InfiniteValueWarning][self.sources_[position]] = int(huge[:, position].sum())
+        values[huge] = np.nan
+        words = count_words(texts) if texts else None
+        matrix = Matrix(np.ascontiguousarray(values), self.levels_, self.names_, words)
+        return matrix, [warning(counts) for warning, counts in lost.items() if counts]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self, "kinds_")
+        return np.array(self.names_, dtype=object)
+
+    def _locate(self, table: Table) -> list[int]:
+        """Where the required columns are: by name if both tables have names, else by position."""
+        if table.named and (self.named_ or set(self.required_) <= set(table.names)):
+            found = names.find(self.required_, table.names)
+            positions = {name: position for position, name in enumerate(table.names)}
+            if len(positions) < len(table.names):
+                needed = set(found)
+                names.check_distinct([name for name in table.names if name in needed])
+            return [positions[name] for name in found]
+        if len(table.names) != self.n_features_in_:
+            raise AutostackError(
+                f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return [position for position, column in enumerate(self.columns_) if column.used]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def _parts(column: Column) -> tuple[str, ...]:
+    if isinstance(column, Text):
+        return ()
+    return column.parts if isinstance(column, Date) else ("",)
+
+
+def _levels(column: Column) -> int:
+    return len(column.codes) if isinstance(column, Category) else 0
+
+
+def _summarise(column: Column, cells: Cells, *, declared: bool) -> ColumnSummary:
+    if isinstance(column, Text):
+        texts, rows = cells.distinct
+        values = np.where(np.array([bool(text) for text in texts])[rows], rows, np.nan)
+    else:
+        values, refused = column.read(cells)
+        if declared and refused is not None and refused.sum() > np.isfinite(values).sum():
+            raise unreadable(column.kind, cells, refused)
+    present = values[np.abs(values) <= HUGE]
+    gaps = len(values) - len(present)
+    if not len(present):
+        return ColumnSummary(cells.name, "empty", "no values", used=False)
+    if not gaps and present.min() == present.max():
+        return ColumnSummary(cells.name, "constant", "one value", used=False)
+    details = [_describe(column, present), f"{gaps:,} missing" if gaps else ""]
+    return ColumnSummary(cells.name, column.kind, ", ".join(filter(None, details)), used=True)
+
+
+def _describe(column: Column, present: np.ndarray) -> str:
+    low, high = present.min(), present.max()
+    match column:
+        case Category(codes=codes):
+            return f"{len(codes):,} level{'s' * (len(codes) > 1)}"
+        case Number(unit=unit, decimal=decimal):
+            span = f"{low:.7g} to {high:.7g} {unit}".rstrip()
+            return span + (", decimal comma" if decimal == "," else "")
+        case Date():
+            first, last = (np.datetime64(int(end // 86400), "D") for end in (low, high))
+            return f"{first} to {last}" + (", with times" if column.has_time else "")
+        case Boolean():
+            return "true or false"
+        case Text():
+            return "counted by word"
+    return f"{low:.4g} to {high:.4g} hours"
