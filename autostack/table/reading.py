@@ -24,7 +24,7 @@ from autostack.errors import AutostackError
 from autostack.table import header, limits, names
 from autostack.table.delimited import DelimitedFile
 from autostack.table.header import HEAD_ROWS, Row
-from autostack.table.spelling import Spelling, Survey, is_text
+from autostack.table.spelling import Spelling, Survey
 from autostack.table.workbook import Sheet
 
 PARQUET = (".parquet", ".pq")
@@ -52,7 +52,7 @@ def read_table(
     blank = [name for name in file.nameless if table[name].null_count == len(table)]
     table = table.drop_columns(blank)
     survey = Survey()
-    file.survey(table, survey)
+    survey.add_table(table)
     return to_frame(table, file.spelling(survey))
 
 
@@ -75,6 +75,7 @@ class TableFile:
     ) -> None:
         self.path = Path(path).expanduser()
         self.nameless: list[str] = []
+        self.skipped_rows = 0  # rows without values that lie between the others
         self._source: Sheet | DelimitedFile | None = None
         suffix, columns = self.path.suffix.lower(), [str(name) for name in columns]
         if suffix in UNSUPPORTED:
@@ -108,11 +109,6 @@ class TableFile:
                     yield file.schema_arrow.empty_table().select(self.names)
                 for batch in file.iter_batches(size, columns=self.names):
                     yield pa.Table.from_batches([batch])
-
-    def survey(self, chunk: pa.Table, survey: Survey) -> None:
-        for name, cells in zip(chunk.column_names, chunk.columns, strict=True):
-            if is_text(cells):
-                survey.add(name, cells)
 
     def spelling(self, survey: Survey) -> Spelling:
         separator = self._source.separator if self._source else None
@@ -150,10 +146,13 @@ class TableFile:
         width, characters = len(self.names), 0
         rows: list[Row] = []
         first: list[Row] = []
-        first_number = last_number = 0
+        first_number = last_number = blank = 0
         for number, row in source.rows():
             joined = "".join(row)
-            if number <= self._header_number or not joined.strip():
+            if number <= self._header_number:
+                continue
+            if not joined.strip():
+                blank += len(row) == width or isinstance(source, Sheet)
                 continue
             if row == self._header and width > 1:  # files that were joined end to end
                 continue
@@ -161,7 +160,7 @@ class TableFile:
                 yield self._to_table(rows)
                 rows, characters = [], 0
             rows.append(row if len(row) == width else self._fitted(row, number, source))
-            characters += len(joined)
+            characters, self.skipped_rows = characters + len(joined), blank
             first_number, last_number = first_number or number, number
             if len(first) < HEAD_ROWS:
                 first.append(rows[-1])

@@ -78,6 +78,11 @@ class Survey:
                 if clue not in clues and pc.any(pc.match_substring_regex(marked, pattern)).as_py()
             )
 
+    def add_table(self, table: pa.Table) -> None:
+        for name, cells in zip(table.column_names, table.columns, strict=True):
+            if is_text(cells):
+                self.add(name, cells)
+
     def spelling(self, *, separator: str | None = None, untyped: bool = False) -> Spelling:
         usual_mark = {",": ".", ";": "?"}.get(separator or "")
         marks, orders = self._settle({".", ","}, usual_mark), self._settle({"day", "month"}, None)
