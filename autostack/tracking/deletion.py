@@ -1,0 +1,97 @@
+"""Freeing the space that a search takes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from autostack.errors import AutostackError
+from autostack.tracking import database, layout
+from autostack.tracking.markers import Marker
+from autostack.tracking.registry import discard_model, models_of, versions_of
+from autostack.tracking.store import Store, open_store
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """What deleting a search would remove."""
+
+    run_id: str
+    name: str | None
+    trials: int
+    bytes: int  # of its artifacts and models
+
+    def __str__(self) -> str:
+        named = "" if self.name is None else f" ({self.name})"
+        return (
+            f"The search {self.run_id}{named} has {self.trials:,} trials "
+            f"and {self.bytes / 1e6:,.1f} MB of files."
+        )
+
+
+def describe_deletion(run_id: str, tracking_uri: str | None = None) -> Deletion:
+    """Refuses whatever `delete_search` would."""
+    with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, _):
+        uris = [search.info.artifact_uri, *(m.artifact_location for m in models_of(store, search))]
+        size = sum(_bytes(store.artifacts(uri)) for uri in uris)
+        trials = sum(1 for _ in store.children(search))
+        return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, size)
+
+
+def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
+    """Remove a search's trials, files, models and versions. If cut short, it can be run again."""
+    with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, marker):
+        models = models_of(store, search)
+        for version in versions_of(store, search):
+            store.client.delete_model_version(version.name, version.version)
+        for model in models:
+            discard_model(store, model)
+
+        runs = [*store.children(search, deleted_too=True), search]
+        for run in runs:
+            if store.artifacts(run.info.artifact_uri).list_artifacts():
+                store.delete_artifacts(run.info.artifact_uri)
+        if store.location.is_server:  # whose owner frees the rows, with `mlflow gc`
+            for run in runs:
+                store.client.delete_run(run.info.run_id)
+        else:
+            run_ids = [run.info.run_id for run in runs]
+            database.purge(store.client, run_ids, [model.model_id for model in models])
+        if store.location.database:
+            database.shrink(store.location.database)
+        if marker:
+            marker.remove()
+
+
+@contextmanager
+def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None]]:
+    """The search, held so that no one resumes it meanwhile."""
+    search, run = store.find_run(run_id)
+    if run is not search:
+        raise AutostackError(
+            f"The run {run.info.run_id} is one trial. Only a whole search can be deleted: "
+            f"this one's is {search.info.run_id}."
+        )
+    for version in versions_of(store, search):
+        if version.aliases:
+            raise AutostackError(
+                f"The search {search.info.run_id} made the {version.aliases[0]} of "
+                f"{version.name!r}, so it is kept. Give that alias to another version first."
+            )
+    marker = store.claim(search)
+    try:
+        yield search, marker
+    finally:
+        if marker:
+            marker.release()
+
+
+def _bytes(repository: "ArtifactRepository", path: str | None = None) -> int:
+    return sum(
+        _bytes(repository, entry.path) if entry.is_dir else entry.file_size or 0
+        for entry in repository.list_artifacts(path)
+    )

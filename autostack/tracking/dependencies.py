@@ -1,0 +1,117 @@
+"""What a pickled model needs where it is going: libraries to pin, and modules to take along."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+
+# What autostack's own code may import to predict, whichever learners the model has.
+_ALWAYS = {
+    "cloudpickle": "cloudpickle",
+    "joblib": "joblib",
+    "mlflow": "mlflow",
+    "numpy": "numpy",
+    "pandas": "pandas",
+    "pyarrow": "pyarrow",
+    "scipy": "scipy",
+    "sklearn": "scikit-learn",
+    "threadpoolctl": "threadpoolctl",
+}
+# Searching all installed distributions for a module is slow, so the usual ones are listed.
+_USUAL = {"catboost": "catboost", "lightgbm": "lightgbm"}
+
+
+@dataclass
+class Dependencies:
+    libraries: dict[str, str] = field(default_factory=dict)  # versions, by distribution
+    own_code: list[Path] = field(default_factory=list)  # the user's modules and packages
+    missing: list[str] = field(default_factory=list)  # modules that can be neither
+
+    def requirements(self) -> list[str]:
+        lines = []
+        for name, version in sorted(self.libraries.items()):
+            if name == "xgboost-cpu":  # which has no macOS wheel
+                lines.append(f"{name}=={version}; sys_platform != 'darwin'")
+                lines.append(f"xgboost=={version}; sys_platform == 'darwin'")
+            else:
+                lines.append(f"{name}=={version}")
+        return lines
+
+
+class _NotingPickler(cloudpickle.Pickler):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.packages: set[str] = set()
+
+    def reducer_override(self, obj: Any) -> Any:
+        self.packages |= _packages_of([obj])
+        return super().reducer_override(obj)
+
+
+def dump(model: object, file: IO[bytes]) -> Dependencies:
+    """Pickle a model, and say what it takes to load it."""
+    pickler = _NotingPickler(file)
+    pickler.dump(model)
+
+    needs = Dependencies()
+    waiting = pickler.packages | set(_ALWAYS)
+    seen = {"autostack", "__main__", *sys.stdlib_module_names}  # __main__ is pickled by value
+    while waiting := waiting - seen:
+        package = waiting.pop()
+        seen.add(package)
+        if names := _distributions(package):
+            needs.libraries |= {name: metadata.version(name).partition("+")[0] for name in names}
+        elif source := _source(package):
+            needs.own_code.append(source)
+            waiting |= _imported_by(package)
+        elif package in sys.modules:
+            needs.missing.append(package)
+    return needs
+
+
+def _packages_of(objects: Iterable[Any]) -> set[str]:
+    """The top-level packages that define the classes, functions and modules among these."""
+    names = (
+        obj.__name__ if isinstance(obj, ModuleType) else obj.__module__
+        for obj in objects
+        if isinstance(obj, type | FunctionType | ModuleType)
+    )
+    return {name.partition(".")[0] for name in names if name}
+
+
+def _imported_by(package: str) -> set[str]:
+    parts = [m for name, m in list(sys.modules.items()) if name.partition(".")[0] == package]
+    return _packages_of(value for module in parts for value in vars(module).values())
+
+
+@cache
+def _distributions(package: str) -> list[str]:
+    """Those that an index can supply. One installed from a path may be a stranger's name there."""
+    if name := (_ALWAYS | _USUAL).get(package):
+        return [name]
+    if package == "xgboost":
+        return ["xgboost-cpu" if any(metadata.distributions(name="xgboost-cpu")) else "xgboost"]
+    names = metadata.packages_distributions().get(package, [])
+    return [name for name in names if _from_an_index(metadata.distribution(name))]
+
+
+def _from_an_index(distribution: metadata.Distribution) -> bool:
+    return bool(distribution.read_text("INSTALLER")) and not distribution.read_text(
+        "direct_url.json"
+    )
+
+
+def _source(package: str) -> Path | None:
+    """The file or folder of a module that is plain Python."""
+    module = sys.modules.get(package)
+    if folders := list(getattr(module, "__path__", [])):
+        folder = Path(folders[0])
+        return folder if folder.is_dir() and folder.name == package else None
+    file = Path(getattr(module, "__file__", None) or "")
+    return file if file.name == f"{package}.py" and file.is_file() else None

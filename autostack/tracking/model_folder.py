@@ -1,0 +1,156 @@
+"""A model as a standard MLflow folder that carries its own code."""
+
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import autostack
+from autostack.errors import AutostackError, Notice
+from autostack.tracking import dependencies, loader
+from autostack.tracking.layout import to_json
+
+if TYPE_CHECKING:
+    from mlflow.entities import LoggedModel
+    from mlflow.models import ModelSignature
+
+    from autostack.model import Model
+
+LOADER_MODULE = "autostack_loader"
+DATA_FOLDER = "data/model"
+
+
+def warm_up() -> None:
+    """Do now the slow first-time work of `save_model`, which runs against the deadline."""
+    import mlflow.pyfunc  # noqa: F401
+
+
+def save_model(model: "Model", logged: "LoggedModel", scratch: Path) -> Path:
+    """Write the folder inside `scratch`, and return it."""
+    import mlflow.pyfunc
+
+    data, folder = scratch / "model", scratch / "folder"
+    data.mkdir()
+    with (scratch / loader.MODEL_FILE).open("wb") as file:
+        needs = dependencies.dump(model, file)
+    facts = {
+        "format": loader.FORMAT,
+        "autostack": autostack.__version__,
+        "python": platform.python_version(),
+        "libraries": needs.libraries,
+        "missing": needs.missing,
+    }
+    (data / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
+
+    header = mlflow.models.Model(run_id=logged.source_run_id, model_id=logged.model_id)
+    mlflow.pyfunc.save_model(
+        folder,
+        loader_module=LOADER_MODULE,
+        data_path=data,
+        code_paths=[shutil.copy(loader.__file__, scratch / f"{LOADER_MODULE}.py")],
+        mlflow_model=header,
+        signature=_signature(model),
+        pip_requirements=needs.requirements(),
+        metadata={
+            "autostack_format": loader.FORMAT,
+            "required_columns": [str(name) for name in model.required_columns_],
+        },
+    )
+    # Added afterwards, so that a large pickle is not copied, and only source files are.
+    (scratch / loader.MODEL_FILE).rename(folder / DATA_FOLDER / loader.MODEL_FILE)
+    _copy_code(folder / "code", needs.own_code)
+    header.model_size_bytes = folder_bytes(folder)
+    header.save(folder / "MLmodel")
+    return folder
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _signature(model: "Model") -> "ModelSignature":
+    """With no input schema: MLflow would refuse categories, and gaps in whole-number columns."""
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
+    label = model.classes_.tolist()[0] if hasattr(model, "predict_proba") else 0.0
+    kind = {bool: "boolean", int: "long", float: "double"}.get(type(label), "string")
+    params = [ParamSpec("output", "string", "prediction"), ParamSpec("threshold", "double", None)]
+    return ModelSignature(outputs=Schema([ColSpec(kind)]), params=ParamSchema(params))
+
+
+def _copy_code(code: Path, own_code: list[Path]) -> None:
+    package = Path(autostack.__file__).parent
+    _copy_files(package, code / "autostack", ("*.py", "*.html", "*.css"))
+    # MLflow puts this copy first on the path of whoever loads the model, so it has to be whole.
+    with resources.as_file(resources.files("autostack.search_spaces") / "default.yaml") as space:
+        _copy_files(space.parent, code / "autostack" / "search_spaces", ("*.py", "*.yaml"))
+    for source in own_code:
+        if source.is_dir():
+            _copy_files(source, code / source.name, ("*.py",))
+        else:
+            shutil.copyfile(source, code / source.name)
+
+
+def _copy_files(source: Path, target: Path, patterns: tuple[str, ...]) -> None:
+    for file in [file for pattern in patterns for file in source.rglob(pattern)]:
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+@contextmanager
+def _path_restored() -> Iterator[None]:
+    path, entries = sys.path, list(sys.path)
+    try:
+        yield
+    finally:
+        path[:] = entries
+        sys.path = path  # MLflow binds a new list
+
+
+def load_native(folder: Path) -> "Model":
+    """Load with the installed autostack. The folder's code only supplies what is not installed."""
+    with _path_restored():
+        sys.path.append(str(folder / "code"))
+        return loader.load_model(folder / DATA_FOLDER)
+
+
+def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
+    """Raise unless the stored model, loaded through MLflow, predicts as the fitted one does."""
+    import mlflow.pyfunc
+
+    try:
+        with _path_restored():
+            reloaded = mlflow.pyfunc.load_model(folder.as_uri(), suppress_warnings=True)
+        if hasattr(model, "predict_proba"):
+            chances = reloaded.predict(sample, params={"output": "proba"})
+            same = np.allclose(chances, model.predict_proba(sample))
+            same &= np.array_equal(reloaded.predict(sample), model.decide(chances.to_numpy()))
+        else:
+            same = np.allclose(reloaded.predict(sample), model.predict(sample))
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise AutostackError(f"The saved model does not work when reloaded: {reason}") from error
+    if not same:
+        raise AutostackError(
+            "The saved model predicts differently when reloaded, so it was not registered. "
+            "One of its learners is random when it predicts, or loses state when pickled."
+        )
+
+
+def missing_code(folder: Path) -> list[Notice]:
+    return [
+        Notice(
+            "missing_code",
+            f"The model needs the module {name}, which is neither plain Python source nor from a "
+            "package index. Install it wherever the model is loaded.",
+        )
+        for name in loader.read_facts(folder / DATA_FOLDER)["missing"]
+    ]

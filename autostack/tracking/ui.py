@@ -1,0 +1,57 @@
+"""MLflow's UI on a store, served from this very process so that none is left behind."""
+
+import socket
+from collections.abc import Callable
+from urllib.parse import quote, urlencode
+
+from autostack.errors import AutostackError
+from autostack.tracking import layout
+from autostack.tracking.isolation import environment, isolated
+from autostack.tracking.store import Store, open_store
+
+HOST = "127.0.0.1"
+
+
+def serve_ui(
+    tracking_uri: str | None = None, port: int = 5000, on_ready: Callable[[str], None] = print
+) -> None:
+    """Serve until interrupted, and give `on_ready` the link. A server just gets its link."""
+    with open_store(tracking_uri) as store:
+        location, page = store.location, _landing_page(store)
+    if location.is_server:
+        on_ready(f"{location.public_uri.rstrip('/')}/{page}")
+        return
+
+    # What `mlflow server` would pass to the worker processes that it starts.
+    settings = {
+        "_MLFLOW_SERVER_FILE_STORE": location.uri,
+        "_MLFLOW_SERVER_REGISTRY_STORE": location.uri,
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": location.artifacts.as_uri(),
+        "_MLFLOW_SGI_NAME": "uvicorn",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with _listen(port) as listener, isolated(), environment(settings):
+        import uvicorn
+
+        config = uvicorn.Config("mlflow.server.fastapi_app:app", log_level="critical")
+        config.load()
+        on_ready(f"http://{HOST}:{listener.getsockname()[1]}/{page}")
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(port: int) -> socket.socket:
+    """On that port, or on any free one if it is taken."""
+    if not 0 <= port <= 65535:
+        raise AutostackError(f"A port is a number up to 65535, not {port}.")
+    try:
+        return socket.create_server((HOST, port))
+    except OSError:
+        return socket.create_server((HOST, 0))
+
+
+def _landing_page(store: Store) -> str:
+    """The last search's experiment. Without `workflowType`, the UI opens on its GenAI pages."""
+    query = urlencode({"workflowType": "machine_learning"}, quote_via=quote)
+    for search in store.runs(f"tags.`{layout.FORMAT_TAG}` != ''", limit=1):
+        return f"#/experiments/{search.info.experiment_id}/runs?{query}"
+    return f"#/experiments?{query}"
