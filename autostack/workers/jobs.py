@@ -23,6 +23,7 @@ class Job:
     urgent: bool
     timeout: float | None
     future: Future[Any] = field(default_factory=Future)
+    workers_lost: int = 0
 
     def settle(self, result: object, error: BaseException | None = None) -> None:
         """Deliver the outcome. The first one stands: a result can race with an abort."""
@@ -129,5 +130,12 @@ def failure_from(error: BaseException) -> JobFailed:
     return failure
 
 
-def timed_out(job: Job) -> JobTimedOut:
-    return JobTimedOut(f"ran for more than {job.timeout:.1f} s")
+def timed_out(timeout: float) -> JobTimedOut:
+    return JobTimedOut(f"ran for more than {timeout:.1f} s")
+
+
+def spawn(target: Callable[..., object], *args: object) -> threading.Thread:
+    """Start a thread that does not keep the process from ending."""
+    thread = threading.Thread(target=target, args=args, name="autostack-workers", daemon=True)
+    thread.start()
+    return thread

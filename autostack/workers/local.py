@@ -9,7 +9,7 @@ from typing import Any
 from autostack.errors import AutostackError
 from autostack.workers import transport
 from autostack.workers.executor import JobFailed, T
-from autostack.workers.jobs import Job, JobQueue, describe, failure_from, give_up, timed_out
+from autostack.workers.jobs import Job, JobQueue, describe, failure_from, give_up, spawn, timed_out
 from autostack.workers.process import WorkerLost, WorkerProcess
 from autostack.workers.resources import available_cores, available_memory, format_bytes
 
@@ -52,8 +52,8 @@ class LocalExecutor:
         self._lock = threading.Lock()
         self._workers: set[WorkerProcess] = set()
         self._running: dict[WorkerProcess, tuple[Job, float]] = {}  # with the time it started
-        self._threads = [_spawn(self._keep_a_worker) for _ in range(n_workers)]
-        _spawn(self._watch)
+        self._threads = [spawn(self._keep_a_worker) for _ in range(n_workers)]
+        spawn(self._watch)
 
     @property
     def capacity(self) -> int:
@@ -62,7 +62,7 @@ class LocalExecutor:
     def share(self, shared: object) -> None:
         """The workers get its numpy arrays read-only, in memory that they all map."""
         if self._layout.set_running_or_notify_cancel():
-            _spawn(lambda: self._store(shared))
+            spawn(lambda: self._store(shared))
 
     def submit(
         self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
@@ -187,7 +187,7 @@ class LocalExecutor:
                 running = list(self._running.items())
             for worker, (job, started) in running:
                 if job.timeout is not None and time.monotonic() - started > job.timeout:
-                    self._stop(job, timed_out(job))
+                    self._stop(job, timed_out(job.timeout))
                 elif worker.private_memory() > (allowed := self._allowance()):
                     self._stop(job, JobFailed(f"used more than {format_bytes(allowed)}"))
                 elif not worker.alive:
@@ -196,9 +196,3 @@ class LocalExecutor:
     def _stop(self, job: Job, reason: JobFailed) -> None:
         job.fail(reason)
         self.abort(job.future)
-
-
-def _spawn(target: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=target, name="autostack-workers", daemon=True)
-    thread.start()
-    return thread

@@ -1,0 +1,16 @@
+"""The executor that a search's settings ask for."""
+
+from autostack.settings import Settings
+from autostack.workers.executor import Executor
+from autostack.workers.local import LocalExecutor
+
+PRELOAD = ("autostack.crossfit", "autostack.nested", "lightgbm")
+
+
+def open_executor(settings: Settings) -> Executor:
+    """Local workers begin to load at once, so call this before anything slow."""
+    if settings.cluster is None:
+        return LocalExecutor(settings.jobs, settings.memory, PRELOAD)
+    from autostack.workers.cluster import DaskExecutor
+
+    return DaskExecutor(settings.cluster, imports=PRELOAD)
