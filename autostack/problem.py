@@ -8,7 +8,7 @@ import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.folds import UNUSED, FoldPlan, assign_folds
-from autostack.metrics import Metric, get_metric
+from autostack.metrics import Metric, get_metric, tune_threshold
 from autostack.table.dataset import Dataset
 from autostack.task import Task
 
@@ -51,6 +51,11 @@ class Problem:
         """Score predictions for these rows, by the search's metric unless given another."""
         metric = metric or self.metric
         return metric(self.task, self.data.y[rows], predicted, self.weight(rows), threshold)
+
+    def threshold(self, rows: np.ndarray, predicted: np.ndarray) -> float | None:
+        """The decision threshold that is best on these rows, if the metric has one."""
+        y = self.data.y[rows]
+        return tune_threshold(self.metric, self.task, y, predicted, self.weight(rows))
 
 
 def pose_problem(

@@ -39,7 +39,8 @@ class Trial:
     number: int
     kind: str  # start, grow, recombine, explore, single, average or fixed
     candidate: Candidate
-    error: str | None = None  # why it failed
+    error: str | None = None  # why it has no score
+    pruned: bool = False  # the search gave its new member up, as too weak or too slow
     score: float | None = None  # the mean of the fold scores that are defined
     fold_scores: list[float] = field(default_factory=list)  # per outer fold; NaN if undefined
     loss: float | None = None  # what the search ranks by: smooth, with a price on complexity
@@ -50,6 +51,7 @@ class Trial:
     fit_seconds: float = 0.0  # spent on its new member and its meta-learners
     base_fits: int = 0
     elapsed: float = 0.0  # the search's clock when it ended
+    new_member: str | None = None  # the name of the member that it tried out, if any
     leads: bool = False  # whether it became the best so far
     params: dict[str, Any] = field(default_factory=dict)  # as Optuna saw them
 

@@ -1,11 +1,18 @@
 """Everything that a user can say about a search."""
 
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
+from autostack.errors import AutostackError
+
 DEFAULT_SECONDS = 60.0
+MAX_FOLDS = 20  # the nested fits grow as the square of this
+SECONDS_IN = {"ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3_600}
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,38 @@ class Settings:
     max_latency: float | None = None  # seconds for one row
     cluster: Any = None  # a Dask scheduler's address, or a client
 
+    def __post_init__(self) -> None:
+        whole = {
+            "trials": (1, math.inf),
+            "jobs": (1, math.inf),
+            "memory": (1, math.inf),
+            "folds": (3, MAX_FOLDS),
+            "seed": (0, 2**31 - 1),
+        }
+        for name, (low, high) in whole.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and low <= value <= high):
+                span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise AutostackError(f"{name} must be a whole number {span}, not {value!r}.")
+        for name, high in {"time": math.inf, "max_latency": math.inf, "holdout": 1}.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < high):
+                span = "above 0" if high == math.inf else f"between 0 and {high}"
+                raise AutostackError(f"{name} must be a number {span}, not {value!r}.")
+
     @property
     def seconds(self) -> float | None:
         """The time limit: a minute, unless the user set a time or a number of trials."""
         return DEFAULT_SECONDS if self.time is None and self.trials is None else self.time
+
+
+def parse_duration(name: str, value: float | str | None) -> float | None:
+    """Seconds, from a number or from text such as "90s", "2m", "1h" or "5ms"."""
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", value.strip().lower())
+    if not match or match[2] not in SECONDS_IN:
+        raise AutostackError(
+            f"{name} must be a duration such as 90s, 2m, 1h or 5ms, not {value!r}."
+        )
+    return float(match[1]) * SECONDS_IN[match[2]]

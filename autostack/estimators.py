@@ -1,0 +1,218 @@
+"""The search as scikit-learn estimators."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from autostack import workflows
+from autostack.leaderboard import leaderboard
+from autostack.settings import Settings, parse_duration
+
+# The notices that change how a result should be read. All of them are in `warnings_`.
+LOUD_NOTICES = ("leak", "identifier", "rare_class", "cut", "failed_trials", "latency")
+
+
+class SearchWarning(UserWarning):
+    """Something about the data or the search that the user should know."""
+
+
+class _AutoStack(BaseEstimator):
+    """Search for the best stack, and predict with it.
+
+    Parameters
+    ----------
+    time : float or str, optional
+        Seconds for the whole of `fit`, or text such as "2m". The default is a minute, unless
+        `trials` is given.
+    trials : int, optional
+        Without `time`, the same trials and `random_state` give the same model.
+    metric : str or scorer, optional
+        By default roc_auc for two classes, log_loss for more, and rmse for regression.
+    space : str or path
+        "default", "fast", "full", "classic", or a YAML file.
+    name : str, optional
+        Registers the model under this name, for `load_best`.
+    tracking : bool
+        Whether to log to MLflow, at `tracking_uri` or else in ./mlruns.
+    n_jobs : int, optional
+        Worker processes; by default one per core.
+    random_state : int, RandomState or None
+        Seeds the folds, the sampler and the fits.
+    folds : int, optional
+        Outer folds; by default chosen by the table's size.
+    positive : label, optional
+        The positive one of two classes; by default the rarer.
+    holdout : float, optional
+        The share of rows on which to score the final model, which is then refitted on all rows.
+    drop, keep, types
+        Columns to leave out, columns to use though they look like IDs, and column types.
+    memory : int, optional
+        Bytes, for all workers together.
+    max_latency : float or str, optional
+        The longest that predicting one row may take: seconds, or text such as "5ms".
+    cluster : str or distributed.Client, optional
+        Runs the fits on a Dask cluster.
+
+    Attributes
+    ----------
+    estimate_, interval_ : float, (float, float)
+        What to expect on new rows, with its 95% interval.
+    selection_score_ : float
+        The winner's nested score, which is too good as it is the best of many.
+    holdout_score_ : float or None
+    stack_ : StackClassifier or StackRegressor
+    model_ : the estimator that `load_best` gives
+    leaderboard_ : DataFrame
+    study_ : optuna.Study
+    warnings_ : list of Notice
+    run_id_ : str or None
+    """
+
+    def __init__(
+        self,
+        time: float | str | None = None,
+        trials: int | None = None,
+        *,
+        metric: str | Callable[..., float] | None = None,
+        space: str | PathLike[str] = "default",
+        name: str | None = None,
+        tracking: bool = True,
+        tracking_uri: str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        folds: int | None = None,
+        positive: Any = None,
+        holdout: float | None = None,
+        drop: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        types: Mapping[str, str] | None = None,
+        memory: int | None = None,
+        max_latency: float | str | None = None,
+        cluster: Any = None,
+    ) -> None:
+        self.time = time
+        self.trials = trials
+        self.metric = metric
+        self.space = space
+        self.name = name
+        self.tracking = tracking
+        self.tracking_uri = tracking_uri
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.folds = folds
+        self.positive = positive
+        self.holdout = holdout
+        self.drop = drop
+        self.keep = keep
+        self.types = types
+        self.memory = memory
+        self.max_latency = max_latency
+        self.cluster = cluster
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None
+    ) -> Self:
+        """`y`, `sample_weight`, `groups` and `order` are each an array, or a column's name in X.
+
+        A group never straddles a split. With `order`, training always precedes validation.
+        """
+        settings = self._settings(weight=sample_weight, groups=groups, order=order)
+        outcome = workflows.search(
+            X, y, settings, name=self.name, tracking=self.tracking, tracking_uri=self.tracking_uri
+        )
+        result = outcome.result
+        self.model_, self.stack_ = result.model, result.model.stack_
+        self.estimate_, self.interval_ = result.estimate.value, result.estimate.interval
+        self.selection_score_ = result.winner.score
+        self.holdout_score_ = result.test and result.test.score
+        self.leaderboard_ = leaderboard(
+            result.trials, result.setup.problem.metric, result.winner.number
+        )
+        self.study_ = result.study
+        self.warnings_ = result.notices
+        self.run_id_ = outcome.logged and outcome.logged.run_id
+        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+            if hasattr(self.stack_, name):
+                setattr(self, name, getattr(self.stack_, name))
+
+        from autostack.report import notebook_html
+
+        self._display = notebook_html(result)
+        for notice in result.notices:
+            if notice.kind in LOUD_NOTICES:
+                warnings.warn(notice.message, SearchWarning, stacklevel=2)
+        return self
+
+    def _settings(self, **per_row: Any) -> Settings:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        same = (
+            "trials",
+            "metric",
+            "space",
+            "folds",
+            "positive",
+            "holdout",
+            "drop",
+            "keep",
+            "types",
+        )
+        return Settings(
+            time=parse_duration("time", self.time),
+            max_latency=parse_duration("max_latency", self.max_latency),
+            task="classification" if is_classifier(self) else "regression",
+            seed=int(seed),
+            jobs=None if self.n_jobs == -1 else self.n_jobs,
+            memory=self.memory,
+            cluster=self.cluster,
+            **{name: getattr(self, name) for name in same},
+            **per_row,
+        )
+
+    def _repr_html_inner(self) -> str:
+        return getattr(self, "_display", None) or super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**kwargs)
+        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.non_deterministic = self.time is not None or self.trials is None
+        return tags
+
+
+class AutoStackClassifier(ClassifierMixin, _AutoStack):
+    __doc__ = _AutoStack.__doc__
+
+    def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
+        """Labels as in `y`. `threshold` overrides the one tuned for a metric on labels."""
+        check_is_fitted(self)
+        return self.model_.predict(X, threshold)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, a column for each of `classes_`."""
+        check_is_fitted(self)
+        return self.model_.predict_proba(X)
+
+    @property
+    def threshold_(self) -> float | None:
+        """On the positive class's probability; None where the likeliest class is predicted."""
+        return self.model_.threshold
+
+
+class AutoStackRegressor(RegressorMixin, _AutoStack):
+    __doc__ = _AutoStack.__doc__
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.predict(X)

@@ -1,0 +1,1 @@
+"""Encodings that are learned inside each fit, from its training rows alone."""

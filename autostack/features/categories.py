@@ -1,0 +1,79 @@
+"""Two ways to turn category codes into numbers. Each handles all columns in one lookup."""
+
+import numpy as np
+
+from autostack.features.labels import Labels
+from autostack.folds import assign_folds
+
+MAX_INDICATORS = 32  # per column; rarer levels are left to target means
+MAX_TARGET_COLUMNS = 8  # with more classes than this, the commonest stand for them all
+PRIOR_ROWS = 10  # how many rows' worth of the overall mean each level starts with
+
+
+class _Levels:
+    """Numbers the levels of several columns in one sequence, with a gap as one more level."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        self.levels = levels
+        self.starts = np.cumsum(levels + 1) - (levels + 1)
+        self.total = int((levels + 1).sum())
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(codes), self.levels, codes).astype(np.intp) + self.starts
+
+
+class OneHot:
+    """An indicator for each of a column's commonest levels, and only one for two levels."""
+
+    def __init__(self, codes: np.ndarray, levels: np.ndarray) -> None:
+        self.number = _Levels(levels)
+        counts = np.bincount(self.number(codes).ravel(), minlength=self.number.total)
+        self.columns: list[tuple[int, int]] = []  # (input column, level)
+        for column, (start, size) in enumerate(zip(self.number.starts, levels + 1, strict=True)):
+            own = counts[start : start + size]
+            commonest = np.argsort(-own, kind="stable")[:MAX_INDICATORS]
+            kept = commonest[own[commonest] > 1]
+            self.columns += [(column, int(level)) for level in kept[len(kept) <= 2 :]]
+        self.position = np.full(self.number.total, len(self.columns))
+        for position, (column, level) in enumerate(self.columns):
+            self.position[self.number.starts[column] + level] = position
+
+    def transform(self, codes: np.ndarray) -> np.ndarray:
+        out = np.zeros((len(codes), len(self.columns) + 1), np.float32)
+        np.put_along_axis(out, self.position[self.number(codes)], 1, axis=1)
+        return out[:, :-1]
+
+
+class TargetMeans:
+    """Each level's mean target, shrunk towards the overall mean."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        self.number = _Levels(levels)
+
+    def fit_transform(self, codes: np.ndarray, labels: Labels) -> np.ndarray:
+        """Encode the training rows so that none sees its own label, group or future."""
+        targets = labels.as_columns()
+        targets = targets[:, np.sort(np.argsort(-targets.sum(axis=0))[:MAX_TARGET_COLUMNS])]
+        weight = labels.weight_or_ones()
+        centred = (targets - np.average(targets, axis=0, weights=weight)) * weight[:, None]
+        level = self.number(codes)
+        self.means = self._means(level, centred, weight)
+
+        fold = assign_folds(len(codes), 8, groups=labels.groups, order=labels.order)
+        out = np.empty((*codes.shape, targets.shape[1]), np.float32)
+        for current in np.unique(fold):
+            known = fold != current if labels.order is None else fold < current
+            means = self._means(level[known], centred[known], weight[known])
+            out[fold == current] = means[level[fold == current]]
+        return out.reshape(len(codes), -1)
+
+    def transform(self, codes: np.ndarray) -> np.ndarray:
+        width = codes.shape[1] * self.means.shape[1]
+        return self.means[self.number(codes)].reshape(len(codes), width)
+
+    def _means(self, level: np.ndarray, weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        def total(values: np.ndarray) -> np.ndarray:
+            return np.bincount(level.ravel(), values.repeat(level.shape[1]), self.number.total)
+
+        sums = np.column_stack([total(column) for column in weighted.T])
+        return (sums / (total(weight)[:, None] + PRIOR_ROWS)).astype(np.float32)

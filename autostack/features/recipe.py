@@ -1,0 +1,105 @@
+"""A member's recipe: how a table becomes the array that its learner reads."""
+
+import hashlib
+import pickle
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from autostack.features.categories import MAX_INDICATORS, OneHot, TargetMeans
+from autostack.features.crosses import Crosses
+from autostack.features.labels import Labels
+from autostack.features.numbers import Filler, Scaler, Splines
+from autostack.features.topics import Topics
+from autostack.table.matrix import Matrix
+
+# native: gaps stay NaN, and categories are codes that the learner is told about.
+# ordinal: gaps are filled, and categories are codes that pass for numbers.
+# dense: gaps are filled, numbers are scaled, and categories are indicators.
+Encoding = Literal["native", "ordinal", "dense"]
+MAX_NATIVE_LEVELS = 250
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The switches that a search space may set on any slot, beside its learner's own."""
+
+    encoding: Encoding
+    target_encode: bool = False  # replace categories by their mean target
+    crosses: int = 0  # how many arithmetic crosses to add
+    splines: int = 0  # pieces per numeric column; dense only
+    scaling: str = "standard"  # dense only
+    log_target: bool = False  # regression only
+
+
+class Encoder:
+    """A recipe, fitted. Its output has the numbers first, and any category codes last."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    def fit_transform(self, X: Matrix, labels: Labels) -> np.ndarray:
+        recipe, dense = self.recipe, self.recipe.encoding == "dense"
+        # Past the limit, levels are too many to list, so they get target means in any recipe.
+        many = X.levels > (MAX_INDICATORS if dense else MAX_NATIVE_LEVELS)
+        averaged = many | (recipe.target_encode & (X.levels > 2))
+        self.numeric = np.flatnonzero(X.levels == 0)
+        self.averaged = np.flatnonzero(averaged)
+        self.coded = np.flatnonzero((X.levels > 0) & ~averaged)
+        self.levels = X.levels[self.coded]
+
+        self.topics = None if X.words is None else _topics_of(X)
+        self.means = TargetMeans(X.levels[self.averaged])
+        means = self.means.fit_transform(X.values[:, self.averaged], labels)
+        codes = X.values[:, self.coded]
+        self.crosses = None
+        if recipe.crosses and len(self.numeric) > 1:
+            others = np.hstack([means, codes])
+            self.crosses = Crosses(self._numbers(X), others, labels, recipe.crosses)
+        numbers = self._all_numbers(X, means)
+        if recipe.encoding != "native":
+            self.filler = Filler(numbers)
+        if dense:
+            filled = self.filler.transform(numbers)[0]
+            self.scaler = Scaler(filled, recipe.scaling)
+            self.splines = Splines(self.scaler.transform(filled), recipe.splines)
+            self.one_hot = OneHot(codes, self.levels)
+        self.key = hashlib.sha1(pickle.dumps(self.__dict__), usedforsecurity=False).digest()
+        return self._finish(numbers, codes)
+
+    def transform(self, X: Matrix) -> np.ndarray:
+        """Members whose encoders came out equal share one encoding of X."""
+        if self.key not in X.cache:
+            means = self.means.transform(X.values[:, self.averaged])
+            X.cache[self.key] = self._finish(self._all_numbers(X, means), X.values[:, self.coded])
+        return X.cache[self.key]
+
+    def _numbers(self, X: Matrix) -> np.ndarray:
+        return np.clip(X.values[:, self.numeric], -1e30, 1e30)  # learners work in float32
+
+    def _all_numbers(self, X: Matrix, means: np.ndarray) -> np.ndarray:
+        numbers = self._numbers(X)
+        blocks = [numbers if self.crosses is None else self.crosses.transform(numbers), means]
+        if self.topics is not None:
+            blocks.append(self.topics.transform(X.words))
+        return np.hstack(blocks)
+
+    def _finish(self, numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        if self.recipe.encoding == "native":
+            return np.hstack([numbers, codes], dtype=np.float32)
+        filled, gaps = self.filler.transform(numbers)
+        if self.recipe.encoding == "ordinal":
+            return np.hstack([filled, gaps, np.nan_to_num(codes, nan=-1)], dtype=np.float32)
+        scaled = self.scaler.transform(filled)
+        blocks = [scaled, self.splines.transform(scaled), gaps, self.one_hot.transform(codes)]
+        if not any(block.shape[1] for block in blocks):  # every category was constant here
+            blocks.append(np.zeros((len(codes), 1)))
+        return np.hstack(blocks, dtype=np.float32)
+
+
+def _topics_of(X: Matrix) -> Topics:
+    """Topics use no labels, so every member that trains on these rows shares them."""
+    if Topics not in X.cache:
+        X.cache[Topics] = Topics(X.words)
+    return X.cache[Topics]

@@ -1,0 +1,105 @@
+"""What the engine asks of a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from autostack.features.labels import Labels
+from autostack.features.recipe import Encoding
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of one fit, from which its cost is guessed."""
+
+    rows: int
+    columns: int
+    n_classes: int  # 0 for regression
+
+    @property
+    def outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+
+class Learner(ABC):
+    """One model on encoded float32 features. Everything else is done for it.
+
+    Its labels are class positions with none missing, or a standardised target.
+    """
+
+    encoding: ClassVar[Encoding] = "dense"
+    family: ClassVar[str]  # learners of one family tend to suit the same tables
+    tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
+    requires: ClassVar[str | None] = None  # a package outside the default install
+    # How many fits, with different seeds, are worth averaging in the final model.
+    useful_copies: ClassVar[int] = 1
+    # Scored as a mean of several fits, this learner is no longer that after one refit on all
+    # rows, so it is served as a bag.
+    bagged: ClassVar[bool] = False
+
+    def __init__(self, params: dict[str, Any], seed: int) -> None:
+        self.params = params
+        self.seed = seed
+
+    @classmethod
+    @abstractmethod
+    def parameter_names(cls, classification: bool) -> Collection[str]:
+        """The hyperparameters that a search space may set."""
+
+    @classmethod
+    @abstractmethod
+    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
+        """A rough guess of the seconds that one fit takes on one core."""
+
+    @classmethod
+    def defaults(cls, shape: Shape) -> dict[str, Any]:
+        """Hyperparameters that depend on the table's size, unless a slot sets them."""
+        return {}
+
+    @classmethod
+    def takes_weights(cls, classification: bool) -> bool:
+        return True
+
+    @abstractmethod
+    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+        """`levels` has the level counts of the category codes that end a native X."""
+
+    @abstractmethod
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """A column of probabilities per class, or one column of predictions."""
+
+
+class StagedLearner(Learner):
+    """Trains in rounds, and leaves it to the engine to say when to stop.
+
+    `fit` only prepares; `advance` trains; `finish` lets the training data go.
+    """
+
+    first_rounds: ClassVar[int]
+    max_rounds: ClassVar[int]
+    # Rounds to give a refit on all rows, per round that was best on the folds.
+    refit_factor: ClassVar[float] = 1.0
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Train one more round."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Keep only what predicts."""
+
+    def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
+        """A function for the current predictions on X; boosters make it incremental."""
+        return lambda: self.predict(X)
+
+
+def link(raw: np.ndarray, n_classes: int) -> np.ndarray:
+    """Raw scores as predictions. A single column of scores speaks for the second class."""
+    raw = raw[:, None] if raw.ndim == 1 else raw
+    if not n_classes:
+        return raw
+    return softmax(np.hstack([np.zeros_like(raw), raw]) if raw.shape[1] == 1 else raw, axis=1)

@@ -1,0 +1,178 @@
+"""LightGBM and XGBoost, driven one round at a time."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from autostack.features.labels import Labels
+from autostack.learners.base import Shape, StagedLearner, link
+
+
+class Booster(StagedLearner):
+    encoding = "native"
+    family = "booster"
+    useful_copies = 3
+    first_rounds = 12
+    max_rounds = 3_000
+    refit_factor = 1.25
+
+    n_classes: int
+    rounds = 0
+
+    @classmethod
+    def defaults(cls, shape: Shape) -> dict[str, Any]:
+        """Larger steps where a round is dear, so that one member leaves time for others."""
+        work = (shape.rows + 2_000) * (shape.columns + 10) * shape.outputs
+        return {"learning_rate": round(float(np.clip(0.04 * (work / 1e5) ** 0.33, 0.04, 0.2)), 3)}
+
+    @classmethod
+    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
+        rounds = min(cls.max_rounds, 2.5 * shape.rows**0.3 / params.get("learning_rate", 0.1))
+        leaves = params.get("num_leaves") or 2 ** params.get("max_depth", 5)
+        leaves = min(leaves, shape.rows / 20 + 2)
+        per_tree = (shape.rows * np.log2(leaves) + 600 * leaves) * (shape.columns + 10) * 6e-10
+        return float(rounds * shape.outputs**0.8 * per_tree)
+
+    @abstractmethod
+    def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
+        """The summed scores of the trees from that round on."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return link(self._raw(X), self.n_classes)
+
+    def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
+        raw: Any = 0.0
+        counted = 0
+
+        def current() -> np.ndarray:
+            nonlocal raw, counted
+            if self.rounds > counted:
+                raw, counted = raw + self._raw(X, counted), self.rounds
+            return link(raw, self.n_classes)
+
+        return current
+
+
+class LightGBM(Booster):
+    @classmethod
+    def parameter_names(cls, classification: bool) -> Collection[str]:
+        return [
+            "cat_l2",
+            "cat_smooth",
+            "colsample_bynode",
+            "colsample_bytree",
+            "extra_trees",
+            "learning_rate",
+            "linear_lambda",
+            "linear_tree",
+            "max_bin",
+            "max_cat_to_onehot",
+            "max_depth",
+            "min_child_samples",
+            "min_child_weight",
+            "min_data_per_group",
+            "min_split_gain",
+            "num_leaves",
+            "path_smooth",
+            "reg_alpha",
+            "reg_lambda",
+            "subsample",
+        ]
+
+    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+        import lightgbm
+
+        classes = self.n_classes = labels.n_classes
+        params = {
+            "objective": "multiclass" if classes > 2 else "binary" if classes else "l2",
+            "num_class": classes if classes > 2 else 1,
+            "subsample_freq": 1,
+            "min_data_in_bin": 1 if len(X) < 1_000 else 3,
+            **self.params,
+            "min_child_samples": min(self.params.get("min_child_samples", 20), len(X) // 8 + 1),
+            "seed": self.seed,
+            "num_threads": 1,
+            "force_col_wise": True,  # left open, LightGBM picks a layout by timing both
+            "feature_pre_filter": False,
+            "verbosity": -1,
+        }
+        categorical = (X.shape[1] - len(levels) + np.flatnonzero(levels > 2)).tolist()
+        data = lightgbm.Dataset(
+            X, labels.y, weight=labels.weight, categorical_feature=categorical, params=params
+        )
+        self.booster = lightgbm.Booster(params, data)
+
+    def advance(self) -> None:
+        self.booster.update()
+        self.rounds = self.booster.current_iteration()
+
+    def finish(self) -> None:
+        self.booster.model_from_string(self.booster.model_to_string()).free_dataset()
+
+    def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
+        # Workers hold OpenMP to one thread; elsewhere a large batch may use every core.
+        threads = 0 if len(X) > 200 else 1
+        return self.booster.predict(X, first_round, raw_score=True, num_threads=threads)
+
+
+class XGBoost(Booster):
+    @classmethod
+    def parameter_names(cls, classification: bool) -> Collection[str]:
+        return [
+            "colsample_bylevel",
+            "colsample_bynode",
+            "colsample_bytree",
+            "gamma",
+            "grow_policy",
+            "learning_rate",
+            "max_bin",
+            "max_cat_to_onehot",
+            "max_depth",
+            "max_leaves",
+            "min_child_weight",
+            "reg_alpha",
+            "reg_lambda",
+            "subsample",
+        ]
+
+    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+        import xgboost
+
+        classes = self.n_classes = labels.n_classes
+        if classes > 2:
+            task = {"objective": "multi:softprob", "num_class": classes, "base_score": 0.0}
+        elif classes:
+            task = {"objective": "binary:logistic", "base_score": 0.5}
+        else:
+            task = {"objective": "reg:squarederror", "base_score": 0.0}
+        kinds = ["q"] * (X.shape[1] - len(levels)) + ["c"] * len(levels)
+        self.data = xgboost.DMatrix(
+            X, labels.y, weight=labels.weight, feature_types=kinds, enable_categorical=True
+        )
+        # A raw score starts from zero, so that the scores of stretches of rounds add up.
+        params = {**self.params, **task, "seed": self.seed, "nthread": 1, "verbosity": 0}
+        self.booster = xgboost.Booster(params, [self.data])
+
+    def advance(self) -> None:
+        self.booster.update(self.data, self.rounds)
+        self.rounds += 1
+
+    def finish(self) -> None:
+        del self.data
+        self.booster.reset()
+
+    def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
+        stretch = (first_round, self.rounds)
+        return self.booster.inplace_predict(X, iteration_range=stretch, predict_type="margin")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # XGBoost promises that later versions read its model format, but not its pickles.
+        return {**self.__dict__, "booster": self.booster.save_raw("ubj")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import xgboost
+
+        booster = xgboost.Booster({"nthread": 1}, model_file=state["booster"])
+        self.__dict__.update(state, booster=booster)

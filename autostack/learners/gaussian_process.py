@@ -1,0 +1,214 @@
+"""Kernel regression that learns which columns, or which directions, distance should follow.
+
+The metric and the noise are fitted by stochastic gradients of a Gaussian process's marginal
+likelihood. Classes are regressed as indicators. A large table is split among local experts,
+so that time grows in step with the rows.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.optimize import minimize_scalar
+
+from autostack.features.labels import Labels
+from autostack.learners.base import Learner, Shape, link
+
+DEFAULTS: dict[str, Any] = {
+    "metric": "diagonal",  # or "full", which also rotates
+    "smoothness": 1.5,  # of the Matérn kernel: 0.5, 1.5 or 2.5
+    "steps": 30,
+    "learning_rate": 0.15,
+    "batch_size": 320,
+}
+EXPERT_ROWS = 2_600
+MIN_NOISE = 2e-4  # relative to the signal's variance; float32 can factorise no less
+
+
+class GaussianProcess(Learner):
+    family = "kernel"
+
+    @classmethod
+    def parameter_names(cls, classification: bool) -> Collection[str]:
+        return list(DEFAULTS)
+
+    @classmethod
+    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
+        params = DEFAULTS | params
+        batch, expert = min(shape.rows, params["batch_size"]), min(shape.rows, EXPERT_ROWS)
+        learning = params["steps"] * batch**2 * (batch + shape.columns * 3 + 400) * 4e-11
+        return 0.01 + learning + _n_experts(shape.rows) * expert**2 * (expert + 2_000) * 9e-12
+
+    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+        self.params = DEFAULTS | self.params
+        if self.params["metric"] not in ("diagonal", "full"):
+            raise ValueError(f"metric is diagonal or full, not {self.params['metric']!r}")
+        self.n_classes = labels.n_classes
+        weight = labels.weight_or_ones().astype(np.float32)
+        targets = labels.as_columns()
+        self.mean = np.average(targets, axis=0, weights=weight)
+        targets = targets - self.mean
+        rng = np.random.default_rng(self.seed)
+
+        self.centre = X.mean(axis=0)
+        self._learn_metric(X - self.centre, targets, weight, rng)
+        self.points = self._project(X)
+        self.hubs, regions = _regions(self.points, self.seed)
+        self.experts = [(rows, self._solve(rows, targets, weight)) for rows in regions]
+        if self.n_classes:
+            self._fit_link(regions[0][:800], targets, weight, labels.y)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        points = self._project(X)
+        nearest = _squared_distances(points, self.hubs).argmin(axis=1)
+        raw = np.empty((len(X), len(self.mean)))
+        for expert in np.unique(nearest):
+            rows, coefficients = self.experts[expert]
+            asked, known = np.flatnonzero(nearest == expert), self.points[rows].astype(float)
+            # Float64, as large coefficients of both signs would amplify float32's rounding, which
+            # varies with the batch. Small blocks stay in the processor's cache.
+            for block in np.array_split(asked, len(asked) // 32 + 1):
+                raw[block] = self._kernel(points[block].astype(float), known) @ coefficients
+        return self._link(raw, self.sharpness) if self.n_classes else raw + self.mean
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        scaled = (X - self.centre) * self.scales
+        if self.rotation is None:
+            return scaled
+        return (scaled.astype(float) @ self.rotation).astype(np.float32)
+
+    def _kernel(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return _matern(np.sqrt(_squared_distances(a, b)), self.params["smoothness"])
+
+    def _covariance(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        points = self.points[rows] - self.points[rows].mean(axis=0)
+        blocks = np.array_split(points, len(rows) // 64 + 1)
+        covariance = np.vstack([self._kernel(block, points) for block in blocks])
+        np.fill_diagonal(covariance, 1 + self.noise / weight[rows])
+        return covariance
+
+    def _solve(self, rows: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        while True:
+            try:
+                factor = cho_factor(self._covariance(rows, weight).T, overwrite_a=True)
+            except np.linalg.LinAlgError:
+                self.noise *= 4
+            else:
+                return cho_solve(factor, targets[rows], check_finite=False).astype(float)
+
+    def _learn_metric(
+        self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        params, width = self.params, X.shape[1]
+        rotates = params["metric"] == "full" and width <= 200
+        start = -0.5 * np.log(X.var(axis=0).sum() + 1e-6)
+        # The logarithms of the noise and of each column's scale, then the rotation.
+        state = np.concatenate([[np.log(0.1)], np.full(width, start), np.eye(width * rotates).flat])
+        pace = np.concatenate([[2], np.ones(width), np.full(width**2 * rotates, 0.8 / width**0.5)])
+        momentum, variance = np.zeros((2, len(state)))
+
+        def adopt() -> None:
+            self.noise = float(np.exp(state[0])) + MIN_NOISE
+            self.scales = np.exp(state[1 : width + 1]).astype(np.float32)
+            self.rotation = state[width + 1 :].reshape(width, width) if rotates else None
+
+        for step in range(1, params["steps"] + 1):
+            adopt()
+            rows = rng.permutation(len(X))[: params["batch_size"]]
+            gradient = self._gradient(X[rows], targets[rows], weight[rows])
+            momentum = 0.8 * momentum + 0.2 * gradient
+            variance = 0.95 * variance + 0.05 * gradient**2
+            # The constant keeps columns with little evidence from moving as fast as the rest.
+            direction = momentum / (1 - 0.8**step) / (np.sqrt(variance / (1 - 0.95**step)) + 0.5)
+            fade = min(1, 2 * (1 - (step - 1) / params["steps"]))
+            state -= params["learning_rate"] * fade * pace * direction
+        adopt()
+
+    def _gradient(self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Of the negative log marginal likelihood, with the signal's variance profiled out."""
+        smoothness = self.params["smoothness"]
+        scaled = X * self.scales
+        points = scaled if self.rotation is None else scaled @ self.rotation.astype(np.float32)
+        distance = np.sqrt(_squared_distances(points, points))
+        covariance = _matern(distance, smoothness)
+        np.fill_diagonal(covariance, 1 + (self.noise + 5e-4) / weight)
+        inverse = _invert(covariance)
+        solved = inverse @ targets
+        signal = float((solved * targets).sum()) / targets.size + 1e-12
+        by_entry = (inverse - np.dot(solved, solved.T) / (signal * targets.shape[1])) / 2
+        by_noise = self.noise * (np.diag(by_entry) / weight).sum()
+
+        pull = by_entry * _matern_slope(distance, smoothness)
+        np.fill_diagonal(pull, 0)
+        by_point = 2 * (pull.sum(axis=1)[:, None] * points - pull @ points)
+        if self.rotation is None:
+            return np.append(by_noise, (by_point * scaled).sum(axis=0))
+        by_scale = (by_point @ self.rotation.T * scaled).sum(axis=0)
+        return np.concatenate([[by_noise], by_scale, (scaled.T @ by_point).flat])
+
+    def _fit_link(
+        self, rows: np.ndarray, targets: np.ndarray, weight: np.ndarray, y: np.ndarray
+    ) -> None:
+        """Choose how sharply scores become probabilities, on leave-one-out predictions."""
+        inverse = _invert(self._covariance(rows, weight))
+        left_out = targets[rows] - inverse @ targets[rows] / np.diag(inverse)[:, None]
+
+        def loss(sharpness: float) -> float:
+            chances = self._link(left_out, sharpness)[np.arange(len(rows)), y[rows]]
+            return -weight[rows] @ np.log(chances + 1e-9)
+
+        self.sharpness = minimize_scalar(loss, bounds=(0.5, 12), options={"xatol": 0.05}).x
+
+    def _link(self, raw: np.ndarray, sharpness: float) -> np.ndarray:
+        shares = raw + self.mean
+        shares = np.hstack([1 - shares, shares]) if self.n_classes == 2 else shares
+        # A share is a probability in the middle of its range, and may stray past either end.
+        return link(np.log(np.logaddexp(0, 2 * sharpness * shares)) * sharpness / 6, self.n_classes)
+
+
+def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    squared = (-2 * a) @ b.T
+    squared += np.einsum("ij,ij->i", a, a)[:, None]
+    squared += np.einsum("ij,ij->i", b, b)
+    return np.clip(squared, 0, 400, out=squared)  # the kernel is zero well before the cap
+
+
+def _matern(distance: np.ndarray, smoothness: float) -> np.ndarray:
+    kernel = np.exp(-distance)
+    if smoothness > 1:
+        kernel *= 1 + distance if smoothness < 2 else 1 + distance + distance**2 / 3
+    return kernel
+
+
+def _matern_slope(distance: np.ndarray, smoothness: float) -> np.ndarray:
+    """The kernel's derivative, divided by the distance."""
+    slope = -np.exp(-distance)
+    if smoothness < 1:
+        return slope / np.maximum(distance, 1e-2)
+    return slope if smoothness < 2 else slope * (1 + distance) / 3
+
+
+def _invert(covariance: np.ndarray) -> np.ndarray:
+    root = lapack.strtri(lapack.spotrf(covariance, lower=True)[0], lower=True)[0]
+    return root.T @ root
+
+
+def _n_experts(n_rows: int) -> int:
+    return 1 if n_rows <= 2 * EXPERT_ROWS else round(1.5 * n_rows / EXPERT_ROWS)
+
+
+def _regions(points: np.ndarray, seed: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each expert's hub, and its rows: those nearest to that hub, then those just beyond."""
+    shuffled = np.random.default_rng(seed).permutation(len(points))
+    if (count := _n_experts(len(points))) == 1:
+        return points[:1], [shuffled]
+    from sklearn.cluster import KMeans
+
+    sample = points[shuffled[: 200 * count]]
+    hubs = KMeans(count, n_init=1, random_state=seed).fit(sample).cluster_centers_
+    distances = _squared_distances(points[shuffled], hubs)
+    beyond = distances - distances.min(axis=1, keepdims=True)
+    sizes = np.clip(1.3 * (beyond == 0).sum(axis=0), EXPERT_ROWS, 1.6 * EXPERT_ROWS).astype(int)
+    ranked = (shuffled[np.argsort(own, kind="stable")] for own in beyond.T)
+    return hubs, [rows[:size] for rows, size in zip(ranked, sizes, strict=True)]

@@ -1,0 +1,140 @@
+"""From a candidate and its members' predictions to a fitted model."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from autostack.candidate import Candidate, Member
+from autostack.learners import get_learner
+from autostack.learners.base import StagedLearner
+from autostack.library import FittedMember, Library
+from autostack.member import Fit, MemberClassifier, MemberRegressor, bag_rows
+from autostack.model import Model, SearchedClassifier, SearchedRegressor
+from autostack.nested import fit_meta, member_shares, meta_model, meta_options
+from autostack.problem import Problem
+from autostack.stack import StackClassifier, StackRegressor
+from autostack.table.matrix import Matrix
+
+MAX_KEPT_META_FEATURES = 500_000  # cells; more would only weigh the model down
+
+
+@dataclass(frozen=True)
+class Refit:
+    fit: Fit
+    seconds: float
+    complete: bool  # False if the deadline cut its training short
+
+
+def final_rounds(fitted: FittedMember) -> int | None:
+    learner = get_learner(fitted.member.learner)
+    if fitted.rounds is None or not issubclass(learner, StagedLearner):
+        return None
+    return round(fitted.rounds * learner.refit_factor)
+
+
+def refit(
+    problem: Problem,
+    member: Member,
+    rounds: int | None,
+    copy: int,
+    rows: np.ndarray,
+    stop_at: float,
+) -> Refit:
+    """One fit of a member for the final model. `stop_at` is a time of day, as workers share it."""
+    began, seed = time.perf_counter(), problem.seed + copy
+    if get_learner(member.learner).bagged:
+        rows = rows[bag_rows(len(rows), seed)]
+    arguments = problem.fit_arguments(rows)
+    fit = Fit(member.learner, member.params, problem.task.n_classes, seed, **arguments)
+    fit.advance(rounds or 0, lambda: time.time() > stop_at)
+    return Refit(fit.finish(), time.perf_counter() - began, fit.rounds >= 0.8 * (rounds or 0))
+
+
+def served_shares(problem: Problem, candidate: Candidate, library: Library) -> dict[str, float]:
+    """The members to which the final meta-learner gives any weight, with their shares."""
+    model = meta_model(problem, candidate)
+    outputs = [library[member].out_of_fold(problem.plan.fold) for member in candidate.members]
+    fit_meta(problem, model, outputs, problem.plan.predicted_rows)
+    return {
+        name: share for name, share in zip(model.names, member_shares(model), strict=True) if share
+    }
+
+
+def build_model(
+    problem: Problem,
+    candidate: Candidate,
+    members: Sequence[FittedMember],
+    fits: Sequence[list[Fit]],
+) -> Model:
+    """Fit the meta-learner on out-of-fold predictions, and put it on top of the refitted members."""
+    data, task = problem.data, problem.task
+    rows = problem.plan.predicted_rows
+    outputs = [member.out_of_fold(problem.plan.fold) for member in members]
+    estimators = [
+        _estimator(problem, member, own) for member, own in zip(members, fits, strict=True)
+    ]
+    named = [(m.name, clone(one)) for m, one in zip(candidate.members, estimators, strict=True)]
+    recipe = (StackClassifier if task.n_classes else StackRegressor)(
+        named,
+        cv=problem.plan.n_folds,
+        encoder=clone(data.encoder),
+        **meta_options(problem, candidate),
+    )
+    stack = clone(recipe).assemble(
+        encoder=data.encoder,
+        members=estimators,
+        outputs=[output[rows] for output in outputs],
+        X=data.X[rows],
+        y=data.y[rows],
+        classes=task.classes,
+        sample_weight=problem.weight(rows),
+        index=data.row_ids[rows],
+        keep_meta_features=sum(output.size for output in outputs) <= MAX_KEPT_META_FEATURES,
+    )
+    model: Model = SearchedRegressor(recipe)
+    if task.n_classes:
+        tuned = problem.metric.on_labels and task.positive is not None
+        threshold = (
+            fit_meta(problem, meta_model(problem, candidate), outputs, rows) if tuned else None
+        )
+        model = SearchedClassifier(recipe, task.positive, threshold)
+    model.stack_ = stack
+    return model
+
+
+def _estimator(problem: Problem, fitted: FittedMember, fits: list[Fit]) -> Any:
+    member, classes = fitted.member, problem.task.n_classes
+    kind = MemberClassifier if classes else MemberRegressor
+    estimator = kind(member.learner, member.params, final_rounds(fitted), len(fits), problem.seed)
+    estimator.fits_ = fits
+    if classes:
+        estimator.classes_ = np.arange(classes)
+    return estimator
+
+
+def held_out_predictor(
+    problem: Problem, candidate: Candidate, members: Sequence[FittedMember]
+) -> tuple[Callable[[Matrix], np.ndarray], np.ndarray]:
+    """The candidate's stack, trained without the last outer fold; and that fold's rows."""
+    plan = problem.plan
+    outer, model = plan.outer_folds[-1], meta_model(problem, candidate)
+    fit_meta(problem, model, [member.view(outer) for member in members], plan.inner_rows(outer))
+    training = plan.training_rows((outer,))
+    fits = [
+        refit(problem, member.member, member.rounds, 0, training, math.inf).fit if share else None
+        for member, share in zip(members, member_shares(model), strict=True)
+    ]
+
+    def predict(X: Matrix) -> np.ndarray:
+        unused = np.full((len(X), problem.task.n_classes or 1), 1 / (problem.task.n_classes or 1))
+        outputs = [unused if fit is None else fit.predict(X) for fit in fits]
+        if problem.task.n_classes:
+            return model.predict_proba(outputs, X)
+        return model.predict(outputs, X)[:, None]
+
+    return predict, plan.rows(outer)

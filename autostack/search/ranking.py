@@ -1,0 +1,40 @@
+"""Which of two trials is better."""
+
+import numpy as np
+
+from autostack.candidate import Candidate
+from autostack.meta import get_meta_learner
+from autostack.nested import NestedScore
+from autostack.problem import Problem
+from autostack.records import Trial
+
+# Each step of flexibility must gain this share of the loss, divided by the root of the row count:
+# 0.8% on 600 rows, and 0.1% on 40,000.
+PRICE_OF_FLEXIBILITY = 0.2
+PRICE_OF_MEMBER = 1e-4
+
+
+def selection_loss(problem: Problem, candidate: Candidate, scored: NestedScore) -> float:
+    """The nested error, steadied if the metric is noisy, with a price on complexity."""
+    metric = problem.metric
+    loss = metric.error(scored.score)
+    if metric.perfect is None:  # a user's scorer has no scale to price anything on
+        return float(loss)
+    n_rows = len(problem.plan.predicted_rows)
+    if not metric.smooth:
+        loss = np.sqrt((loss + 1 / n_rows) * scored.metrics["log_loss"])
+    steps = get_meta_learner(candidate.meta_learner).flexibility + candidate.passthrough
+    price = steps * PRICE_OF_FLEXIBILITY / np.sqrt(n_rows)
+    return float(loss * (1 + price + PRICE_OF_MEMBER * np.count_nonzero(scored.shares)))
+
+
+def beats(problem: Problem, challenger: Trial, leader: Trial | None) -> bool:
+    """A challenger needs the lower selection loss, and a nested score that is no worse."""
+    if challenger.loss is None or leader is None or leader.loss is None:
+        return challenger.loss is not None
+    error = problem.metric.error
+    no_worse = error(challenger.score) <= error(leader.score)
+    simpler = len(challenger.candidate.members) < len(leader.candidate.members)
+    return no_worse and (
+        challenger.loss < leader.loss or (challenger.loss == leader.loss and simpler)
+    )
