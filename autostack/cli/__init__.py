@@ -9,8 +9,11 @@ def main() -> None:
     # The time limit counts from the start of the process, which has done nothing but compute.
     started_at = time.monotonic() - time.process_time()
 
-    from autostack.cli.app import run
+    try:
+        from autostack.cli.app import run
 
-    status = run(sys.argv[1:], started_at)
+        status = run(sys.argv[1:], started_at)
+    except KeyboardInterrupt:
+        status = 130
     gc.freeze()  # spares the exit a long collection of every imported library
     sys.exit(status)

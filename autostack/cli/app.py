@@ -1,5 +1,6 @@
 """The list of commands, and the one place where errors become a line and an exit status."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -7,12 +8,14 @@ import typer
 
 from autostack import __version__
 from autostack.cli import browsing, shipping, training
-from autostack.cli.terminal import complain
-from autostack.errors import AutostackError
+from autostack.cli.terminal import complain, warn
+from autostack.errors import AutostackError, Notice
 
-INTERRUPTED = 130
-
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,  # help in panels would nearly double the start-up of every command
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 for command in (
     training.search,
     browsing.leaderboard,
@@ -48,9 +51,14 @@ def _about(
 def run(arguments: Sequence[str], started_at: float) -> int:
     """Run a command line and return its exit status. `started_at` is a `time.monotonic()`."""
     try:
-        status = typer.main.get_command(app).main(
-            arguments or ["--help"], prog_name="autostack", standalone_mode=False, obj=started_at
-        )
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: warn([Notice("warning", str(message))])
+            status = typer.main.get_command(app).main(
+                arguments or ["--help"],
+                prog_name="autostack",
+                standalone_mode=False,
+                obj=started_at,
+            )
     except typer.TyperException as error:
         complain(error.format_message())
         return error.exit_code
@@ -60,6 +68,4 @@ def run(arguments: Sequence[str], started_at: float) -> int:
     except OSError as error:
         complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
         return 1
-    except (typer.Abort, KeyboardInterrupt):
-        return INTERRUPTED
     return status or 0

@@ -75,13 +75,14 @@ def report(
     with redirect_stdout(sys.stderr):
         from autostack import tracking
         from autostack.report import slow
-        from autostack.workflows_report import measure
 
         stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
         page = stored.report_html()
         if not slow.is_complete(page):
             with working("Measuring what each member and column adds") as advance:
-                page = slow.complete(page, measure(stored, advance))
+                winner = stored.winner
+                members = [stored.member(member) for member in winner.candidate.members]
+                page = slow.complete(page, stored.setup.problem, winner, members, advance)
             stored.save_report(page)
     stem = re.sub(r"[^\w.-]+", "_", stored.setup.name or "report")[:50]
     path = path or Path(f"{stem}-{stored.run_id[:8]}.html")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -54,7 +54,9 @@ def parse_types(pairs: Iterable[str]) -> dict[str, str]:
     return types
 
 
-WHICH = "Which search"
+def option(metavar: str, help: str, *flags: str, **checks: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, **checks)
+
 
 Table = Annotated[
     Path,
@@ -62,31 +64,13 @@ Table = Annotated[
         metavar="DATA", exists=True, dir_okay=False, help="A CSV, TSV, Parquet or Excel file."
     ),
 ]
+Sheet = Annotated[str | None, option("NAME", "The sheet of an Excel file.", "--sheet")]
 Name = Annotated[
     str | None,
-    typer.Option(
-        "--name",
-        metavar="NAME",
-        help="Use this name's champion. Default: the name searched last.",
-        rich_help_panel=WHICH,
-    ),
+    option("NAME", "Use this name's champion. Default: the name searched last.", "--name"),
 ]
-Run = Annotated[
-    str | None,
-    typer.Option(
-        "--run", metavar="RUN", help="Use the search with this run id.", rich_help_panel=WHICH
-    ),
-]
+Run = Annotated[str | None, option("RUN", "Use the search with this run id instead.", "--run")]
 TrackingUri = Annotated[
-    str | None,
-    typer.Option(
-        "--tracking-uri",
-        metavar="URI",
-        help="An MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.",
-        rich_help_panel="MLflow",
-    ),
-]
-Sheet = Annotated[
-    str | None, typer.Option("--sheet", metavar="NAME", help="The sheet of an Excel file.")
+    str | None, option("URI", "An MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone on stdout.")]

@@ -106,7 +106,7 @@ def _show_columns(data: Dataset) -> None:
     seen: Counter[str] = Counter()
     rows = []
     for column in columns:
-        kind = column.kind if column.used else "left out"
+        kind = wording.read_as(column)
         seen[kind] += 1
         if seen[kind] <= per_kind:
             cells = wording.shorten(column.name, 40), kind, wording.shorten(column.detail, 70)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
-from urllib.parse import urlsplit
 
 from rich.console import Console
 
@@ -12,10 +11,11 @@ from autostack.cli.terminal import command, err, out, say, show_json, text, warn
 from autostack.records import Result
 from autostack.report import wording
 from autostack.report.wording import number
+from autostack.tracking.location import Location
 from autostack.workflows import Outcome
 
 # Notices that bear on the score, or on which rows made it, and so are said again beside it.
-REPEATED = {"leak", "rare_class", "unreliable", "missing_target", "copies"}
+REPEATED = {"leak", "rare_class", "missing_target", "copies"}
 
 
 def summarise(
@@ -67,7 +67,9 @@ def _facts(outcome: Outcome, seconds: float) -> Iterator[tuple[str, str]]:
 def _suggest(console: Console, outcome: Outcome, tracking_uri: str | None) -> None:
     logged = outcome.logged
     which = [] if logged.champion else ["--run", logged.run_id]
-    store = ["--tracking-uri", _without_secrets(tracking_uri)] if tracking_uri else []
+    store = (
+        ["--tracking-uri", Location.of(tracking_uri).redact(tracking_uri)] if tracking_uri else []
+    )
     arguments = [] if logged.champion else [f"run_id={logged.run_id!r}"]
     arguments += [f"tracking_uri={store[1]!r}"] if store else []
     say(console, text("Next", "bold"))
@@ -78,11 +80,6 @@ def _suggest(console: Console, outcome: Outcome, tracking_uri: str | None) -> No
         f"In Python: autostack.load_best({', '.join(arguments)}).predict(rows)",
     ):
         say(console, f"  {line}")
-
-
-def _without_secrets(uri: str) -> str:
-    host = urlsplit(uri).netloc
-    return uri.replace(host, host.rpartition("@")[2], 1)
 
 
 def _threshold(result: Result) -> float | None:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -57,12 +56,14 @@ def show_table(console: Console, headings: Sequence[str], rows: Iterable[Sequenc
 
 
 @contextmanager
-def working(label: str) -> Iterator[Callable[[float], None]]:
-    """A passing bar on a terminal. Yields a function to call with the share that is done."""
+def working(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """A passing bar on a terminal. Yields a function to call with the work done and its total."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     columns = TextColumn(label), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=err, transient=True, disable=not err.is_interactive) as bar:
         task = bar.add_task(label, total=None)
-        yield lambda share: bar.update(task, total=1, completed=share)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def command(*words: object) -> str:

@@ -4,102 +4,86 @@ import re
 import sys
 from contextlib import closing, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from autostack.cli import options
-from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri
+from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
 from autostack.errors import AutostackError
 from autostack.settings import Settings
-
-BUDGET, GOAL, FOLDS, COLUMNS = "Budget", "Goal", "Folds and testing", "Columns"
-COMPRESSED = {".gz", ".bz2", ".xz", ".zip", ".zst"}
-
-
-def _option(panel: str, metavar: str, help: str, *flags: str, **checks: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel=panel, **checks)
 
 
 def search(
     context: typer.Context,
     data: Table,
-    target: Annotated[str, typer.Option("--target", metavar="COL", help="The column to predict.")],
+    target: Annotated[str, option("COL", "The column to predict.")],
     sheet: Sheet = None,
     time: Annotated[
         float | None,
-        _option(
-            BUDGET,
+        option(
             "60s",
             "For the whole command: 90s, 2m, 1h. Default: a minute, unless --trials is given.",
             parser=options.parse_time,
         ),
     ] = None,
-    trials: Annotated[int | None, _option(BUDGET, "N", "Stop after N trials.", min=1)] = None,
+    trials: Annotated[int | None, option("N", "Stop after N trials.", min=1)] = None,
     jobs: Annotated[
-        int | None, _option(BUDGET, "N", "Worker processes. Default: one per core.", min=1)
+        int | None, option("N", "Worker processes. Default: one per core.", min=1)
     ] = None,
     memory: Annotated[
-        int | None, _option(BUDGET, "8GB", "For all workers together.", parser=options.parse_memory)
+        int | None, option("8GB", "For all workers together.", parser=options.parse_memory)
     ] = None,
     cluster: Annotated[
-        str | None, _option(BUDGET, "ADDRESS", "Fit on the Dask cluster with this scheduler.")
+        str | None, option("ADDRESS", "Fit on the Dask cluster with this scheduler.")
     ] = None,
     resume: Annotated[
-        str | None, _option(BUDGET, "RUN", "Give an earlier search more time or trials.")
+        str | None, option("RUN", "Give an earlier search more time or trials.")
     ] = None,
     metric: Annotated[
-        str | None, _option(GOAL, "NAME", "Default: roc_auc, log_loss or rmse, by the task.")
+        str | None, option("NAME", "Default: roc_auc, log_loss or rmse, by the task.")
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
-        _option(GOAL, "KIND", "classification or regression. Default: guessed from the target."),
+        option("KIND", "classification or regression. Default: guessed from the target."),
     ] = None,
     positive: Annotated[
-        str | None, _option(GOAL, "LABEL", "The positive class. Default: the rarer one.")
+        str | None, option("LABEL", "The positive class. Default: the rarer one.")
     ] = None,
     max_latency: Annotated[
         float | None,
-        _option(
-            GOAL, "5ms", "The longest that one prediction may take.", parser=options.parse_latency
-        ),
+        option("5ms", "The longest that one prediction may take.", parser=options.parse_latency),
     ] = None,
     space: Annotated[
-        str, _option(GOAL, "NAME|FILE", "default, fast, full, or your own YAML file.")
+        str, option("NAME|FILE", "default, fast, full, or your own YAML file.")
     ] = "default",
-    seed: Annotated[int, _option(GOAL, "N", "Seeds the folds and fits.", min=0, max=2**31 - 1)] = 0,
+    seed: Annotated[int, option("N", "Seeds the folds and fits.", min=0, max=2**31 - 1)] = 0,
     folds: Annotated[
-        int | None, _option(FOLDS, "N", "Outer folds. Default: by the table's size.", min=3)
+        int | None, option("N", "Outer folds. Default: by the table's size.", min=3)
     ] = None,
     group: Annotated[
-        str | None, _option(FOLDS, "COL", "Keep the rows that share a value in one fold.")
+        str | None, option("COL", "Keep the rows that share a value in one fold.")
     ] = None,
     order_by: Annotated[
-        str | None, _option(FOLDS, "COL", "Always train on earlier rows than those scored.")
+        str | None, option("COL", "Always train on earlier rows than those scored.")
     ] = None,
-    weight: Annotated[str | None, _option(FOLDS, "COL", "Weigh each row by this column.")] = None,
+    weight: Annotated[str | None, option("COL", "Weigh each row by this column.")] = None,
     holdout: Annotated[
         float | None,
-        _option(
-            FOLDS, "0.2", "Score the final model on this share of rows.", parser=options.parse_share
-        ),
+        option("0.2", "Score the final model on this share of rows.", parser=options.parse_share),
     ] = None,
     test: Annotated[
         Path | None,
-        _option(FOLDS, "FILE", "Score the final model on this table.", exists=True, dir_okay=False),
+        option("FILE", "Score the final model on this table.", exists=True, dir_okay=False),
     ] = None,
-    drop: Annotated[
-        list[str] | None, _option(COLUMNS, "COL", "Leave a column out. Repeat for more.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None, _option(COLUMNS, "COL", "Use a column that looks like an ID.")
-    ] = None,
+    drop: Annotated[list[str] | None, option("COL", "Leave a column out. Repeat for more.")] = None,
+    keep: Annotated[list[str] | None, option("COL", "Use a column that looks like an ID.")] = None,
     types: Annotated[
         list[str] | None,
-        _option(COLUMNS, "COL=KIND", "number, category, text, date, or a date format.", "--type"),
+        option("COL=KIND", "number, category, boolean, text, time, date or date:FORMAT.", "--type"),
     ] = None,
     name: Annotated[
-        str | None, _option("MLflow", "NAME", "The model's name. Default: FILE-TARGET.", "--name")
+        str | None, option("NAME", "The model's name. Default: FILE-TARGET.", "--name")
     ] = None,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
@@ -136,16 +120,19 @@ def search(
         from autostack import workflows
         from autostack.cli.progress import SearchProgress
         from autostack.cli.summary import summarise
+        from autostack.table import names
         from autostack.table.reading import read_table
+        from autostack.tracking.layout import registered_name
 
         frame = read_table(data, columns=[target], sheet=sheet)
+        [target] = names.find([target], list(frame.columns))
         test_frame = None if test is None else read_table(test, columns=[target])
         with closing(SearchProgress(context.obj)) as progress:
             outcome = workflows.search(
                 frame,
                 target,
                 settings,
-                name=name or default_name(data, target),
+                name=registered_name(name or f"{_stem(data)}-{target}"),
                 tracking_uri=tracking_uri,
                 test=test_frame,
                 resume=resume,
@@ -157,10 +144,9 @@ def search(
     summarise(outcome, progress, tracking_uri, as_json)
 
 
-def default_name(data: Path, target: str) -> str:
-    """<file stem>-<target>, without the characters that a model's URI cannot hold."""
-    stem = Path(data.stem).stem if data.suffix.lower() in COMPRESSED else data.stem
-    return re.sub(r"[^\w .-]+", "_", f"{stem}-{target}")[:200].strip()
+def _stem(data: Path) -> str:
+    """churn, for churn.csv and for churn.csv.gz."""
+    return re.sub(r"\.(csv|tsv|txt)$", "", data.stem, flags=re.IGNORECASE)
 
 
 def refit(
@@ -168,8 +154,7 @@ def refit(
     data: Table,
     sheet: Sheet = None,
     time: Annotated[
-        float | None,
-        typer.Option(metavar="60s", parser=options.parse_time, help="Default: no limit."),
+        float | None, option("60s", "Default: no limit.", parser=options.parse_time)
     ] = None,
     name: Name = None,
     run: Run = None,
@@ -198,9 +183,7 @@ def promote(
         str | None,
         typer.Argument(metavar="RUN", help="A trial's run id, or with --trial a search's."),
     ] = None,
-    trial: Annotated[
-        int | None, typer.Option(metavar="N", help="A trial's number, as in the leaderboard.")
-    ] = None,
+    trial: Annotated[int | None, option("N", "A trial's number, as in the leaderboard.")] = None,
     name: Name = None,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,

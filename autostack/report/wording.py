@@ -9,6 +9,7 @@ from autostack.candidate import Candidate
 from autostack.folds import UNUSED
 from autostack.problem import Problem
 from autostack.records import Comparison, Result, TestScore, Trial
+from autostack.table.encoder import ColumnSummary
 from autostack.task import Task
 
 STOPS = {"interrupt": ", stopped by Ctrl-C", "exhausted": ", with nothing left to try"}
@@ -58,11 +59,16 @@ def positive_label(task: Task) -> Any:
     return task.classes.tolist()[task.positive]
 
 
+def read_as(column: ColumnSummary) -> str:
+    return column.kind if column.used or column.kind == "target" else f"left out: {column.kind}"
+
+
 def goal(problem: Problem) -> str:
     data = problem.data
     used = sum(column.used for column in data.encoder.columns_)
-    target = "the target" if data.target is None else repr(data.target)
-    return f"Predicting {target} from {count(used, 'column')} and {count(len(data.y), 'row')}"
+    return (
+        f"Predicting {data.target!r} from {count(used, 'column')} and {count(len(data.y), 'row')}"
+    )
 
 
 def method(problem: Problem) -> list[str]:
