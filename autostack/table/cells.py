@@ -82,7 +82,7 @@ class Cells:
         if self.spelling.untyped or not self.is_text:
             return self
         survey = Survey()
-        survey.add(self.name, self.array)
+        survey.add({self.name: self.array})
         return replace(self, spelling=survey.spelling())
 
 
@@ -119,9 +119,7 @@ class Table:
         if self.spelling.untyped:
             return columns
         survey = Survey()
-        for name, cells in columns.items():
-            if cells.is_text:
-                survey.add(name, cells.array)
+        survey.add({name: cells.array for name, cells in columns.items()})
         spelling = survey.spelling()
         return {name: replace(cells, spelling=spelling) for name, cells in columns.items()}
 
@@ -156,7 +154,9 @@ def _to_arrow(values: Any) -> pa.Array:
         return array.cast(pa.string()).cast(pa.float64())  # a direct cast rounds differently
     if pa.types.is_float16(kind):
         return array.cast(pa.float64())
-    return _spelled_out(array.to_pylist())
+    if pa.types.is_string_view(kind):
+        return array.cast(pa.large_string())
+    return _spelled_out(array.to_pandas())
 
 
 def _spelled_out(values: Any) -> pa.Array:

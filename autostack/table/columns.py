@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from autostack.errors import AutostackError
 from autostack.table.cells import Cells
-from autostack.table.dates import AmbiguousDate, parse_moment, parse_time
+from autostack.table.dates import parse_moment, parse_time
 from autostack.table.names import shown
-from autostack.table.numerals import GAPS, is_currency, parse_number
+from autostack.table.numerals import GAPS, Ambiguous, is_currency, parse_number
 
 # Values, and which rows could not be read. None stands for no such rows.
 Reading = tuple[np.ndarray, np.ndarray | None]
@@ -33,21 +33,45 @@ _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0")
 @dataclass(frozen=True)
 class Number:
     kind: ClassVar[str] = "number"
-    decimal: str = "."
+    decimal: str | None = "."  # None if the training file did not show it
     unit: str = ""
     lenient: bool = False  # other text is a gap, not an error
+    separator: str | None = None  # of the training file
+    usual_decimal: str | None = None  # likewise
 
     def read(self, cells: Cells) -> Reading:
         if cells.is_numeric or pa.types.is_boolean(cells.array.type):
             return np.asarray(cells.array.to_numpy(zero_copy_only=False), dtype=float), None
-        decimal = cells.spelling.decimal.get(cells.name, "?")
-        decimal = self.decimal if decimal == "?" else decimal
+        decimal = self._mark(cells)
         if decimal == "." and cells.is_text:
             with suppress(pa.ArrowInvalid):
                 return cells.array.cast(pa.float64()).to_numpy(zero_copy_only=False), None
-        return cells.parse(lambda text: self._value(text, decimal))
+        if not cells.spelling.untyped:
+            with suppress(Ambiguous):
+                return cells.parse(lambda text: self._value(text, None))
+            # Other rows of a frame may cast doubt on a reading, but never choose another.
+            if cells.surveyed().spelling.decimal.get(cells.name, "?") not in (decimal, "?"):
+                decimal = None
+        try:
+            return cells.parse(lambda text: self._value(text, decimal))
+        except Ambiguous as cell:
+            raise AutostackError(
+                f"In column {cells.name!r}, {str(cell)!r} could have decimals or thousands. "
+                "Write numbers as 1234.5 in a file with commas, or give the search the decimal "
+                f"mark, as in --type {cells.name + '=number:,'!r}."
+            ) from None
 
-    def _value(self, text: str, decimal: str) -> float | None:
+    def _mark(self, cells: Cells) -> str | None:
+        """The column's own mark; else that of training, if the file looks alike; else the file's."""
+        file = cells.spelling
+        if (own := file.decimal.get(cells.name, "?")) != "?":
+            return own
+        alike = file.separator in (None, self.separator)
+        if alike and file.usual_decimal in (None, self.usual_decimal):
+            return self.decimal
+        return file.usual_decimal or {",": ".", ";": None}.get(file.separator or "", self.decimal)
+
+    def _value(self, text: str, decimal: str | None) -> float | None:
         if (parsed := parse_number(text, decimal)) is None:
             return None
         value, unit = parsed
@@ -81,7 +105,8 @@ class Date:
     """A moment, in seconds since 1970."""
 
     kind: ClassVar[str] = "date"
-    day_first: bool | None = None
+    order: str | None = None  # "day" or "month": which comes first in 01/02/2024
+    usual_order: str | None = None  # of the training file
     pattern: str | None = None  # the user's strptime format
     has_time: bool = False
     lenient: bool = False
@@ -92,20 +117,27 @@ class Date:
         if cells.is_text and not self.pattern:
             with suppress(pa.ArrowInvalid):
                 return _seconds(cells.array.cast(pa.timestamp("us"))), None
-        order = cells.spelling.date_order.get(cells.name)
-        day_first = self.day_first if order is None else {"day": True, "month": False}.get(order)
-
-        def moment(text: str) -> float | None:
-            try:
-                return parse_moment(text, day_first, self.pattern)
-            except AmbiguousDate:
+        file = cells.spelling
+        alike = file.usual_date_order in (None, self.usual_order)
+        order = file.date_order.get(cells.name, self.order if alike else file.usual_date_order)
+        # Other rows of a frame may cast doubt on a reading, but never choose another.
+        if len(cells) > 1 and cells.surveyed().spelling.date_order.get(cells.name, order) != order:
+            order = None
+        day_first = {"day": True, "month": False}.get(order or "")
+        pattern = self.pattern if self.order in (None, order) else None
+        try:
+            return cells.parse(lambda text: parse_moment(text, day_first, pattern))
+        except Ambiguous as cell:
+            if order == "?":
                 raise AutostackError(
-                    f"In column {cells.name!r}, {text!r} could have the day or the month first. "
-                    "Write dates as 2024-01-31, or give their format to the search, as in "
-                    f"--type {cells.name + '=date:%d/%m/%Y'!r}."
+                    f"Column {cells.name!r} has dates with the day first and dates with the month "
+                    f"first, so {str(cell)!r} could be either. Write dates as 2024-01-31."
                 ) from None
-
-        return cells.parse(moment)
+            raise AutostackError(
+                f"In column {cells.name!r}, {str(cell)!r} could have the day or the month first. "
+                "Write dates as 2024-01-31, or give the search their format, as in "
+                f"--type {cells.name + '=date:%d/%m/%Y'!r}."
+            ) from None
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -194,9 +226,10 @@ def read_strictly(column: Number | Date | Time, cells: Cells) -> np.ndarray:
 
 
 def unreadable(kind: str, cells: Cells, refused: np.ndarray) -> AutostackError:
-    return AutostackError(
-        f"Column {cells.name!r} should hold {kind}s, but has {examples(cells, refused)}."
-    )
+    message = f"Column {cells.name!r} should hold {kind}s, but has {examples(cells, refused)}."
+    if kind == "date":
+        message += " Write dates as 2024-01-31."
+    return AutostackError(message)
 
 
 def examples(cells: Cells, chosen: np.ndarray) -> str:

@@ -11,7 +11,7 @@ _MIN_DIFFERENT_ROWS = 15
 _BEYOND_CHANCE = 4  # times as many repeated rows as chance explains
 
 
-def find_copies(X: Matrix) -> np.ndarray | None:
+def find_copies(X: Matrix, y: np.ndarray) -> np.ndarray | None:
     """A code for each row, shared by copies; None if chance explains the repeats.
 
     In a table of a few small categories, the left half of a row also turns up beside other right
@@ -32,14 +32,25 @@ def find_copies(X: Matrix) -> np.ndarray | None:
     expected = -np.expm1(-by_chance).sum()
     if rows.max() + 1 < _MIN_DIFFERENT_ROWS or copied.sum() <= _BEYOND_CHANCE * expected:
         return None
+    if copied.mean() > 0.5 and _are_observations(X, y, rows):
+        return None
     return pd.factorize(np.where(copied, rows, len(X) + np.arange(len(X))))[0]
 
 
-def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The finest groups that split no group of either kind."""
+def _are_observations(X: Matrix, y: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether equal rows are separate events, such as the sales of a product at its one price."""
+    first = np.unique(rows, return_index=True)[1]
+    disagreeing = np.count_nonzero(y != y[first][rows]) / (len(rows) - len(first))
+    return disagreeing > 0.1 or (X.words is None and X.shape[1] < 4 and bool(X.levels.any()))
+
+
+def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
+    """The finest groups that split none of either kind; None if that leaves too few for folds."""
     size = len(first)
     links = sparse.coo_matrix((np.ones(size), (first, size + second)), shape=(2 * size, 2 * size))
-    return pd.factorize(connected_components(links, directed=False)[1][first])[0]
+    merged = pd.factorize(connected_components(links, directed=False)[1][first])[0]
+    grown = np.bincount(merged).max() > max(size / 3, np.bincount(first).max())
+    return None if grown or merged.max() < min(4, first.max()) else merged
 
 
 def canonical(values: np.ndarray) -> np.ndarray:

@@ -97,14 +97,16 @@ def prepare(
         columns = {name: replace(c, array=c.array.filter(kept)) for name, c in columns.items()}
     encoder, matrix, found = _encode(columns, left_out, types, keep, named=table.named)
     found += notices.about_target(target, cells["y"].name)
-    copies = find_copies(matrix)
+    copies = find_copies(matrix, target.y)
     # A copy would give its twin's target away through any column.
     single = slice(None) if copies is None else np.unique(copies, return_index=True)[1]
     found += find_leaks(matrix[single], encoder.sources_, target.y[single], target.task)
     if copies is not None:
-        found.append(notices.about_copies(copies, ordered=ranks is not None))
+        merged = None
         if ranks is None:
-            codes = copies if codes is None else merge_groups(codes, copies)
+            merged = copies if codes is None else merge_groups(codes, copies)
+        found.append(notices.about_copies(copies, kept_together=merged is not None))
+        codes = codes if merged is None else merged
 
     return Dataset(
         encoder=encoder,

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from autostack.table.numerals import GAPS
+from autostack.table.numerals import GAPS, Ambiguous
 
 _CLOCK = (
     r"(?P<hour>\d{1,3}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
@@ -22,10 +22,6 @@ _MONTH_NAME = re.compile(
     r"(jan)uary|(feb)ruary|(mar)ch|(apr)il|(jun)e|(jul)y|(aug)ust|(sep)t(?:ember)?|(oct)ober"
     r"|(nov)ember|(dec)ember"
 )
-
-
-class AmbiguousDate(Exception):
-    """Day and month could be either way round, as in 01/02/2024."""
 
 
 def parse_moment(text: str, day_first: bool | None, pattern: str | None = None) -> float | None:
@@ -86,7 +82,7 @@ def _year_last(*parts: str, day_first: bool | None) -> float | None:
     if as_day is None or as_month is None or as_day == as_month:
         return as_month if as_day is None else as_day
     if day_first is None and separator != ".":  # with points, the day is first by custom
-        raise AmbiguousDate
+        raise Ambiguous(separator.join([first, second, year]))
     return as_month if day_first is False else as_day
 
 

@@ -27,16 +27,38 @@ def find_header(rows: Sequence[Row], known: Sequence[str]) -> tuple[int, int]:
     """
     wanted = {fold(name) for name in known}
     hits = [len(wanted.intersection(map(fold, row))) if wanted else 0 for row in rows]
+    plain = _first_full(rows, range(len(rows)))
+    if not any(hits):
+        return plain, 0
     most = max(hits)
-    widths = {at: filled(row) for at, row in enumerate(rows) if hits[at] == most}
-    if most:
-        usual = max(widths.values())
-    else:
-        usual = Counter(width for width in widths.values() if width).most_common(1)[0][0]
-    wide = [at for at, width in widths.items() if 2 * width > usual]
-    length = Counter(len(row) for row in rows[wide[0] :] if filled(row)).most_common(1)[0][0]
-    fitting = [at for at in wide if len(rows[at]) >= length - 1]
-    return (fitting or wide)[0], most
+    found = _first_full(rows, [at for at, count in enumerate(hits) if count == most])
+    if hits[plain] < most and plain < found and _is_data(rows, found, rows[plain], wanted):
+        return plain, hits[plain]
+    return found, most
+
+
+def _first_full(rows: Sequence[Row], candidates: Sequence[int]) -> int:
+    """The first of the candidates that is about as wide as the table."""
+    length = Counter(len(row) for row in rows if filled(row)).most_common(1)[0][0]
+    usual = max(filled(row) for row in rows if len(row) == length)
+    wide = [at for at in candidates if 2 * filled(rows[at]) > usual] or candidates
+    return next((at for at in wide if len(rows[at]) >= length - 1), wide[0])
+
+
+def _is_data(rows: Sequence[Row], at: int, header: Row, wanted: set[str]) -> bool:
+    """Whether a row only happens to hold a wanted name, as when a label is given as the target."""
+    row = rows[at]
+    if len(header) != len(row) or filled(header) < filled(row):
+        return False
+    column = next(position for position, cell in enumerate(row) if fold(cell) in wanted)
+    recurs = any(later[column : column + 1] == [row[column]] for later in rows[at + 1 :])
+    return recurs or sum(map(_is_number, row)) > sum(map(_is_number, header))
+
+
+def repeats_header(row: Row, header: Row) -> bool:
+    """As in files that were joined end to end. Numbers such as 0,1,2 may well be data."""
+    same = len(row) > 1 and row[1:] == header[1:] and tidy(row[0]) == tidy(header[0])
+    return same and not all(_is_number(cell) or not cell for cell in header)
 
 
 def column_names(header: Row) -> list[str]:

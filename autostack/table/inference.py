@@ -15,7 +15,7 @@ from autostack.errors import AutostackError, did_you_mean
 from autostack.table.cells import Cells
 from autostack.table.columns import Boolean, Category, Column, Date, Number, Text, Time
 from autostack.table.dates import parse_moment, parse_time
-from autostack.table.numerals import AMBIGUOUS, GAPS, is_currency, parse_number
+from autostack.table.numerals import GAPS, is_currency, parse_number
 from autostack.table.words import words_in
 
 KINDS = ("number", "category", "boolean", "date", "time", "text")
@@ -45,26 +45,19 @@ def number_format(cells: Cells) -> Number:
     """How these cells write their numbers, if they are numbers."""
     if not cells.is_text:
         return Number()
-    decimal = cells.spelling.decimal.get(cells.name, ".")
-    sample = _sample(cells)
-    units = Counter(parsed[1] for text in sample if (parsed := parse_number(text)))
+    units = Counter(parsed[1] for text in _sample(cells) if (parsed := parse_number(text)))
     named = [unit for unit, _ in units.most_common() if unit]
     # Among bare numbers, "5 k" or "3 ft" is not known to be on their scale.
     unit = named[0] if named and (is_currency(named[0]) or not units[""]) else ""
-    if decimal == "?":
-        decimal = _doubtful_mark(cells)
-    return Number(decimal, unit)
-
-
-def _doubtful_mark(cells: Cells) -> str:
-    texts, _ = cells.distinct
-    either = re.compile(rf"\D*{AMBIGUOUS}\D*")
-    doubtful = next(filter(either.fullmatch, texts), None)
-    if doubtful is None or _mostly_not(parse_number, _sample(cells)):
-        return "."
-    raise AutostackError(
-        f"In column {cells.name!r}, {doubtful!r} could have decimals or thousands. Give the "
-        f"decimal mark with --type {cells.name + '=number:.'!r} or {cells.name + '=number:,'!r}."
+    file = cells.spelling
+    # Semicolons are what spreadsheets use where the comma is the decimal mark.
+    usual = file.usual_decimal or (None if file.separator == ";" else ".")
+    decimal = file.decimal.get(cells.name, usual)
+    return Number(
+        decimal=None if decimal == "?" else decimal,
+        unit=unit,
+        separator=file.separator,
+        usual_decimal=file.usual_decimal,
     )
 
 
@@ -116,9 +109,12 @@ def _are_strays(strays: int, values: np.ndarray, guess: Column) -> bool:
     return not levels and strays <= max(1, _STRAY_SHARE * (strays + len(read)))
 
 
-def _date_format(cells: Cells) -> Date:
-    order = cells.spelling.date_order.get(cells.name, "")
-    return Date(day_first={"day": True, "month": False}.get(order))
+def _date_format(cells: Cells, pattern: str = "") -> Date:
+    usual = cells.spelling.usual_date_order
+    order = cells.spelling.date_order.get(cells.name, usual)
+    if re.match(r"%[dm]\W%[dm]\W%[yY]", pattern):
+        order = "day" if pattern.startswith("%d") else "month"
+    return Date(None if order == "?" else order, usual, pattern or None)
 
 
 def _with_time(date: Date, cells: Cells) -> Date:
@@ -145,10 +141,9 @@ def _declared(cells: Cells, declared: str) -> Column:
         raise AutostackError(f"Unknown type {kind!r} for column {cells.name!r}. {hint}")
     if kind == "date":
         _check_pattern(option)
-        return _with_time(replace(_date_format(cells), pattern=option or None, lenient=True), cells)
+        return _with_time(replace(_date_format(cells, option), lenient=True), cells)
     if kind == "number" and option in (".", ","):
-        known = replace(cells.spelling, decimal={cells.name: option})
-        return replace(number_format(replace(cells, spelling=known)), lenient=True)
+        return replace(number_format(cells), decimal=option, lenient=True)
     if option:
         raise AutostackError(
             f"Unknown format {declared!r} for column {cells.name!r}. The formats are "

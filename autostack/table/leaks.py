@@ -9,7 +9,7 @@ from autostack.table.matrix import Matrix
 from autostack.task import Task
 
 _SAMPLE_CELLS = 2_000_000
-_SUSPICIOUS = {"binary": 0.99, "multiclass": 0.98, "regression": 0.98}
+_SUSPICIOUS = {"binary": 0.99, "multiclass": 0.97, "regression": 0.98}
 _SCORE = {"binary": "ROC AUC", "multiclass": "accuracy", "regression": "R²"}
 _BINS = 64
 
@@ -18,9 +18,11 @@ def find_leaks(X: Matrix, sources: tuple[str, ...], y: np.ndarray, task: Task) -
     """Score each column alone, predicting each row from the other rows with a value like its own."""
     rows = _sample(y, task, int(np.clip(_SAMPLE_CELLS // max(1, len(sources)), 300, 4000)))
     y = y[rows]
-    if not _beyond_luck(y, task, len(sources)):
+    if not _beyond_luck(y, len(sources)):
         return []
-    y_ranks = _ranks(y)
+    y_ranks, threshold = _ranks(y), _SUSPICIOUS[task.kind]
+    if task.kind == "multiclass":  # measured from what the commonest class gets right for nothing
+        threshold += (1 - threshold) * np.bincount(y).max() / len(y)
     scores: dict[str, float] = {}
     for values, levels, source in zip(X.values[rows].T, X.levels, sources, strict=True):
         bins = _bins(values, is_category=levels > 0)
@@ -41,30 +43,32 @@ def find_leaks(X: Matrix, sources: tuple[str, ...], y: np.ndarray, task: Task) -
             source,
         )
         for source, score in scores.items()
-        if score >= _SUSPICIOUS[task.kind]
+        if score >= threshold
     ]
 
 
 def _sample(y: np.ndarray, task: Task, size: int) -> np.ndarray:
     """Some rows; for two classes, as many of the rare one as there is room for."""
     shuffled = np.random.default_rng(0).permutation(len(y))
-    if task.kind != "binary":
+    if task.kind == "regression":
         return shuffled[:size]
+    if task.kind == "multiclass":  # a row that is alone in its class cannot be predicted
+        rows = shuffled[:size]
+        return rows[np.bincount(y[rows])[y[rows]] > 1]
     return np.concatenate([shuffled[y[shuffled] == label][: size // 2] for label in (0, 1)])
 
 
-def _beyond_luck(y: np.ndarray, task: Task, columns: int) -> bool:
+def _beyond_luck(y: np.ndarray, columns: int) -> bool:
     """Whether there are enough rows that no column lines up with the target by accident."""
     counts = np.unique(y, return_counts=True)[1]
     arrangements = math.lgamma(len(y) + 1) - sum(math.lgamma(count + 1) for count in counts)
-    commonest_is_all = task.kind == "multiclass" and counts.max() > 0.9 * len(y)
-    return arrangements > math.log(1000 * max(1, columns)) and not commonest_is_all
+    return arrangements > math.log(1000 * max(1, columns))
 
 
 def _bins(values: np.ndarray, *, is_category: bool) -> np.ndarray:
     """Levels, or ranges of equally many rows. Gaps have a bin of their own."""
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if is_category or 4 * len(distinct) <= len(values) and len(distinct) <= 1000:
+    if is_category or 4 * len(distinct) <= len(values):
         return codes
     n_bins = int(np.clip(len(values) // 5, 2, _BINS))
     bins = (np.cumsum(counts) - counts) * n_bins // len(values)

@@ -1,15 +1,18 @@
 """Finding columns by name, forgiving letter case and spacing where only one column fits."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from autostack.errors import AutostackError, did_you_mean
 
+_INVISIBLE = re.compile("[\0\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}]")
+
 
 def tidy(text: str) -> str:
     """One form for text that looks alike: no odd spaces, full-width letters or split accents."""
-    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
 
 
 def fold(name: str) -> str:
@@ -55,5 +58,7 @@ def find(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
         taken = set(found.values())
         others = [name for name in names if name not in taken]
         hint = f" {did_you_mean(missing[0], others)}" if others else ""
+        if found and not hint.endswith("?"):  # a list of the other columns would not help
+            hint = ""
         raise AutostackError(f"The table has no column {shown(missing, 10)}.{hint}")
     return [found[name] for name in wanted]

@@ -44,11 +44,12 @@ def about_identifier(name: str) -> Notice:
     return Notice("identifier", message, name)
 
 
-def about_copies(copies: np.ndarray, *, ordered: bool) -> Notice:
+def about_copies(copies: np.ndarray, *, kept_together: bool) -> Notice:
     count = len(copies) - copies.max() - 1
-    verb = "repeats" if count == 1 else "repeat"
-    remedy = "Folds follow the order all the same." if ordered else "Copies stay in one fold."
-    return Notice("copies", f"{_count(count, 'row')} {verb} another row's features. {remedy}")
+    message = f"{_count(count, 'row')} repeat{'s' * int(count == 1)} another row's features. "
+    if kept_together:
+        return Notice("copies", message + "Copies stay in one fold.")
+    return Notice("copies", message + "Folds follow your order or groups, and may part copies.")
 
 
 def about_cells(

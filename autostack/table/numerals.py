@@ -32,7 +32,11 @@ _TYPOGRAPHY = str.maketrans(
 )
 
 
-def parse_number(text: str, decimal: str = ".") -> tuple[float, str] | None:
+class Ambiguous(Exception):
+    """A cell, the only argument, can be read in two ways, and nothing says which."""
+
+
+def parse_number(text: str, decimal: str | None = ".") -> tuple[float, str] | None:
     """The value and unit of a cell, or None if it is no number. A gap is NaN.
 
     `decimal` settles 1,234 and 1.234; every other spelling can be read in only one way.
@@ -45,10 +49,17 @@ def parse_number(text: str, decimal: str = ".") -> tuple[float, str] | None:
     parts = _DECORATED.fullmatch((text[1:-1] if bracketed else text).translate(_TYPOGRAPHY))
     if not parts:
         return None
-    marks = (decimal, "," if decimal == "." else ".")
-    mark = next((mark for mark in marks if _DIGITS[mark].fullmatch(parts["digits"])), None)
-    if mark is None:
+    marks = [mark for mark in ".," if _DIGITS[mark].fullmatch(parts["digits"])]
+    if not marks:
         return None
+    mark = marks[0]
+    if _AMBIGUOUS.fullmatch(parts["digits"]):
+        if parts["exponent"]:
+            mark = parts["digits"][-4]
+        elif decimal is None:
+            raise Ambiguous(text)
+        else:
+            mark = decimal
     digits = re.sub(rf"[^\d{mark}]", "", parts["digits"]).replace(",", ".")
     unit = (parts["before"] or "").strip() + (parts["after"] or "").strip()
     if unit == "%":

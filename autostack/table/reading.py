@@ -154,7 +154,7 @@ class TableFile:
             if not joined.strip():
                 blank += len(row) == width or isinstance(source, Sheet)
                 continue
-            if row == self._header and width > 1:  # files that were joined end to end
+            if row[-1] == self._header[-1] and header.repeats_header(row, self._header):
                 continue
             if len(rows) == size or characters > _CHUNK_CHARACTERS:
                 yield self._to_table(rows)

@@ -7,7 +7,8 @@ of its file does. The reader passes that on in `DataFrame.attrs`, and leaves the
 import json
 import re
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 from autostack.table.numerals import AMBIGUOUS
 
 _ATTRIBUTE = "autostack"
+_BATCH_CELLS = 500_000
 
 
 def _number(digits: str) -> str:
@@ -38,7 +40,6 @@ _YEAR = r"\d\d(?:\d\d)?(?:$|[ T,])"
 _CLUES = {
     ".": _decimal(".", ","),
     ",": _decimal(",", "."),
-    "either": _number(AMBIGUOUS),
     "day": rf"^{_OVER_12}[-/.]{_UP_TO_12}[-/.]{_YEAR}",
     "month": rf"^{_UP_TO_12}[-/.]{_OVER_12}[-/.]{_YEAR}",
 }
@@ -46,15 +47,18 @@ _CLUES = {
 
 @dataclass(frozen=True)
 class Spelling:
-    """What is known of a table's text. A column of which nothing is known has no entry."""
+    """What a table's own cells show of how it is written."""
 
-    decimal: dict[str, str] = field(default_factory=dict)  # ".", "," or "?" if in doubt
-    date_order: dict[str, str] = field(default_factory=dict)  # "day", "month" or "?" if mixed
+    decimal: dict[str, str] = field(default_factory=dict)  # by column: "." or ","; "?" if both
+    date_order: dict[str, str] = field(default_factory=dict)  # "day" or "month"; "?" if both
+    usual_decimal: str | None = None  # of most columns
+    usual_date_order: str | None = None
+    separator: str | None = None
     untyped: bool = False  # the cells come from a file in which everything is text
 
     def attach(self, frame: Any) -> None:
         # As one string, because pandas copies attributes with every column that is taken.
-        frame.attrs[_ATTRIBUTE] = json.dumps(asdict(self))
+        frame.attrs[_ATTRIBUTE] = json.dumps(vars(self))
 
     @classmethod
     def of(cls, table: Any) -> "Spelling":
@@ -68,36 +72,43 @@ class Survey:
     def __init__(self) -> None:
         self._clues: dict[str, set[str]] = defaultdict(set)
 
-    def add(self, name: str, cells: pa.Array) -> None:
-        clues = self._clues[name]
-        marked = cells.filter(pc.match_substring_regex(cells, r"[-/.,]\d"))
-        if len(marked):
-            clues.update(
-                clue
-                for clue, pattern in _CLUES.items()
-                if clue not in clues and pc.any(pc.match_substring_regex(marked, pattern)).as_py()
-            )
-
     def add_table(self, table: pa.Table) -> None:
-        for name, cells in zip(table.column_names, table.columns, strict=True):
-            if is_text(cells):
-                self.add(name, cells)
+        self.add(dict(zip(table.column_names, table.columns, strict=True)))
+
+    def add(self, columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> None:
+        """Look at some more rows. Columns that are not text are passed over."""
+        names = [name for name, cells in columns.items() if is_text(cells)]
+        if not names or not (rows := len(columns[names[0]])):
+            return
+        # Many columns at once: to compile a pattern takes longer than to match a short column.
+        step = max(1, _BATCH_CELLS // rows)
+        for start in range(0, len(names), step):
+            batch = names[start : start + step]
+            parts = [columns[name].cast(pa.large_string()) for name in batch]
+            cells = pa.concat_arrays([c for part in parts for c in getattr(part, "chunks", [part])])
+            marked = _matching(cells, r"[-/.,]\d")
+            cells = cells.take(marked)
+            for clue, pattern in _CLUES.items() if len(cells) else ():
+                for position in np.unique(marked[_matching(cells, pattern)] // rows):
+                    self._clues[batch[position]].add(clue)
 
     def spelling(self, *, separator: str | None = None, untyped: bool = False) -> Spelling:
-        usual_mark = {",": ".", ";": "?"}.get(separator or "")
-        marks, orders = self._settle({".", ","}, usual_mark), self._settle({"day", "month"}, None)
-        decimal = {name: mark for name, mark in marks.items() if "either" in self._clues[name]}
-        # Without a cell in doubt, only a decimal comma is worth remembering.
-        decimal |= {name: mark for name, mark in marks.items() if mark == ","}
-        return Spelling(decimal, orders, untyped)
+        marks, orders = self._shown({".", ","}), self._shown({"day", "month"})
+        return Spelling(marks, orders, _usual(marks), _usual(orders), separator, untyped)
 
-    def _settle(self, options: set[str], default: str | None) -> dict[str, str]:
-        own = {name: clues & options for name, clues in self._clues.items() if clues & options}
-        settled = {name: min(found) if len(found) == 1 else "?" for name, found in own.items()}
-        votes = Counter(choice for choice in settled.values() if choice != "?").most_common()
-        if votes:
-            default = votes[0][0] if len(votes) == 1 or votes[0][1] > votes[1][1] else default
-        return (dict.fromkeys(self._clues, default) if default else {}) | settled
+    def _shown(self, options: set[str]) -> dict[str, str]:
+        found = {name: clues & options for name, clues in self._clues.items()}
+        return {name: min(c) if len(c) == 1 else "?" for name, c in found.items() if c}
+
+
+def _matching(cells: pa.Array, pattern: str) -> np.ndarray:
+    matches = pc.match_substring_regex(cells, pattern).fill_null(False)
+    return np.flatnonzero(matches.to_numpy(zero_copy_only=False))
+
+
+def _usual(choices: dict[str, str]) -> str | None:
+    votes = Counter(choice for choice in choices.values() if choice != "?").most_common()
+    return votes[0][0] if len(votes) == 1 or (votes and votes[0][1] > votes[1][1]) else None
 
 
 def is_text(array: pa.Array) -> bool:

@@ -1,122 +1,116 @@
-"""Writing a table in chunks, as CSV, Parquet or Excel: all of it or none of it."""
+"""Predictions for a file of any length, a chunk at a time."""
 
-import csv
-import math
-import os
-import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
-from itertools import chain
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
+import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from autostack.errors import AutostackError
-from autostack.table.delimited import COMPRESSIONS
-from autostack.table.reading import PARQUET
+from autostack.table import names
+from autostack.table.encoder import CellWarning
+from autostack.table.reading import TableFile, to_frame
+from autostack.table.spelling import Survey
+from autostack.table.writers import EXCEL_ROWS, write_table, writer_for
 
-EXCEL_ROWS = 2**20 - 1  # below the header
-
-_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
-_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
-_SIGNED_NUMBER = re.compile(r"[+-]\d+([.,]\d+)?([eE][+-]?\d+)?")
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-
-Writer = Callable[[Iterator[pa.Table], Path], None]
+_MAX_BATCH_ROWS = 20_000  # a model's memory grows with rows times classes times members
 
 
-def writer_for(path: Path) -> Writer:
-    """The function that writes the format which the name asks for."""
-    suffix = path.suffix.lower()
-    if suffix in PARQUET:
-        return _write_parquet
-    if suffix == ".xlsx":
-        return _write_excel
-    opener = COMPRESSIONS.get(suffix, open)
-    inner = Path(path.stem).suffix.lower() if suffix in COMPRESSIONS else suffix
-    if inner not in _SEPARATORS:
-        raise AutostackError(f"End the name {path.name!r} in .csv, .tsv, .parquet or .xlsx.")
+def predict_file(
+    predict: Callable[[pd.DataFrame], pd.DataFrame],
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    columns: Sequence[str],
+    id_column: str | None = None,
+    sheet: str | None = None,
+    progress: Callable[[int, int | None], None] | None = None,
+) -> int:
+    """Write what `predict` returns for the `columns` of `source` to `out`; return the row count.
 
-    def write_text(chunks: Iterator[pa.Table], target: Path) -> None:
-        with opener(target, "wt", encoding="utf-8", newline="") as stream:
-            csv.writer(stream, delimiter=_SEPARATORS[inner]).writerows(_defused(_rows(chunks)))
+    The file is read twice. The first pass checks it and learns how it writes numbers and dates,
+    so that no row's reading depends on its chunk. `progress` gets the rows done and the rows in
+    all, which are None during the first pass.
+    """
+    out, report = Path(out).expanduser(), progress or (lambda done, total: None)
+    wanted = [*columns] if id_column is None else [*columns, id_column]
+    _check_destination(Path(source).expanduser(), out)
+    file = TableFile(source, columns=wanted, sheet=sheet, whole=False)
+    features = names.find(columns, file.names)
+    id_name = None if id_column is None else names.find([id_column], file.names)[0]
 
-    return write_text
-
-
-def write_table(chunks: Iterable[pa.Table], path: Path) -> None:
-    """Write one or more chunks. `path` appears, or is replaced, only when the last one is in."""
-    write, final = writer_for(path), path.resolve()
-    partial = final.with_name(f".{final.name[:50]}.{os.getpid()}.part")
-    try:
-        partial.touch(final.stat().st_mode if final.is_file() else 0o666)
-        try:
-            write(iter(chunks), partial)
-            partial.replace(final)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise AutostackError(f"Cannot write {path}: {error.strerror or error}.") from None
-
-
-def _rows(chunks: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
-    first = next(chunks)
-    yield first.column_names
-    for chunk in chain([first], chunks):
-        yield from zip(*(column.to_pylist() for column in chunk.columns), strict=True)
-
-
-def _defused(rows: Iterator[Iterable[Any]]) -> Iterator[list[Any]]:
-    """CSV cannot mark a cell as text, so one that a spreadsheet would run gets an apostrophe."""
-    changed = 0
-    for row in rows:
-        cells = list(row)
-        for at, cell in enumerate(cells):
-            if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
-                cells[at], changed = "'" + cell, changed + 1
-        yield cells
-    if changed:
+    survey, total, integer_ids = Survey(), 0, file.untyped
+    for chunk in file.chunks():
+        survey.add_table(chunk)
+        total += len(chunk)
+        integer_ids = integer_ids and id_name is not None and _are_integers(chunk[id_name])
+        if total > EXCEL_ROWS and out.suffix.lower() == ".xlsx":
+            raise AutostackError(f"A sheet holds only {EXCEL_ROWS:,} rows. Write CSV or Parquet.")
+        report(0, None)
+    spelling = file.spelling(survey)
+    if file.skipped_rows and id_name is None:
         warnings.warn(
-            f"Put an apostrophe before {changed:,} of the cells, which a spreadsheet would run as "
-            "formulas. Parquet and .xlsx files keep such cells as they are.",
+            f"Skipped {file.skipped_rows:,} of the rows, which have no values, so the output does "
+            "not line up with the input. --id copies a column to match rows by.",
             stacklevel=2,
         )
 
+    def results() -> Iterator[pa.Table]:
+        done = 0
+        for chunk in file.chunks():
+            for start in range(0, max(1, len(chunk)), _MAX_BATCH_ROWS):
+                batch = chunk.slice(start, _MAX_BATCH_ROWS)
+                frame = predict(to_frame(batch.select(features), spelling, start=done))
+                result = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+                if id_name is not None:
+                    ids = batch[id_name].cast(pa.int64()) if integer_ids else batch[id_name]
+                    result = _with_ids(result, id_name, ids)
+                yield result.replace_schema_metadata()
+                report(done := done + len(batch), total)
 
-def _write_parquet(chunks: Iterator[pa.Table], path: Path) -> None:
-    first = next(chunks)
-    with pq.ParquetWriter(path, first.schema) as writer:
-        for chunk in chain([first], chunks):
-            writer.write_table(chunk.cast(first.schema))
-
-
-def _write_excel(chunks: Iterator[pa.Table], path: Path) -> None:
-    from openpyxl import Workbook  # slow to import, and seldom needed
-    from openpyxl.cell import WriteOnlyCell
-
-    def cell(value: Any) -> Any:
-        if _fits_a_cell(value):
-            return value
-        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub(lambda c: f"_x{ord(c[0]):04X}_", str(value)))
-        text.data_type = "s"  # or openpyxl would store "=1+1" as a formula
-        return text
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("predictions")
-    try:
-        for row in _rows(chunks):
-            sheet.append([cell(value) for value in row])
-    finally:
-        book.save(path)  # also after an error: only this removes openpyxl's temporary file
+    with _cell_warnings_summed():
+        write_table(results(), out)
+    return total
 
 
-def _fits_a_cell(value: Any) -> bool:
-    """Whether Excel has a type other than text that holds the value exactly."""
-    if isinstance(value, float):
-        return math.isfinite(value)
-    if isinstance(value, int):
-        return abs(value) < 10**15
-    return value is None or (isinstance(value, datetime) and value.tzinfo is None)
+def _check_destination(source: Path, out: Path) -> None:
+    if out.exists() and source.exists() and out.samefile(source):
+        raise AutostackError(f"{out} is the input file. Choose another name for the output.")
+    if out.is_dir():
+        raise AutostackError(f"{out} is a folder. Give the name of a file.")
+    writer_for(out)
+    if not out.parent.is_dir():
+        raise AutostackError(f"Cannot write {out}: there is no folder {out.parent}.")
+
+
+def _are_integers(cells: pa.ChunkedArray) -> bool:
+    """Whether every cell would be written again as it is, if it were stored as an integer."""
+    plain = pc.match_substring_regex(cells, r"^(0|-?[1-9]\d{0,17})$")
+    return bool(pc.all(plain, min_count=0).as_py())
+
+
+def _with_ids(result: pa.Table, name: str, ids: pa.ChunkedArray) -> pa.Table:
+    if name in result.column_names:
+        raise AutostackError(f"The ID column {name!r} has the name of an output column. Rename it.")
+    return result.add_column(0, name, ids)
+
+
+@contextmanager
+def _cell_warnings_summed() -> Iterator[None]:
+    """Give one warning of each kind for the whole file, instead of one for each chunk."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CellWarning)
+        yield
+    counts: dict[type[CellWarning], Counter[str]] = defaultdict(Counter)
+    for record in caught:
+        if isinstance(record.message, CellWarning):
+            counts[type(record.message)].update(record.message.counts)
+        else:
+            warnings.warn(record.message, stacklevel=4)
+    for kind, summed in counts.items():
+        warnings.warn(kind(summed), stacklevel=4)
