@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -135,13 +136,13 @@ class BaseStack(NamedMembers):
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         if self._cv_is("prefit"):  # a clone of a member would not be fitted
-            twin.members = list(self.members)
+            twin.members = deepcopy(self.members)
         return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         readers = self.named_members.values() if self.encoder is None else [self.encoder]
-        if all(hasattr(reader, "__sklearn_tags__") for reader in readers):
+        if all(map(_is_estimator, readers)):
             inputs = [get_tags(reader).input_tags for reader in readers]
             tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
             tags.input_tags.sparse = all(each.sparse for each in inputs)
@@ -159,7 +160,7 @@ class BaseStack(NamedMembers):
     def _check_estimators(self, members: dict[str, Any], weighted: bool) -> None:
         kind = get_tags(self).estimator_type
         for name, estimator in {**members, "meta_learner": self._meta_learner()}.items():
-            if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+            if not _is_estimator(estimator):
                 raise AutostackError(f"{name} must be a scikit-learn estimator, not {estimator!r}.")
             own_kind = get_tags(estimator).estimator_type
             if own_kind not in (kind, None) or not hasattr(estimator, "predict"):
@@ -227,9 +228,10 @@ class BaseStack(NamedMembers):
         if classes is not None:
             self.classes_ = classes
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
             if hasattr(encoder, name):
                 setattr(self, name, getattr(encoder, name))
+            elif hasattr(self, name):
+                delattr(self, name)
 
     def _keep_meta_features(self, outputs: Sequence[np.ndarray], index: Any) -> None:
         self._train_meta_features = (self.meta_model_.member_features(outputs), np.asarray(index))
@@ -240,20 +242,29 @@ class BaseStack(NamedMembers):
         )
         return pd.DataFrame(values, index=labels, columns=self.meta_model_.member_feature_names)
 
+    def _checked_input(self, X: Any) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        if isinstance(X, pd.DataFrame) and names is not None and X.columns.tolist() == list(names):
+            return X  # the usual case, at a fraction of the full check's cost
+        (X,) = indexable(X)
+        n_axes = len(getattr(X, "shape", ()))
+        if n_axes == 1 and len(X) and hasattr(self, "n_features_in_"):
+            raise AutostackError("X has one dimension. Reshape your data to (rows, columns).")
+        if n_axes == 2 or count_rows(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return X
+
     def _outputs(self, X: Any) -> tuple[list[np.ndarray], Any]:
         """The members' outputs for new rows, and those rows as the members saw them."""
-        check_is_fitted(self)
+        if not hasattr(self, "meta_model_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet.")
         if self.encoder_ is None:
-            (X,) = indexable(X)
-            if len(getattr(X, "shape", ())) == 1 and len(X) and hasattr(self, "n_features_in_"):
-                raise AutostackError("X has one dimension. Reshape your data to (rows, columns).")
-            if count_rows(X) or len(getattr(X, "shape", ())) == 2:
-                validate_data(self, X, reset=False, skip_check_array=True)
+            X = self._checked_input(X)
         elif count_rows(X):
             X = self.encoder_.transform(X)
         if not count_rows(X):
             return [np.empty((0, self.meta_model_.layout.n_classes or 1))] * len(self._bags), X
-        return [sum(fitted.output(X) for fitted in bag) / len(bag) for bag in self._bags], X
+        return [_mean_output(bag, X) for bag in self._bags], X
 
 
 def _fit_and_predict(
@@ -273,6 +284,14 @@ def _fit_and_predict(
         error.add_note(f"Raised by the stack's member {name!r}.")
         raise
     return fitted if keep_model else None, output
+
+
+def _mean_output(bag: Bag, X: Any) -> np.ndarray:
+    return np.asarray(sum(fitted.output(X) for fitted in bag), dtype=float) / len(bag)
+
+
+def _is_estimator(candidate: Any) -> bool:
+    return hasattr(candidate, "__sklearn_tags__") and not isinstance(candidate, type)
 
 
 def _row_labels(X: Any) -> np.ndarray | None:
