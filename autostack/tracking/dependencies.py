@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from pickle import PicklingError
 from types import FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
+
+from autostack.errors import AutostackError
 
 # What autostack's own code may import to predict, whichever learners the model has.
 _ALWAYS = {
@@ -57,7 +60,10 @@ class _NotingPickler(cloudpickle.Pickler):
 def dump(model: object, file: IO[bytes]) -> Dependencies:
     """Pickle a model, and say what it takes to load it."""
     pickler = _NotingPickler(file)
-    pickler.dump(model)
+    try:
+        pickler.dump(model)
+    except (PicklingError, TypeError) as error:
+        raise AutostackError(f"The model cannot be saved: {error}") from error
 
     needs = Dependencies()
     waiting = pickler.packages | set(_ALWAYS)

@@ -35,6 +35,7 @@ SCORED_ON = "autostack.scored_on"
 # Artifacts of a search's run
 SETUP_FILE = "setup.json"
 PROBLEM_FILE = "problem.pkl"
+SAMPLE_FILE = "sample.pkl"
 MEMBERS_FOLDER = "members"
 REPORT_FILE = "report.html"
 HEAD_FILE = "meta_features_head.csv"

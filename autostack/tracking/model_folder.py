@@ -5,7 +5,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +54,6 @@ def save_model(model: "Model", logged: "LoggedModel", scratch: Path) -> Path:
         data_path=data,
         code_paths=[shutil.copy(loader.__file__, scratch / f"{LOADER_MODULE}.py")],
         mlflow_model=header,
-        signature=_signature(model),
         pip_requirements=needs.requirements(),
         metadata={
             "autostack_format": loader.FORMAT,
@@ -65,6 +63,8 @@ def save_model(model: "Model", logged: "LoggedModel", scratch: Path) -> Path:
     # Added afterwards, so that a large pickle is not copied, and only source files are.
     (scratch / loader.MODEL_FILE).rename(folder / DATA_FOLDER / loader.MODEL_FILE)
     _copy_code(folder / "code", needs.own_code)
+    # Given to MLflow above, it would ask for an example, which means rows of the user's table.
+    header.signature = _signature(model)
     header.model_size_bytes = folder_bytes(folder)
     header.save(folder / "MLmodel")
     return folder
@@ -86,11 +86,13 @@ def _signature(model: "Model") -> "ModelSignature":
 
 
 def _copy_code(code: Path, own_code: list[Path]) -> None:
+    from autostack.space.loading import shipped_spaces
+
     package = Path(autostack.__file__).parent
     _copy_files(package, code / "autostack", ("*.py", "*.html", "*.css"))
     # MLflow puts this copy first on the path of whoever loads the model, so it has to be whole.
-    with resources.as_file(resources.files("autostack.search_spaces") / "default.yaml") as space:
-        _copy_files(space.parent, code / "autostack" / "search_spaces", ("*.py", "*.yaml"))
+    spaces = shipped_spaces()["default"].parent
+    _copy_files(spaces, code / "autostack" / "search_spaces", ("*.py", "*.yaml"))
     for source in own_code:
         if source.is_dir():
             _copy_files(source, code / source.name, ("*.py",))

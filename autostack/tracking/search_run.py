@@ -42,7 +42,6 @@ class SearchRun:
         self.run_id: str = run.info.run_id
         self._files = store.artifacts(run.info.artifact_uri)
         self._trial_runs: dict[int, str] = {}
-        self._known_members: set[str] = set()
 
     @classmethod
     def create(cls, store: Store, marker: Marker, setup: Setup) -> "SearchRun":
@@ -73,7 +72,7 @@ class SearchRun:
         for child in list(self.store.children(self.run)):
             if trial := read_trial(child):
                 trials.append(trial)
-                self._remember(trial, child.info.run_id)
+                self._trial_runs[trial.number] = child.info.run_id
             elif layout.RECORD in child.data.tags:
                 client.set_terminated(child.info.run_id, "KILLED")
                 client.delete_run(child.info.run_id)
@@ -111,11 +110,7 @@ class SearchRun:
             return
         if trial.leads:
             self.store.log(self.run_id, metrics=[("best_score", trial.score, trial.number)])
-        self._remember(trial, log_trial(self.store, self.run, trial, self._known_members))
-
-    def _remember(self, trial: Trial, run_id: str) -> None:
-        self._trial_runs[trial.number] = run_id
-        self._known_members.update(member.key for member in trial.candidate.members)
+        self._trial_runs[trial.number] = log_trial(self.store, self.run, trial)
 
     def heartbeat(self, elapsed: float) -> None:
         self.store.log(self.run_id, tags={layout.ELAPSED: elapsed, layout.ACTIVE_AT: timestamp()})

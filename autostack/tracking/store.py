@@ -202,7 +202,7 @@ class Store:
         return search, run
 
     def last_search(self, name: str | None = None) -> "Run":
-        """The latest search of that name; with no name, the latest that has one and did not fail."""
+        """The latest search of that name, or else the latest named one that did not fail."""
         named = f"tags.`{layout.NAME}` != ''"
         if name is None:
             if found := self.runs(f"{named} AND attributes.status != 'FAILED'", limit=1):

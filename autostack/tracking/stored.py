@@ -1,10 +1,11 @@
 """A search as it is read back from the store, finished or not."""
 
+import pickle
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 from autostack.candidate import Member
@@ -92,6 +93,11 @@ class StoredSearch:
         """Every member that the search fitted."""
         with using(self._store.location):
             return read_members(self._store, self._search)
+
+    def sample(self) -> Any:
+        """A few raw rows of the table."""
+        with using(self._store.location), self._store.fetch(self._uri, layout.SAMPLE_FILE) as file:
+            return pickle.loads(file.read_bytes())
 
     def report_html(self) -> str:
         if layout.MODEL_ID not in self._search.data.tags:

@@ -150,7 +150,7 @@ class Tracker(Listener):
         if self._closed:
             return
         self._closed = True
-        failed = isinstance(error, Exception) and not isinstance(error, StoreError)
+        failed = isinstance(error, Exception) and not isinstance(self._writer.error, StoreError)
         reason = f"{type(error).__name__}: {error}" if failed else None
 
         def end() -> None:

@@ -5,7 +5,7 @@ the metrics repeat that for people who sort, filter and plot.
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 
-def log_trial(store: Store, search: "Run", trial: Trial, known_members: Collection[str]) -> str:
+def log_trial(store: Store, search: "Run", trial: Trial) -> str:
     """Log a trial and return its run's id. It counts only once that run has ended."""
     members = _members_by_param(trial.candidate)
     record = asdict(trial)
@@ -29,7 +29,7 @@ def log_trial(store: Store, search: "Run", trial: Trial, known_members: Collecti
     if trial.error is not None:
         tags[layout.ERROR] = trial.error[: layout.MAX_TAG_LENGTH]
 
-    params = _readable_params(trial, known_members)
+    params = _readable_params(trial)
     for key, member in members.items():
         params |= _split(key, to_json(asdict(member)), layout.MAX_PARAM_LENGTH)
 
@@ -50,13 +50,14 @@ def read_trial(run: "Run") -> Trial | None:
 
 
 def run_name(trial: Trial) -> str:
-    """Such as "12 grow: logistic of lightgbm, knn, mlp +2"."""
+    """Such as "12 grow knn: logistic of lightgbm, knn, mlp +2"."""
     candidate = trial.candidate
     names = sorted((m.name for m in candidate.members), key=lambda n: -trial.weights.get(n, 0))
     stack = ", ".join(names[:3]) + (f" +{len(names) - 3}" if len(names) > 3 else "")
     if len(names) > 1:
         stack = f"{candidate.meta_learner} of {stack}"
-    return f"{trial.number} {trial.kind}: {stack}"[:250]
+    tried = f" {trial.new_member}" if trial.new_member and len(names) > 1 else ""
+    return f"{trial.number} {'pruned' if trial.pruned else trial.kind}{tried}: {stack}"[:250]
 
 
 def _members_by_param(candidate: Candidate) -> dict[str, Member]:
@@ -67,7 +68,7 @@ def _members_by_param(candidate: Candidate) -> dict[str, Member]:
     return members
 
 
-def _readable_params(trial: Trial, known_members: Collection[str]) -> dict[str, Any]:
+def _readable_params(trial: Trial) -> dict[str, Any]:
     candidate = trial.candidate
     params = {
         "members": ", ".join(member.name for member in candidate.members),
@@ -82,7 +83,7 @@ def _readable_params(trial: Trial, known_members: Collection[str]) -> dict[str, 
     # Only the member that the trial introduced: a row for every hyperparameter of every member
     # would make each trial several times as large.
     for member in candidate.members:
-        if member.key not in known_members:
+        if member.name == trial.new_member:
             prefix = f"new.{legal_key(member.slot)}"
             params |= {f"{prefix}.{legal_key(key)}": value for key, value in member.params.items()}
     return params
