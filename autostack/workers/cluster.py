@@ -113,9 +113,7 @@ class DaskExecutor:
     def submit(
         self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
     ) -> Future[T]:
-        queued = Job(job, args, urgent, timeout)
-        self._queue.put(queued)
-        return queued.future
+        return self._queue.put(Job(job, args, urgent, timeout))
 
     def abort(self, future: Future[Any]) -> None:
         """A job that has started is abandoned: it runs on, but its slot is free."""

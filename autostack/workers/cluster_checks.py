@@ -60,11 +60,11 @@ def list_workers(client: "Client") -> dict[str, dict[str, Any]]:
 
 
 def find_problems(
-    client: "Client", workers: Sequence[str], imports: Sequence[str]
+    client: "Client", workers: list[str], imports: Sequence[str]
 ) -> dict[str, str | None]:
     """For each worker that answers, why it cannot be used, or None. Also warms up its imports."""
 
-    def ask(addresses: Sequence[str], function: Callable[..., Any], *args: object) -> dict:
+    def ask(addresses: list[str], function: Callable[..., Any], *args: object) -> dict:
         if not addresses:
             return {}
         return client.run(

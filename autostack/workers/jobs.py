@@ -47,14 +47,15 @@ class JobQueue:
         self._closed = False
         self._error: Exception | None = None
 
-    def put(self, job: Job) -> None:
+    def put(self, job: Job) -> Future[Any]:
         with self._changed:
             if not self._closed:
                 (self._urgent if job.urgent else self._ordinary)[job.future] = job
                 job.future.add_done_callback(self._discard)
                 self._changed.notify()
-                return
+                return job.future
         self._turn_away(job)
+        return job.future
 
     def put_back(self, job: Job) -> None:
         """Make a job that was taken the next to go."""

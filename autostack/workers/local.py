@@ -67,9 +67,7 @@ class LocalExecutor:
     def submit(
         self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
     ) -> Future[T]:
-        queued = Job(job, args, urgent, timeout)
-        self._queue.put(queued)
-        return queued.future
+        return self._queue.put(Job(job, args, urgent, timeout))
 
     def abort(self, future: Future[Any]) -> None:
         give_up(future)
