@@ -53,8 +53,7 @@ def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
 
         runs = [*store.children(search, deleted_too=True), search]
         for run in runs:
-            if store.artifacts(run.info.artifact_uri).list_artifacts():
-                store.delete_artifacts(run.info.artifact_uri)
+            store.delete_artifacts(run.info.artifact_uri)
         if store.location.is_server:  # whose owner frees the rows, with `mlflow gc`
             for run in runs:
                 store.client.delete_run(run.info.run_id)

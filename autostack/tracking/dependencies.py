@@ -1,7 +1,7 @@
 """What a pickled model needs where it is going: libraries to pin, and modules to take along."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import metadata
@@ -67,7 +67,7 @@ def dump(model: object, file: IO[bytes]) -> Dependencies:
 
     needs = Dependencies()
     waiting = pickler.packages | set(_ALWAYS)
-    seen = {"autostack", "__main__", *sys.stdlib_module_names}  # __main__ is pickled by value
+    seen = {"autostack", *sys.stdlib_module_names}
     while waiting := waiting - seen:
         package = waiting.pop()
         seen.add(package)
@@ -88,7 +88,13 @@ def _packages_of(objects: Iterable[Any]) -> set[str]:
         for obj in objects
         if isinstance(obj, type | FunctionType | ModuleType)
     )
-    return {name.partition(".")[0] for name in names if name}
+    # Compiled modules may go by a short name: scikit-learn's sklearn._loss._loss is "_loss".
+    specs = {
+        name: getattr(sys.modules.get(name), "__spec__", None)
+        for name in names
+        if name and name != "__main__"
+    }
+    return {(spec.name if spec else name).partition(".")[0] for name, spec in specs.items()}
 
 
 def _imported_by(package: str) -> set[str]:
@@ -97,20 +103,24 @@ def _imported_by(package: str) -> set[str]:
 
 
 @cache
+def installed_packages() -> Mapping[str, list[str]]:
+    return metadata.packages_distributions()
+
+
 def _distributions(package: str) -> list[str]:
     """Those that an index can supply. One installed from a path may be a stranger's name there."""
     if name := (_ALWAYS | _USUAL).get(package):
         return [name]
     if package == "xgboost":
         return ["xgboost-cpu" if any(metadata.distributions(name="xgboost-cpu")) else "xgboost"]
-    names = metadata.packages_distributions().get(package, [])
+    names = installed_packages().get(package, [])
     return [name for name in names if _from_an_index(metadata.distribution(name))]
 
 
 def _from_an_index(distribution: metadata.Distribution) -> bool:
-    return bool(distribution.read_text("INSTALLER")) and not distribution.read_text(
-        "direct_url.json"
-    )
+    installer, origin = map(distribution.read_text, ("INSTALLER", "direct_url.json"))
+    # conda records the folder that a package was built in as its origin.
+    return installer is not None and (origin is None or installer.strip() == "conda")
 
 
 def _source(package: str) -> Path | None:

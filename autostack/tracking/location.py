@@ -17,6 +17,10 @@ DATABASE_FILE = "mlflow.db"
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|[?&](?:password|pwd|token)=[^&\s]*", re.IGNORECASE)
 
 
+def file_path(uri: str) -> Path:
+    return Path(url2pathname(urlsplit(uri).path))
+
+
 @dataclass(frozen=True)
 class Location:
     """A SQLite file in `folder`, or a remote store with `folder` for this machine's locks."""
@@ -31,7 +35,7 @@ class Location:
         if given.startswith("sqlite:///"):
             database = Path(unquote(given.removeprefix("sqlite:///").partition("?")[0]))
         elif given.startswith("file:"):
-            database = Path(url2pathname(urlsplit(given).path), DATABASE_FILE)
+            database = file_path(given) / DATABASE_FILE
         elif "://" in given or given == "databricks":
             return cls(Path(DEFAULT_FOLDER).resolve(), remote=given)
         else:

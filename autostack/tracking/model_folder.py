@@ -130,7 +130,7 @@ def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
 
     try:
         with _path_restored():
-            reloaded = mlflow.pyfunc.load_model(folder.as_uri(), suppress_warnings=True)
+            reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
         if hasattr(model, "predict_proba"):
             chances = reloaded.predict(sample, params={"output": "proba"})
             same = np.allclose(chances, model.predict_proba(sample))

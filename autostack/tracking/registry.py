@@ -1,6 +1,7 @@
 """Logging a search's model, registering it, and deciding which version is the champion."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from autostack.candidate import digest
@@ -27,8 +28,10 @@ def log_model(
     try:
         folder = save_model(result.model, logged, scratch)
         store.artifacts(logged.artifact_location).log_artifacts(str(folder))
-        with store.fetch(logged.artifact_location) as stored:
-            check_round_trip(stored, result.model, result.sample)
+        # A copy even of a local folder, as MLflow cannot load from a path with a # in it.
+        with TemporaryDirectory() as copy:
+            stored = store.artifacts(logged.artifact_location).download_artifacts("", copy)
+            check_round_trip(Path(stored), result.model, result.sample)
     except Exception:
         discard_model(store, logged)  # on a full disk, this is what frees it
         raise

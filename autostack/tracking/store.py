@@ -1,9 +1,10 @@
 """An open MLflow store: its searches and their artifacts. No global of MLflow's is set."""
 
 import re
+import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from autostack.errors import AutostackError, did_you_mean
 from autostack.tracking import database, layout
 from autostack.tracking.isolation import isolated
-from autostack.tracking.location import Location
+from autostack.tracking.location import Location, file_path
 from autostack.tracking.markers import Marker, folder_lock
 
 if TYPE_CHECKING:
@@ -124,10 +125,14 @@ class Store:
                 yield Path(self.artifacts(uri).download_artifacts(path, folder))
 
     def delete_artifacts(self, uri: str) -> None:
-        """Delete a run's or a model's files, which are in a folder named for it."""
-        if uri.startswith("file:"):
-            uri = uri.removesuffix("/artifacts")
-        self.artifacts(uri).delete_artifacts()
+        if not uri.startswith("file:"):
+            if self.artifacts(uri).list_artifacts():
+                self.artifacts(uri).delete_artifacts()
+        # MLflow would unquote the path twice, and so look in another folder if it has a % in it.
+        elif (folder := file_path(uri)).exists():
+            shutil.rmtree(folder)
+            with suppress(OSError):
+                folder.parent.rmdir()
 
     def experiment_for(self, name: str) -> str:
         """The id of the experiment of that name, which is made if need be."""

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from autostack.errors import AutostackError
 from autostack.library import FittedMember
 from autostack.records import Checkpoint, Listener, Result, Setup, Trial
-from autostack.tracking import layout, model_folder
+from autostack.tracking import dependencies, layout, model_folder
 from autostack.tracking.isolation import isolated
 from autostack.tracking.location import Location
 from autostack.tracking.markers import Marker
@@ -34,7 +34,7 @@ class Tracker(Listener):
         self._marker: Marker | None = None
         self._run: SearchRun | None = None  # the writer's thread sets and uses it
         self._rows = 0
-        self._has_trials = self._finished = self._closed = False
+        self._has_work = self._finished = self._closed = False
         self._elapsed = 0.0
         self._last_heartbeat = time.monotonic()
         is_new = location.database and not location.database.exists()
@@ -104,10 +104,13 @@ class Tracker(Listener):
         return self._run
 
     def member_fitted(self, fitted: FittedMember) -> None:
+        self._has_work = True
         self._writer.submit(lambda: self._started_run.log_member(fitted))
+        if "." in fitted.member.learner:  # an import path: look its library up ahead of `finish`
+            self._writer.submit(dependencies.installed_packages)
 
     def trial_ended(self, trial: Trial) -> None:
-        self._has_trials = True
+        self._has_work = True
         self._writer.submit(lambda: self._started_run.log_trial(trial))
 
     def tick(self, elapsed: float) -> None:
@@ -157,7 +160,7 @@ class Tracker(Listener):
             if self._run and not self._finished:
                 self._run.end("FAILED" if failed else "KILLED", reason)
 
-        worth_waiting = self._has_trials or self._writer.opened.is_set()
+        worth_waiting = self._has_work or self._writer.opened.is_set()
         self._writer.stop(end, CLOSING_SECONDS if worth_waiting else 0)
         if self._marker:
             with suppress(OSError):
