@@ -62,7 +62,7 @@ class Number:
             ) from None
 
     def _mark(self, cells: Cells) -> str | None:
-        """The column's own mark; else that of training, if the file looks alike; else the file's."""
+        """The column's own mark; else training's, if the file looks alike; else the file's."""
         file = cells.spelling
         if (own := file.decimal.get(cells.name, "?")) != "?":
             return own

@@ -41,7 +41,7 @@ def _are_observations(X: Matrix, y: np.ndarray, rows: np.ndarray) -> bool:
     """Whether equal rows are separate events, such as the sales of a product at its one price."""
     first = np.unique(rows, return_index=True)[1]
     disagreeing = np.count_nonzero(y != y[first][rows]) / (len(rows) - len(first))
-    return disagreeing > 0.1 or (X.words is None and X.shape[1] < 4 and bool(X.levels.any()))
+    return bool(disagreeing > 0.1 or (X.words is None and X.shape[1] < 4 and X.levels.any()))
 
 
 def merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:

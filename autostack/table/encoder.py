@@ -58,7 +58,7 @@ class ColumnSummary:
     used: bool
 
 
-class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn a pandas or Polars frame, or a 2-D array, into a `Matrix`.
 
     It learns the columns' types, formats and level names, and nothing from labels or

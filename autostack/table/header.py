@@ -57,7 +57,12 @@ def _is_data(rows: Sequence[Row], at: int, header: Row, wanted: set[str]) -> boo
 
 def repeats_header(row: Row, header: Row) -> bool:
     """As in files that were joined end to end. Numbers such as 0,1,2 may well be data."""
-    same = len(row) > 1 and row[1:] == header[1:] and tidy(row[0]) == tidy(header[0])
+    same = (
+        len(row) > 1
+        and row[-1] == header[-1]
+        and row[1:] == header[1:]
+        and tidy(row[0]) == tidy(header[0])
+    )
     return same and not all(_is_number(cell) or not cell for cell in header)
 
 

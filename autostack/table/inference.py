@@ -69,7 +69,7 @@ def _from_text(cells: Cells) -> Column:
             return Boolean()
     guess: Number | Date | Time | None = None
     if not _mostly_not(parse_number, sample):
-        guess = None if _has_leading_zeros(cells) else number_format(cells)
+        guess = None if _has_codes(cells) else number_format(cells)
     elif not _mostly_not(parse_time, sample):
         guess = Time()
     elif not _mostly_not(lambda text: parse_moment(text, day_first=True), sample):
@@ -99,8 +99,9 @@ def _mostly_not(parse: Callable[[str], object], sample: list[str]) -> bool:
     return 2 * sum(parse(text) is None for text in sample) > len(sample)
 
 
-def _has_leading_zeros(cells: Cells) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells.array, r"^\s*0\d+\s*$")).as_py())
+def _has_codes(cells: Cells) -> bool:
+    """Digits that a number would not keep: leading zeros, or more than an integer holds."""
+    return bool(pc.any(pc.match_substring_regex(cells.array, r"^\s*(0\d+|\d{21,})\s*$")).as_py())
 
 
 def _are_strays(strays: int, values: np.ndarray, guess: Column) -> bool:

@@ -15,7 +15,7 @@ _BINS = 64
 
 
 def find_leaks(X: Matrix, sources: tuple[str, ...], y: np.ndarray, task: Task) -> list[Notice]:
-    """Score each column alone, predicting each row from the other rows with a value like its own."""
+    """Score each column alone, predicting each row from the others with a value like its own."""
     rows = _sample(y, task, int(np.clip(_SAMPLE_CELLS // max(1, len(sources)), 300, 4000)))
     y = y[rows]
     if not _beyond_luck(y, len(sources)):

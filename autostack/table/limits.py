@@ -7,7 +7,7 @@ MAX_COLUMNS = 20_000
 MAX_CLASSES = 1_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_LINE_CHARACTERS = 20_000_000
-MAX_UNPACKED_BYTES = 4 * 10**9  # of a file that is read whole
+MAX_UNPACKED_BYTES = 2 * 10**9  # of a file that is read whole
 MAX_CELLS = 500_000_000  # likewise
 
 

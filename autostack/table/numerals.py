@@ -15,16 +15,14 @@ GAPS = NOT_AVAILABLE | {"", "none", "missing", "-", "--", ".", "\N{EN DASH}", "\
 AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
 
 _AMBIGUOUS = re.compile(AMBIGUOUS)
-_PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
+_PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 _DECORATED = re.compile(
     r"(?P<sign>[+-]?)(?P<before>[A-Z]{0,2}[$€£¥₹₩₽] ?|(?:USD|EUR|GBP|CHF) )?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)(?P<exponent>[eE][+-]?\d+)?(?P<last_sign>-?)"
     r"(?P<after> ?[%$€£¥₹₩₽]| ?°[CF]?|(?: [^\W\d_]|[^\W\d_]{2})(?:[^\W\d_]|/){0,10}[23]?)?"
 )
 _DIGITS = {
-    mark: re.compile(
-        rf"(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})(?:[{mark}]\d+)?"
-    )
+    mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{group}' ])(?:\d{{2,3}}\1)*\d{{3}})(?:[{mark}]\d+)?")
     for mark, group in (".,", ",.")
 }
 _TYPOGRAPHY = str.maketrans(

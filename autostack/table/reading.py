@@ -7,9 +7,9 @@ prediction time knows what the column was in training.
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -17,12 +17,11 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from autostack.errors import AutostackError
 from autostack.table import header, limits, names
-from autostack.table.delimited import DelimitedFile
+from autostack.table.delimited import DelimitedFile, trimmed
 from autostack.table.header import HEAD_ROWS, Row
 from autostack.table.spelling import Spelling, Survey
 from autostack.table.workbook import Sheet
@@ -130,9 +129,12 @@ class TableFile:
 
     def _open_rows(self, source: Sheet | DelimitedFile, known: Sequence[str]) -> None:
         self._source, head = source, []
-        for number, row in islice(_not_blank(source.rows()), HEAD_ROWS):
+        for number, row in source.rows():
             limits.check_width(len(row))
-            head.append((number, row))
+            if header.filled(row):
+                head.append((number, row))
+            if len(head) == HEAD_ROWS:
+                break
         if not head:
             raise AutostackError(f"{self.path} is empty.")
         position, _ = header.find_header([row for _, row in head], known)
@@ -140,35 +142,48 @@ class TableFile:
         # Every row may end in a separator, as long as the first one does.
         self._usual_length = len(head[min(position + 1, len(head) - 1)][1])
         self.names = header.column_names(self._header)
+        limits.check_size(cells=source.lines * len(self.names))
         self.nameless = [n for n, c in zip(self.names, self._header, strict=True) if not c.strip()]
 
     def _text_chunks(self, source: Sheet | DelimitedFile, size: int) -> Iterator[pa.Table]:
-        width, characters = len(self.names), 0
-        rows: list[Row] = []
+        """The data, of which the first row must not be units, nor the last one totals."""
         first: list[Row] = []
-        first_number = last_number = blank = 0
-        for number, row in source.rows():
-            joined = "".join(row)
-            if number <= self._header_number:
+        last = None
+        for numbers, chunk in self._batches(source, size):
+            if last is None:
+                first = _as_rows(chunk[:HEAD_ROWS])
+                header.check_not_units(first[0], first[1:], f"{source.unit} {numbers[0]:,}")
+            last = numbers[-1], chunk
+            yield chunk
+        if last is None:
+            yield self._to_table([])
+            return
+        *earlier, final = _as_rows(last[1][-HEAD_ROWS:])
+        header.check_not_totals(final, first[:-1] + earlier, f"{source.unit} {last[0]:,}")
+
+    def _batches(
+        self, source: Sheet | DelimitedFile, size: int
+    ) -> Iterator[tuple[Sequence[int], pa.Table]]:
+        """Tables of at least one row, each with the rows' line numbers."""
+        width, characters, blank = len(self.names), 0, 0
+        rows: dict[int, Row] = {}
+        for number, row in source.rows(self._header):
+            is_table = isinstance(row, pa.Table)
+            if rows and (is_table or len(rows) == size or characters > _CHUNK_CHARACTERS):
+                yield list(rows), self._to_table(rows.values())
+                rows, characters = {}, 0
+            if isinstance(row, pa.Table):
+                self.skipped_rows = blank
+                yield range(number, number + len(row)), row.rename_columns(self.names)
+            elif number <= self._header_number or header.repeats_header(row, self._header):
                 continue
-            if not joined.strip():
+            elif (joined := "".join(row)).strip():
+                rows[number] = row if len(row) == width else self._fitted(row, number, source)
+                characters, self.skipped_rows = characters + len(joined), blank
+            else:
                 blank += len(row) == width or isinstance(source, Sheet)
-                continue
-            if row[-1] == self._header[-1] and header.repeats_header(row, self._header):
-                continue
-            if len(rows) == size or characters > _CHUNK_CHARACTERS:
-                yield self._to_table(rows)
-                rows, characters = [], 0
-            rows.append(row if len(row) == width else self._fitted(row, number, source))
-            characters, self.skipped_rows = characters + len(joined), blank
-            first_number, last_number = first_number or number, number
-            if len(first) < HEAD_ROWS:
-                first.append(rows[-1])
         if rows:
-            header.check_not_units(first[0], first[1:], f"{source.unit} {first_number:,}")
-            earlier = [row for row in (*first, *rows) if row is not rows[-1]]
-            header.check_not_totals(rows[-1], earlier, f"{source.unit} {last_number:,}")
-        yield self._to_table(rows)
+            yield list(rows), self._to_table(rows.values())
 
     def _fitted(self, row: Row, number: int, source: Sheet | DelimitedFile) -> Row:
         """A row of another length than the header, if only empty cells make the difference."""
@@ -184,12 +199,10 @@ class TableFile:
             f"It starts with {names.shown(row[:3])}."
         )
 
-    def _to_table(self, rows: list[Row]) -> pa.Table:
+    def _to_table(self, rows: Iterable[Row]) -> pa.Table:
         width = len(self.names)
-        cells = pa.array(list(chain.from_iterable(rows)), pa.large_string())
-        cells = pc.utf8_trim_whitespace(cells)
-        cells = pc.if_else(pc.equal(pc.binary_length(cells), 0), None, cells)
-        starts = np.arange(len(rows)) * width
+        cells = trimmed(pa.array(list(chain.from_iterable(rows)), pa.large_string()))
+        starts = np.arange(0, len(cells), width)
         return pa.table([cells.take(starts + at) for at in range(width)], names=self.names)
 
     @contextmanager
@@ -203,5 +216,6 @@ class TableFile:
             raise AutostackError(f"Cannot read {self.path}: {cause.rstrip('.')}.") from None
 
 
-def _not_blank(rows: Iterator[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
-    return ((number, row) for number, row in rows if "".join(row).strip())
+def _as_rows(table: pa.Table) -> list[Row]:
+    rows = zip(*(cells.to_pylist() for cells in table.columns), strict=True)
+    return [[cell or "" for cell in row] for row in rows]

@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,6 @@ import pyarrow.compute as pc
 from autostack.table.numerals import AMBIGUOUS
 
 _ATTRIBUTE = "autostack"
-_BATCH_CELLS = 500_000
 
 
 def _number(digits: str) -> str:
@@ -78,19 +78,15 @@ class Survey:
     def add(self, columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> None:
         """Look at some more rows. Columns that are not text are passed over."""
         names = [name for name, cells in columns.items() if is_text(cells)]
-        if not names or not (rows := len(columns[names[0]])):
-            return
-        # Many columns at once: to compile a pattern takes longer than to match a short column.
-        step = max(1, _BATCH_CELLS // rows)
-        for start in range(0, len(names), step):
-            batch = names[start : start + step]
-            parts = [columns[name].cast(pa.large_string()) for name in batch]
-            cells = pa.concat_arrays([c for part in parts for c in getattr(part, "chunks", [part])])
-            marked = _matching(cells, r"[-/.,]\d")
-            cells = cells.take(marked)
-            for clue, pattern in _CLUES.items() if len(cells) else ():
-                for position in np.unique(marked[_matching(cells, pattern)] // rows):
-                    self._clues[batch[position]].add(clue)
+        parts = [_telling(columns[name]) for name in names]
+        # All columns at once: to compile a pattern takes longer than to match a short column.
+        cells = pa.chunked_array(parts, pa.large_string()).combine_chunks()
+        marked = _matching(cells, r"[-/.,]\d")
+        owners = np.searchsorted(np.cumsum([len(part) for part in parts]), marked, side="right")
+        cells = cells.take(marked)
+        for clue, pattern in _CLUES.items() if len(cells) else ():
+            for position in np.unique(owners[_matching(cells, pattern)]):
+                self._clues[names[position]].add(clue)
 
     def spelling(self, *, separator: str | None = None, untyped: bool = False) -> Spelling:
         marks, orders = self._shown({".", ","}), self._shown({"day", "month"})
@@ -99,6 +95,17 @@ class Survey:
     def _shown(self, options: set[str]) -> dict[str, str]:
         found = {name: clues & options for name, clues in self._clues.items()}
         return {name: min(c) if len(c) == 1 else "?" for name, c in found.items() if c}
+
+
+def _telling(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Fewer cells that show as much: the distinct ones, or one for a column of plain decimals."""
+    for text in cells[:20].to_pylist():
+        if text and re.fullmatch(r"-?\d+\.(\d\d?|\d{4,})", text):
+            with suppress(pa.ArrowInvalid):
+                cells.cast(pa.float64())
+                return pa.array([text], pa.large_string())
+            break
+    return cells.unique().cast(pa.large_string())
 
 
 def _matching(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -20,6 +20,7 @@ class Sheet:
 
     unit = "Row"
     separator = None
+    lines = 0  # not known beforehand
 
     def __init__(self, path: Path, known: Sequence[str], name: str | None) -> None:
         self.path = path
@@ -28,7 +29,7 @@ class Sheet:
         with self._book() as book:
             self.name = _search(book, known) if name is None else _named(book, name)
 
-    def rows(self) -> Iterator[tuple[int, Row]]:
+    def rows(self, header: Row | None = None) -> Iterator[tuple[int, Row]]:
         """Each row with its number. Empty cells at its end are left off."""
         with self._book() as book:
             yield from enumerate(_rows(book[self.name]), start=1)

@@ -1,0 +1,147 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from openpyxl import load_workbook
+
+from autostack.errors import AutostackError
+from autostack.table import reading, writing
+from autostack.table.encoder import TableEncoder, UnseenCategoryWarning
+from autostack.table.reading import read_table
+from autostack.table.writing import predict_file
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def doubled(frame):
+    return pd.DataFrame({"prediction": frame.iloc[:, 0].astype(float) * 2})
+
+
+@pytest.fixture
+def source(tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text("ID,x\n007,1.5\nNA,2\n12345678901234567890,\n")
+    return path
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK_CELLS", 1)
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.csv.gz", "o.parquet", "o.xlsx"])
+def test_every_format_keeps_the_ids(source, name):
+    out = source.with_name(name)
+    assert predict_file(doubled, source, out, columns=["x"], id_column="id") == 3
+    written = read_table(out)
+    assert written["ID"].tolist() == ["007", "NA", "12345678901234567890"]
+    assert_array_equal(written["prediction"].astype(float), [3, 4, np.nan])
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.parquet", "o.xlsx"])
+def test_long_integer_ids_are_not_rounded(tmp_path, name):
+    ids = pd.array([2**60 + 1, None], dtype="Int64")
+    pd.DataFrame({"id": ids, "x": [1, 2]}).to_parquet(tmp_path / "in.parquet")
+    predict_file(doubled, tmp_path / "in.parquet", tmp_path / name, columns=["x"], id_column="id")
+    assert str(read_table(tmp_path / name)["id"][0]) == str(2**60 + 1)
+
+
+def test_plain_integer_ids_stay_numbers(source):
+    source.write_text("id,x\n5,1\n")
+    predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_column="id")
+    assert load_workbook(source.with_name("o.xlsx")).active["A2"].value == 5
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.parquet", "o.xlsx"])
+def test_no_rows_give_a_header(source, name):
+    source.write_text("id,x\n")
+    assert predict_file(doubled, source, source.with_name(name), columns=["x"], id_column="id") == 0
+    assert list(read_table(source.with_name(name))) == ["id", "prediction"]
+
+
+def test_text_never_becomes_a_formula(source):
+    ids = ["=1+1", "@SUM(A1)", "+A1", "-5", "-", "#N/A"]
+    pd.DataFrame({"=id": ids, "x": -1}).to_csv(source, index=False)
+    predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_column="=id")
+    column = load_workbook(source.with_name("o.xlsx")).active["A"]
+    assert [(cell.value, cell.data_type) for cell in column] == [(t, "s") for t in ["=id", *ids]]
+
+    with pytest.warns(UserWarning, match="apostrophe before 4"):
+        predict_file(doubled, source, source.with_name("o.csv"), columns=["x"], id_column="=id")
+    lines = source.with_name("o.csv").read_text().splitlines()
+    assert [line.split(",")[0] for line in lines] == [
+        "'=id", "'=1+1", "'@SUM(A1)", "'+A1", "-5", "-", "#N/A"
+    ]  # fmt: skip
+
+
+def test_the_input_is_never_overwritten(source):
+    before, link = source.read_bytes(), source.with_name("link.csv")
+    link.symlink_to(source)
+    for out in (source, link):
+        with pytest.raises(AutostackError, match="is the input file"):
+            predict_file(doubled, source, out, columns=["x"])
+    assert source.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("o.json", {}, "End the name"),
+        ("absent/o.csv", {}, "no folder"),
+        ("o.csv", {"columns": ["x", "y"]}, "no column 'y'"),
+        ("o.csv", {"id_column": "key"}, "no column 'key'"),
+    ],
+)
+def test_refusals_write_nothing(source, name, options, message):
+    with pytest.raises(AutostackError, match=message):
+        predict_file(doubled, source, source.parent / name, **{"columns": ["x"], **options})
+    assert list(source.parent.iterdir()) == [source]
+
+
+def test_too_many_rows_for_a_sheet(source, monkeypatch):
+    monkeypatch.setattr(writing, "EXCEL_ROWS", 2)
+    with pytest.raises(AutostackError, match="holds only 2 rows"):
+        predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"])
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.parquet", "o.xlsx"])
+def test_an_interruption_leaves_the_old_output(source, small_chunks, name):
+    def interrupted(frame):
+        if frame.index[0] > 0:
+            raise KeyboardInterrupt
+        return doubled(frame)
+
+    source.write_text("x\n" + "1\n" * 200)
+    out = source.with_name(name)
+    out.write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        predict_file(interrupted, source, out, columns=["x"])
+    assert out.read_text() == "old"
+    assert set(source.parent.iterdir()) == {source, out}
+
+
+def test_the_last_chunk_may_explain_the_first(source, small_chunks):
+    trained = {"x": [1.5, 2.5], "day": ["1970-01-01", "1970-01-09"], "plan": ["a", "b"]}
+    encoder = TableEncoder().fit(pd.DataFrame(trained))
+    source.write_text("x;day;plan\n" + "1,250;01/02/1970;new\n" * 199 + "2,5;13/01/1970;a\n")
+    sizes, reports = [], []
+
+    def predict(frame):
+        sizes.append(len(frame))
+        return pd.DataFrame(encoder.transform(frame).values[:, :2], columns=["x", "day"])
+
+    out = source.with_name("o.csv")
+    with pytest.warns(UnseenCategoryWarning) as caught:
+        predict_file(
+            predict, source, out, columns=list(trained), progress=lambda *r: reports.append(r)
+        )
+    assert pd.read_csv(out).to_numpy().tolist() == [[1.25, 31]] * 199 + [[2.5, 12]]
+    assert len(sizes) > 2
+    assert reports[-1] == (200, 200)
+    assert [warning.message.counts for warning in caught] == [{"plan": 199}]
+
+
+def test_skipped_rows_are_reported_when_there_is_no_id(source):
+    source.write_text("x,z\n1,1\n,\n2,2\n,\n")
+    with pytest.warns(UserWarning, match="Skipped 1 of the rows"):
+        assert predict_file(doubled, source, source.with_name("o.csv"), columns=["x"]) == 2
