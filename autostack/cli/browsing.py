@@ -5,12 +5,31 @@ import sys
 import webbrowser
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autostack.cli.options import AsJson, Name, Run, TrackingUri
 from autostack.cli.terminal import err, out, say, show_json, show_table, text, working
+from autostack.errors import AutostackError
+
+if TYPE_CHECKING:
+    from autostack.tracking import StoredSearch
+
+
+def before_promotions(stored: "StoredSearch", tracking_uri: str | None) -> "StoredSearch":
+    """The search whose trials people mean: a promotion is a run of its own, with one trial."""
+    from autostack import tracking
+
+    while origin_id := stored.setup.derived_from:
+        try:
+            origin = tracking.load_search(run_id=origin_id, tracking_uri=tracking_uri)
+        except AutostackError:  # it was deleted
+            break
+        if origin.setup.fingerprints["data"] != stored.setup.fingerprints["data"]:  # a refit
+            break
+        stored = origin
+    return stored
 
 
 def leaderboard(
@@ -29,7 +48,8 @@ def leaderboard(
     from autostack.report import wording
 
     stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
-    problem, winner = stored.setup.problem, stored.winner.number if stored.winner else None
+    stored = stored if run else before_promotions(stored, tracking_uri)
+    problem, winner = stored.setup.problem, stored.winner.number
     if as_json:
         board = leaderboard(stored.trials, problem.metric, winner).iloc[:top]
         show_json(board.assign(run_id=board["trial"].map(stored.trial_run_ids)).to_dict("records"))
@@ -41,15 +61,16 @@ def leaderboard(
         meta = candidate.meta_learner + " +labels" * (not candidate.use_probas)
         cells = (
             trial.number,
-            "failed" if trial.error else wording.number(trial.score),
+            wording.outcome(trial),
             wording.number(trial.latency_ms, 2),
             meta + " +columns" * candidate.passthrough,
-            stored.trial_run_ids.get(trial.number, ""),
-            wording.shorten(trial.error, 100) if trial.error else wording.shares(trial, 2),
+            stored.trial_run_ids[trial.number][:8],
+            wording.shorten(trial.error, 100) if trial.error else wording.shares(trial, 3),
         )
         rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
     shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
-    say(out, text(stored.setup.name or stored.run_id, "bold"), f": {shown}, by selection score")
+    title = f"{stored.setup.name or 'Search'}, run {stored.run_id}"
+    say(out, text(title, "bold"), f": {shown}")
     show_table(
         out, ["Trial", problem.metric.name, "ms/row", "Meta-learner", "Run", "Members"], rows
     )
@@ -82,7 +103,9 @@ def report(
             with working("Measuring what each member and column adds") as advance:
                 winner = stored.winner
                 members = [stored.member(member) for member in winner.candidate.members]
-                page = slow.complete(page, stored.setup.problem, winner, members, advance)
+                page = slow.complete(
+                    page, stored.run_id, stored.setup.problem, winner, members, advance
+                )
             stored.save_report(page)
     stem = re.sub(r"[^\w.-]+", "_", stored.setup.name or "report")[:50]
     path = path or Path(f"{stem}-{stored.run_id[:8]}.html")

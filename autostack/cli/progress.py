@@ -56,7 +56,7 @@ class SearchProgress(Listener):
 
     def _count(self, trial: Trial) -> None:
         self._trials += 1
-        self._failed += trial.error is not None
+        self._failed += wording.failures([trial])
         if trial.leads:
             self._best = trial.score
 

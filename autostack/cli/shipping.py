@@ -101,11 +101,12 @@ def delete(
     """Delete a search with its trials and model. A champion or a running search is refused."""
     from autostack import tracking
 
-    say(err, tracking.describe_deletion(run_id=run, tracking_uri=tracking_uri))
+    doomed = tracking.describe_deletion(run, tracking_uri)
+    say(err, str(doomed))
     if not yes and not _confirmed():
         raise AutostackError("Nothing was deleted. Answer y, or pass --yes.")
-    tracking.delete_search(run_id=run, tracking_uri=tracking_uri)
-    say(out, f"Deleted {run}")
+    tracking.delete_search(doomed.run_id, tracking_uri)
+    say(out, f"Deleted {doomed.run_id}")
 
 
 def _confirmed() -> bool:

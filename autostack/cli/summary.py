@@ -15,7 +15,7 @@ from autostack.tracking.location import Location
 from autostack.workflows import Outcome
 
 # Notices that bear on the score, or on which rows made it, and so are said again beside it.
-REPEATED = {"leak", "rare_class", "missing_target", "copies"}
+REPEATED = {"leak", "rare_class", "missing_target", "copies", "cut", "time_order"}
 
 
 def summarise(
@@ -104,7 +104,7 @@ def as_object(outcome: Outcome, seconds: float) -> dict[str, Any]:
         "metric": problem.metric.name,
         "rows": len(problem.data.y),
         "trials": len(result.trials),
-        "failed_trials": sum(trial.error is not None for trial in result.trials),
+        "failed_trials": wording.failures(result.trials),
         "stopped_by": result.stopped_by,
         "selection_score": winner.score,
         "estimate": result.estimate.value,

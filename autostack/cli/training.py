@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from autostack.cli import options
+from autostack.cli.browsing import before_promotions
 from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
 from autostack.errors import AutostackError
 from autostack.settings import Settings
@@ -198,6 +199,7 @@ def promote(
 
         stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
         if trial is not None:
+            stored = stored if run else before_promotions(stored, tracking_uri)
             if trial not in stored.trial_run_ids:
                 raise AutostackError(f"The search {stored.run_id} has no trial {trial}.")
             run = stored.trial_run_ids[trial]

@@ -7,8 +7,6 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from autostack.report.wording import number
-
 
 @dataclass(frozen=True)
 class Axis:
@@ -16,6 +14,11 @@ class Axis:
     low: float
     high: float
     log: bool = False
+
+    @property
+    def reach(self) -> float:
+        """The size of the largest value on it."""
+        return max(abs(self.low), abs(self.high))
 
     @classmethod
     def around(cls, label: str, values: ArrayLike, log: bool = False) -> "Axis":
@@ -97,7 +100,7 @@ class Range:
     value: float
     low: float
     high: float
-    note: str = ""
+    count: int = 0  # of what it sums up, where that is shown
 
 
 def about_zero(ranges: list[Range]) -> Axis:
@@ -114,4 +117,4 @@ def spread_of(name: str, values: ArrayLike) -> Range:
         only = float(repeats[0]) if len(repeats) else math.nan
         return Range(name, only, only, only)
     mean, error = repeats.mean(), repeats.std(ddof=1) / math.sqrt(len(repeats))
-    return Range(name, mean, mean - error, mean + error, f"± {number(error, 2)}")
+    return Range(name, mean, mean - error, mean + error)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import fdtrc
 
 from autostack.metrics import Metric
 from autostack.records import Trial
@@ -25,9 +26,9 @@ def _scores(trials: Sequence[Trial]) -> np.ndarray:
 
 
 def score_axis(trials: Sequence[Trial], metric: Metric, marked: Sequence[Trial]) -> Axis:
-    """Spans the marked trials and all but the worst tenth, which would flatten the picture."""
-    errors = metric.error(_scores(trials))
-    ends = [metric.score(error) for error in np.quantile(errors, [0, 0.9], method="higher")]
+    """Spans the marked trials, and all others but the far worse, which would flatten it."""
+    best, good, poor, worst = np.quantile(metric.error(_scores(trials)), [0, 0.25, 0.75, 1])
+    ends = metric.score(best), metric.score(min(worst, poor + 3 * (poor - good)))
     return Axis.around(metric.name, [*ends, *_scores(marked)])
 
 
@@ -78,7 +79,7 @@ def choices(trials: Sequence[Trial], metric: Metric, task: Task) -> dict[str, li
     def summary(option: str, chosen: list[Trial]) -> Range:
         errors = metric.error(_scores(chosen))
         best, median = metric.score(errors.min()), metric.score(np.median(errors))
-        return Range(option, best, min(best, median), max(best, median), f"{len(chosen):,}")
+        return Range(option, best, min(best, median), max(best, median), len(chosen))
 
     return {
         choice: sorted(
@@ -96,6 +97,7 @@ class Effect:
     slot: str
     name: str
     share: float
+    p_value: float
     settings: int
     best: Any
 
@@ -103,13 +105,11 @@ class Effect:
 def hyperparameters(trials: Sequence[Trial], limit: int = 10) -> list[Effect]:
     """Judged by each new member's first stack against the leader of that moment."""
     tried: dict[str, list[tuple[dict[str, Any], float]]] = defaultdict(list)
-    known: set[str] = set()
     leading = None
     for trial in trials:
         for member in trial.candidate.members:
-            if member.name not in known and trial.kind == "grow" and leading and trial.loss:
+            if member.name == trial.new_member and trial.kind == "grow" and leading and trial.loss:
                 tried[member.slot].append((member.params, trial.loss - leading))
-            known.add(member.name)
         leading = trial.loss if trial.leads else leading
 
     effects = []
@@ -119,12 +119,12 @@ def hyperparameters(trials: Sequence[Trial], limit: int = 10) -> list[Effect]:
         changes = np.array([change for _, change in settings])
         for name, best in settings[changes.argmin()][0].items():
             values = [params.get(name) for params, _ in settings]
-            effects.append(Effect(slot, name, _explained(values, changes), len(settings), best))
+            effects.append(Effect(slot, name, *_explained(values, changes), len(settings), best))
     return sorted((e for e in effects if e.share >= 0.05), key=lambda e: -e.share)[:limit]
 
 
-def _explained(values: list[Any], outcomes: np.ndarray) -> float:
-    """The share of the outcomes' rank variance that lies between levels, less chance's share."""
+def _explained(values: list[Any], outcomes: np.ndarray) -> tuple[float, float]:
+    """An analysis of variance of the outcomes' ranks: the adjusted share explained, and its p."""
     if all(isinstance(value, int | float) for value in values) and len(set(values)) > 3:
         level = np.digitize(values, np.quantile(values, [1 / 3, 2 / 3]))
     else:
@@ -133,6 +133,9 @@ def _explained(values: list[Any], outcomes: np.ndarray) -> float:
     ranks = np.unique(outcomes, return_inverse=True)[1]
     sizes = np.bincount(level)
     if not 1 < len(sizes) < len(values) or not ranks.any():
-        return 0.0
-    within = ranks - (np.bincount(level, ranks) / sizes)[level]
-    return 1 - (within @ within / (len(ranks) - len(sizes))) / ranks.var(ddof=1)
+        return 0.0, 1.0
+    means = (np.bincount(level, ranks) / sizes)[level]
+    freedom = len(sizes) - 1, len(ranks) - len(sizes)
+    between = np.sum((means - ranks.mean()) ** 2) / freedom[0]
+    within = np.sum((ranks - means) ** 2) / freedom[1]
+    return 1 - within / ranks.var(ddof=1), fdtrc(*freedom, between / max(within, 1e-12))

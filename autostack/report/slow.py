@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from autostack.candidate import Candidate
 from autostack.library import FittedMember
@@ -38,23 +39,30 @@ def is_complete(page: str) -> bool:
 
 
 def complete(
-    page: str, problem: Problem, winner: Trial, members: Sequence[FittedMember], advance: Progress
+    page: str,
+    run_id: str,
+    problem: Problem,
+    winner: Trial,
+    members: Sequence[FittedMember],
+    advance: Progress,
 ) -> str:
     """Fill the page's gaps. `members` are the winner's."""
-    candidate = winner.candidate
-    added = contributions(problem, candidate, members, [n for n, _ in wording.by_weight(winner)])
-    predict, rows = held_out_predictor(problem, candidate, members)
+    candidate, names = winner.candidate, [name for name, _ in wording.by_weight(winner)]
     size = np.clip(MAX_CELLS // len(problem.data.encoder.required_), MIN_ROWS, MAX_ROWS)
-    rows = np.random.default_rng(problem.seed).permutation(rows)[:size]
-    columns = importances(problem, predict, rows, advance)
+    with threadpool_limits(1):  # as in the workers: on a busy machine, threads only get in the way
+        added = contributions(problem, candidate, members, names)
+        predict, rows = held_out_predictor(problem, candidate, members)
+        rows = np.random.default_rng(problem.seed).permutation(rows)[:size]
+        columns = importances(problem, predict, rows, advance)
     render = partial(
         templates().get_template("slow.html").render,
+        run_id=run_id,
         metric=problem.metric,
         members=added,
         columns=columns,
         rows=len(rows),
     )
-    return GAP.sub(lambda gap: render(section=gap[1]), page)
+    return GAP.sub(lambda gap: render(section=gap[1]).strip(), page)
 
 
 def contributions(

@@ -1,6 +1,7 @@
 """A search's result in plain words, which the terminal and the page share."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,19 @@ from autostack.task import Task
 STOPS = {"interrupt": ", stopped by Ctrl-C", "exhausted": ", with nothing left to try"}
 
 
-def number(value: float | None, digits: int = 4) -> str:
-    """A score to that many significant digits, with an exponent only at the extremes."""
+def number(value: float | None, digits: int = 4, scale: float | None = None) -> str:
+    """To the decimals that give `scale`, or else the value, that many significant digits."""
     if value is None or math.isnan(value):
         return "n/a"
-    if not 1e-6 <= abs(value) < 1e12:
-        return f"{value + 0.0:.{digits}g}"
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    scale = abs(scale or value)
+    if not 1e-6 <= scale < 1e12:
+        return f"{value:z.{digits}g}"
+    return f"{value:z,.{max(0, digits - 1 - math.floor(math.log10(scale)))}f}"
 
 
-def signed(value: float) -> str:
-    return ("+" if value > 0 else "") + number(value, 2)
+def signed(value: float, scale: float) -> str:
+    """A difference, written like others that are up to `scale` in size."""
+    return ("+" if value > 0 else "") + number(value, 3, scale)
 
 
 def span(interval: tuple[float, float]) -> str:
@@ -44,7 +47,7 @@ def duration(seconds: float) -> str:
 
 
 def size(n_bytes: int) -> str:
-    return f"{n_bytes / 2**20:,.1f} MB" if n_bytes >= 2**20 else f"{n_bytes / 2**10:.0f} kB"
+    return f"{n_bytes / 1e6:,.1f} MB" if n_bytes >= 1e6 else f"{n_bytes / 1e3:.0f} kB"
 
 
 def shorten(value: object, width: int) -> str:
@@ -90,12 +93,13 @@ def method(problem: Problem) -> list[str]:
 def verdict(compared: Comparison) -> str:
     """Only an interval that excludes zero decides whether stacking helped."""
     low, high = compared.interval
-    return "beats" if low > 0 else "loses to" if high < 0 else "is not clearly apart from"
+    return "beats" if low > 0 else "loses to" if high < 0 else "is not clearly different from"
 
 
 def comparison(compared: Comparison, rival: str) -> str:
-    low, high = map(signed, compared.interval)
-    return f"{verdict(compared)} {rival} (gain {signed(compared.gain)}, interval {low} to {high})"
+    scale = max(map(abs, compared.interval))
+    gain, low, high = (signed(value, scale) for value in (compared.gain, *compared.interval))
+    return f"{verdict(compared)} {rival} (gain {gain}, interval {low} to {high})"
 
 
 def test_detail(test: TestScore) -> str:
@@ -120,9 +124,14 @@ def setting(value: object) -> str:
 
 
 def by_weight(trial: Trial) -> list[tuple[str, float | None]]:
-    """The members that count in a trial and their shares, where known, the heaviest first."""
-    shares = [(member.name, trial.weights.get(member.name)) for member in trial.candidate.members]
-    return sorted((pair for pair in shares if pair[1] != 0), key=lambda pair: -(pair[1] or 0))
+    """The members that count in a trial, the heaviest first, with their shares.
+
+    Equal shares are not given: they also stand in where a meta-learner has no weights.
+    """
+    names = [m.name for m in trial.candidate.members if trial.weights.get(m.name) != 0]
+    if len({trial.weights.get(name) for name in names}) == 1:
+        return [(name, None) for name in names]
+    return sorted(((name, trial.weights[name]) for name in names), key=lambda pair: -pair[1])
 
 
 def shares(trial: Trial, limit: int = 6) -> str:
@@ -130,8 +139,18 @@ def shares(trial: Trial, limit: int = 6) -> str:
     return ", ".join(named[:limit]) + (f" and {len(named) - limit} more" if named[limit:] else "")
 
 
+def outcome(trial: Trial) -> str:
+    """A trial's score, or why it has none."""
+    return number(trial.score) if trial.error is None else "pruned" if trial.pruned else "failed"
+
+
+def failures(trials: Iterable[Trial]) -> int:
+    """A trial that was given up as too weak or too slow has not failed."""
+    return sum(trial.error is not None and not trial.pruned for trial in trials)
+
+
 def effort(result: Result, seconds: float) -> str:
-    failed = sum(trial.error is not None for trial in result.trials)
+    failed = failures(result.trials)
     trials = count(len(result.trials), "trial") + (f" ({failed:,} failed)" if failed else "")
     rows = count(int((result.setup.problem.plan.fold != UNUSED).sum()), "row")
     return f"{trials} on {rows} in {duration(seconds)}{STOPS.get(result.stopped_by, '')}"
