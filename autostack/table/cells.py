@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,7 @@ class Cells:
     array: pa.Array  # text, numbers, booleans or Arrow's own dates and times
     categorical: bool = False  # its owner declared it a category
     spelling: Spelling = field(default_factory=Spelling)
+    _parsed: dict[Hashable, list[float | None]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, name: str, values: Any, spelling: Spelling) -> "Cells":
@@ -66,10 +67,16 @@ class Cells:
         texts, rows = self.distinct
         return np.bincount(rows, minlength=len(texts))
 
-    def parse(self, read: Callable[[str], float | None]) -> tuple[np.ndarray, np.ndarray]:
-        """Read each distinct cell once. Returns the values, and which rows `read` refused."""
+    def parse(
+        self, read: Callable[..., float | None], *options: Hashable
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Call `read(text, *options)` once for each distinct cell, however often it is asked for.
+
+        Returns the rows' values, and which rows `read` refused by returning None.
+        """
         texts, rows = self.distinct
-        values = [read(text) for text in texts]
+        if (values := self._parsed.get((read, options))) is None:
+            values = self._parsed[read, options] = [read(text, *options) for text in texts]
         refused = np.array([value is None for value in values])
         return np.array(values, dtype=float)[rows], refused[rows]
 

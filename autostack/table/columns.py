@@ -48,12 +48,12 @@ class Number:
                 return cells.array.cast(pa.float64()).to_numpy(zero_copy_only=False), None
         if not cells.spelling.untyped:
             with suppress(Ambiguous):
-                return cells.parse(lambda text: self._value(text, None))
+                return cells.parse(_number_in, self.unit, None)
             # Other rows of a frame may cast doubt on a reading, but never choose another.
             if cells.surveyed().spelling.decimal.get(cells.name, "?") not in (decimal, "?"):
                 decimal = None
         try:
-            return cells.parse(lambda text: self._value(text, decimal))
+            return cells.parse(_number_in, self.unit, decimal)
         except Ambiguous as cell:
             raise AutostackError(
                 f"In column {cells.name!r}, {str(cell)!r} could have decimals or thousands. "
@@ -71,11 +71,12 @@ class Number:
             return self.decimal
         return file.usual_decimal or {",": ".", ";": None}.get(file.separator or "", self.decimal)
 
-    def _value(self, text: str, decimal: str | None) -> float | None:
-        if (parsed := parse_number(text, decimal)) is None:
-            return None
-        value, unit = parsed
-        return value if unit in ("", self.unit) or (is_currency(unit) and not self.unit) else None
+
+def _number_in(text: str, unit: str, decimal: str | None) -> float | None:
+    if (parsed := parse_number(text, decimal)) is None:
+        return None
+    value, written = parsed
+    return value if written in ("", unit) or (is_currency(written) and not unit) else None
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class Date:
         day_first = {"day": True, "month": False}.get(order or "")
         pattern = self.pattern if self.order in (None, order) else None
         try:
-            return cells.parse(lambda text: parse_moment(text, day_first, pattern))
+            return cells.parse(parse_moment, day_first, pattern)
         except Ambiguous as cell:
             if order == "?":
                 raise AutostackError(
@@ -156,7 +157,7 @@ class Date:
         return parts[:, : len(self.parts)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Category:
     kind: ClassVar[str] = "category"
     codes: dict[str, int]  # level -> position among the sorted levels

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,9 @@ def prepare(
     table = Table(X)
     columns = table.surveyed_columns()
     given = {"y": y, "group": groups, "order": order, "weight": weight}
-    named = {role: _find(table, [v])[0] for role, v in given.items() if isinstance(v, str | int)}
+    named = {
+        role: _find(table, [v])[0] for role, v in given.items() if isinstance(v, str | Integral)
+    }
     cells = {
         role: columns[named[role]] if role in named else roles.as_cells(values, role, table.n_rows)
         for role, values in given.items()

@@ -13,7 +13,7 @@ _CLOCK = (
 )
 _ZONE = r"(?: ?(?:z|utc|gmt))?(?: ?(?P<east>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
 _MOMENT = re.compile(rf"(?P<date>[^:]{{6,40}}?)(?:(?:t|,? ){_CLOCK}{_ZONE})?")
-_TIME = re.compile(rf"(?:(?P<days>-?\d{1, 6}) days?,? \+?)?{_CLOCK}")
+_TIME = re.compile(r"(?:(?P<days>-?\d{1,6}) days?,? \+?)?" + _CLOCK)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
 _YEAR_FIRST = re.compile(r"(?:1[6-9]|2\d)\d\d(?:([-/.])\d\d?\1\d\d?|-\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")

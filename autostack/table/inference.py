@@ -126,7 +126,7 @@ def _with_time(date: Date, cells: Cells) -> Date:
 def _is_free_text(cells: Cells, sample: list[str]) -> bool:
     """Phrases that seldom repeat. Codes such as A-17-x have parts, but no spaces."""
     texts, _ = cells.distinct
-    phrases = [text for text in sample if " " in text or not text.isascii()]
+    phrases = [t for t in sample if (" " in t or not t.isascii()) and any(map(str.isalpha, t))]
     length = sum(len(words_in(text)) for text in phrases) / max(1, len(sample))
     distinct, filled = len(texts) - 1, len(cells) - cells.array.null_count
     if distinct > filled / 2:

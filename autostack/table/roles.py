@@ -1,5 +1,6 @@
 """Columns that steer a search without being features: weights, groups and order."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,9 @@ def read_groups(cells: Cells, kept: np.ndarray) -> np.ndarray:
 
 def read_order(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:
     """Dense ranks of dates or numbers."""
-    plain = Cells(cells.name, cells.array, spelling=cells.spelling)  # sorted by value, not level
-    column = infer_column(plain, declared)
+    if cells.categorical:  # sorted by value all the same
+        cells = replace(cells, categorical=False)
+    column = infer_column(cells, declared)
     if isinstance(column, Number | Date | Time):
         values = read_strictly(column, cells)
     else:

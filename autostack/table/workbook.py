@@ -39,8 +39,11 @@ class Sheet:
         from openpyxl import load_workbook  # slow to import, and seldom needed
 
         with self.path.open("rb") as stream:
-            with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter
-                book = load_workbook(stream, read_only=True, data_only=True)
+            try:
+                with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter
+                    book = load_workbook(stream, read_only=True, data_only=True)
+            except (KeyError, TypeError, ValueError):
+                raise AutostackError(f"Cannot read {self.path} as an Excel workbook.") from None
             yield book
 
 
