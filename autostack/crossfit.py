@@ -22,7 +22,7 @@ from autostack.problem import Problem
 
 STAGE_GROWTH = 1.25  # each stage has this many times the rounds of the last
 PATIENCE = 2  # stages without a gain before a curve freezes
-MIN_GAIN = 5e-4  # a smaller relative gain does not count
+MIN_GAIN = 1.5e-3  # a smaller relative gain is not worth a stage
 MAX_CURVE_CELLS = 2_000_000  # on a large table, a curve keeps only its last stages
 
 

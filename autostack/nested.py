@@ -84,8 +84,10 @@ def apply_meta(
 def member_shares(model: MetaModel) -> np.ndarray:
     """Each member's part of the weight; equal parts, where the meta-learner has no weights."""
     weights = getattr(model.meta_learner_, "weights_", ())
-    if len(weights) != len(model.names) or not np.sum(weights):
+    if len(weights) != len(model.names):
         weights = np.ones(len(model.names))
+    elif not np.sum(weights):  # on noise no member helps, but a stack needs one
+        weights = np.eye(len(model.names))[0]
     return np.asarray(weights) / np.sum(weights)
 
 

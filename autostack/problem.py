@@ -89,7 +89,7 @@ def pose_problem(
 
 def default_folds(n_rows: int) -> int:
     """Small tables need every row to train on; large ones need the time for more members."""
-    return 7 if n_rows < 1_000 else 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
+    return 7 if n_rows < 150 else 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

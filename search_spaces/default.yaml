@@ -3,7 +3,7 @@ format: 1
 
 slots:
   lightgbm:
-    gain: 6
+    gain: 12
     start: &booster
       num_leaves: 16
       min_child_samples: 8
@@ -17,25 +17,163 @@ slots:
     ranges: &booster_ranges
       num_leaves: {low: 3, high: 96, log: true}
       min_child_samples: {low: 2, high: 60, log: true}
-      colsample_bytree: {low: 0.2, high: 1.0}
+      colsample_bytree: {low: 0.15, high: 1.0}
       subsample: {low: 0.5, high: 1.0}
       reg_lambda: {low: 0.01, high: 30.0, log: true}
       max_bin: [63, 255]
       target_encode: [false, true]
       log_target: [false, true]
 
+  lightgbm_crossed:
+    learner: lightgbm
+    gain: 5
+    start: {<<: *booster, crosses: 16, num_leaves: 14, colsample_bytree: 0.35}
+    ranges: {<<: *booster_ranges, crosses: [8, 16, 32], extra_trees: [false, true]}
+
+  lightgbm_random:  # random thresholds, which smooth the steps of a tree
+    learner: lightgbm
+    gain: 3
+    start:
+      <<: *booster
+      extra_trees: true
+      num_leaves: 24
+      min_child_samples: 3
+      colsample_bytree: 0.7
+      target_encode: true
+    ranges: *booster_ranges
+
+  lightgbm_shallow:
+    learner: lightgbm
+    gain: 2
+    start: {<<: *booster, num_leaves: 5, min_child_samples: 4, colsample_bytree: 0.35, encoding: dense}
+    ranges: {<<: *booster_ranges, num_leaves: {low: 2, high: 8}, extra_trees: [false, true]}
+
+  xgboost:
+    gain: 0.7
+    start: {max_depth: 6, colsample_bynode: 0.4, subsample: 0.8, max_bin: 128, target_encode: true, log_target: auto}
+    ranges:
+      max_depth: {low: 3, high: 10}
+      min_child_weight: {low: 0.1, high: 20.0, log: true}
+      colsample_bynode: {low: 0.15, high: 1.0}
+      reg_lambda: {low: 0.1, high: 30.0, log: true}
+      target_encode: [false, true]
+
   mlp:
-    gain: 6
-    start: {scaling: log, log_target: auto}
+    gain: 5
+    start: {scaling: log, weight_decay: 0.2, learning_rate: 0.007, log_target: auto}
     ranges: &mlp_ranges
       width: [64, 128, 192]
       depth: {low: 1, high: 3}
       activation: [silu, relu]
       learning_rate: {low: 0.002, high: 0.015, log: true}
-      weight_decay: {low: 0.005, high: 0.5, log: true}
+      weight_decay: {low: 0.01, high: 1.0, log: true}
       dropout: [0.0, 0.1, 0.3]
+      input_noise: [0.0, 0.05, 0.15]
       scaling: [standard, log, quantile]
       log_target: [false, true]
+
+  mlp_splines:
+    learner: mlp
+    gain: 5
+    start: {scaling: log, splines: 10, activation: relu, dropout: 0.15, weight_decay: 0.05, log_target: auto}
+    ranges: {<<: *mlp_ranges, splines: [4, 8, 16, 24], target_encode: [false, true]}
+
+  mlp_noisy:
+    learner: mlp
+    gain: 1.5
+    start: {width: 96, depth: 3, activation: relu, dropout: 0.1, input_noise: 0.15, weight_decay: 0.1, log_target: auto}
+    ranges: *mlp_ranges
+
+  mlp_shrunk:
+    learner: mlp
+    gain: 1.5
+    start: {scaling: log, splines: 6, dropout: 0.1, weight_decay: 1.0, learning_rate: 0.006, log_target: auto}
+    ranges: {<<: *mlp_ranges, splines: [3, 6, 12]}
+
+  gaussian_process:
+    gain: 3.5
+    max_rows: 20000
+    start: {scaling: log, log_target: auto}
+    ranges: &process_ranges
+      smoothness: [0.5, 1.5, 2.5]
+      steps: [12, 30, 50]
+      scaling: [standard, log, quantile]
+      target_encode: [false, true]
+      crosses: [0, 12]
+      log_target: [false, true]
+
+  gaussian_process_rough:
+    learner: gaussian_process
+    gain: 2.5
+    max_rows: 20000
+    start: {smoothness: 0.5, steps: 22, scaling: quantile, target_encode: true, log_target: auto}
+    ranges: *process_ranges
+
+  gaussian_process_rotated:
+    learner: gaussian_process
+    gain: 2.5
+    max_rows: 10000
+    start: {metric: full, steps: 18, log_target: auto}
+    ranges: *process_ranges
+
+  extra_trees:
+    gain: 3
+    start: {n_estimators: 80, max_features: 0.5, target_encode: true, log_target: auto}
+    ranges: &forest_ranges
+      max_features: {low: 0.15, high: 1.0}
+      target_encode: [false, true]
+      crosses: [0, 16, 32]
+
+  extra_trees_crossed:
+    learner: extra_trees
+    gain: 2
+    task: classification
+    start: {n_estimators: 80, max_features: 0.3, crosses: 16}
+    ranges: *forest_ranges
+
+  random_forest:
+    gain: 0.5
+    start: {n_estimators: 80, max_features: 0.3, target_encode: true}
+    ranges: *forest_ranges
+
+  linear:
+    start: {C: 10.0, log_target: auto}
+    ranges:
+      C: {low: 0.02, high: 100.0, log: true}
+      scaling: [standard, log, quantile]
+      crosses: [0, 12]
+      log_target: [false, true]
+
+  linear_splines:
+    learner: linear
+    start: {C: 0.1, splines: 8, scaling: log, log_target: auto}
+    ranges:
+      C: {low: 0.01, high: 3.0, log: true}
+      splines: [4, 8, 16]
+      target_encode: [false, true]
+      log_target: [false, true]
+
+  lda:
+    gain: 0.5
+    start: {shrinkage: 0.2, splines: 4}
+    ranges:
+      shrinkage: {low: 0.01, high: 0.6, log: true}
+      splines: [0, 4]
+
+  qda:
+    gain: 0.7
+    start: {shrinkage: 0.01}
+    ranges:
+      shrinkage: {low: 0.001, high: 0.5, log: true}
+      scaling: [standard, log]
+
+  svm:
+    gain: 0.5
+    max_rows: 5000
+    start: {C: 3.0, gamma_factor: 0.7, log_target: auto}
+    ranges:
+      C: {low: 0.3, high: 100.0, log: true}
+      gamma_factor: {low: 0.05, high: 4.0, log: true}
 
 meta_learners:
   nonnegative:
@@ -58,7 +196,7 @@ meta_learners:
     ranges:
       alpha: {low: 10.0, high: 10000.0, log: true}
   lightgbm:
-    start: {rounds: 50, learning_rate: 0.08, num_leaves: 4, min_child_samples: 40, max_bin: 31, colsample_bytree: 0.5}
+    start: {rounds: 50, learning_rate: 0.08, num_leaves: 4, min_child_samples: 40, max_bin: 31}
     ranges:
       num_leaves: {low: 2, high: 8}
       learning_rate: {low: 0.02, high: 0.15, log: true}

@@ -15,7 +15,7 @@ class Booster(StagedLearner):
     family = "booster"
     useful_copies = 3
     first_rounds = 12
-    max_rounds = 3_000
+    max_rounds = 1_700
     refit_factor = 1.25
 
     n_classes: int
@@ -25,15 +25,16 @@ class Booster(StagedLearner):
     def defaults(cls, shape: Shape) -> dict[str, Any]:
         """Larger steps where a round is dear, so that one member leaves time for others."""
         work = (shape.rows + 2_000) * (shape.columns + 10) * shape.outputs
-        return {"learning_rate": round(float(np.clip(0.04 * (work / 1e5) ** 0.33, 0.04, 0.2)), 3)}
+        return {"learning_rate": round(float(np.clip(0.05 * (work / 1e5) ** 0.3, 0.05, 0.2)), 3)}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        rounds = min(cls.max_rounds, 2.5 * shape.rows**0.3 / params.get("learning_rate", 0.1))
+        steps = (2.5 if shape.n_classes else 6) * shape.rows**0.3
+        rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
         leaves = params.get("num_leaves") or 2 ** params.get("max_depth", 5)
         leaves = min(leaves, shape.rows / 20 + 2)
-        per_tree = (shape.rows * np.log2(leaves) + 600 * leaves) * (shape.columns + 10) * 6e-10
-        return float(rounds * shape.outputs**0.8 * per_tree)
+        per_tree = (shape.rows * np.log2(leaves) + 600 * leaves) * (shape.columns + 10) * 7e-10
+        return float(rounds * shape.outputs**0.7 * (per_tree + 1.5e-4 + shape.rows * 6e-8))
 
     @abstractmethod
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:

@@ -65,7 +65,7 @@ class _Forest(Adapter):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         share = params.get("max_features")
         tried = shape.columns * (share if isinstance(share, float) else 0.4) + 2
-        per_tree = 7e-4 + shape.rows * np.log2(shape.rows) * tried * cls.seconds_per_split
+        per_tree = 1.4e-3 + shape.rows * np.log2(shape.rows) * tried * cls.seconds_per_split
         return float(params.get("n_estimators", 120) * per_tree)
 
     def predict(self, X: np.ndarray) -> np.ndarray:

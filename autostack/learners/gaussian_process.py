@@ -37,7 +37,7 @@ class GaussianProcess(Learner):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         params = DEFAULTS | params
         batch, expert = min(shape.rows, params["batch_size"]), min(shape.rows, EXPERT_ROWS)
-        learning = params["steps"] * batch**2 * (batch + shape.columns * 3 + 400) * 4e-11
+        learning = params["steps"] * batch**2 * (batch + shape.columns * 3 + 400) * 5e-11
         return 0.01 + learning + _n_experts(shape.rows) * expert**2 * (expert + 2_000) * 9e-12
 
     def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:

@@ -29,7 +29,7 @@ class MLP(StagedLearner):
     family = "network"
     useful_copies = 5
     first_rounds = 3
-    max_rounds = 300
+    max_rounds = 200
 
     @classmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:
@@ -43,7 +43,7 @@ class MLP(StagedLearner):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         width, depth = (params.get(name, DEFAULTS[name]) for name in ("width", "depth"))
         per_row = width * (2 * shape.columns + (depth - 1) * width) * 2e-10 + depth * 8e-7
-        return shape.rows * per_row * min(120, 1_000 / shape.rows**0.3)
+        return shape.rows * per_row * min(70, 700 / shape.rows**0.3)
 
     def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
         self.params = params = DEFAULTS | self.defaults(Shape(*X.shape, 0)) | self.params
