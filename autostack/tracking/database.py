@@ -4,10 +4,12 @@ All our uses of MLflow's internals for the database are in this file.
 """
 
 import sqlite3
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import psutil
 
 from autostack.tracking import layout
 from autostack.tracking.location import Location
@@ -16,6 +18,7 @@ from autostack.tracking.markers import folder_lock
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+_LOCAL = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "hfs", "ntfs", "overlay", "tmpfs", "xfs", "zfs"}
 _LOCATION_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -50,6 +53,49 @@ def drop_connections(uri: str) -> None:
     for engines in (Tracking._engine_map, Registry._engine_map):
         if uri in engines:
             engines[uri].dispose()
+
+
+@contextmanager
+def quick_commits(client: "MlflowClient", database: Path, uri: str) -> Iterator[None]:
+    """Use a write-ahead log meanwhile: a trial takes four commits, and each waits for the disk.
+
+    Not on a network drive, where that log can corrupt the database, and not at rest, as it
+    cannot be read from a read-only folder.
+    """
+    from sqlalchemy import event
+
+    if not _on_local_disk(database):
+        yield
+        return
+    engine = client._tracking_client.store.engine
+    drop_connections(uri)
+    _try_journal(database, "WAL")
+    if not event.contains(engine, "connect", _sync_at_checkpoints):
+        event.listen(engine, "connect", _sync_at_checkpoints)
+    try:
+        yield
+    finally:
+        drop_connections(uri)
+        _try_journal(database, "DELETE")
+
+
+def _on_local_disk(path: Path) -> bool:
+    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return bool(nearest and nearest.fstype.lower() in _LOCAL and "remote" not in nearest.opts)
+
+
+def _try_journal(database: Path, mode: str) -> None:
+    """The mode stays as it is while another process is using the database."""
+    with suppress(sqlite3.OperationalError):
+        connection = sqlite3.connect(f"{database.as_uri()}?mode=rw", uri=True, timeout=0.1)
+        with closing(connection):
+            connection.execute(f"PRAGMA journal_mode = {mode}")
+
+
+def _sync_at_checkpoints(connection: sqlite3.Connection, _record: object) -> None:
+    if connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+        connection.execute("PRAGMA synchronous = NORMAL")
 
 
 def relocate(database: Path, root: str) -> list[str]:

@@ -11,7 +11,6 @@ _ENVIRONMENT = {
     "MLFLOW_DISABLE_AGENT_HINT": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_UV_AUTO_DETECT": "false",  # or the caller's uv.lock is copied into the model
 }
 # Unless the user chose otherwise: MLflow's own defaults retry a dead server for four minutes.
 _BRIEF_RETRIES = {

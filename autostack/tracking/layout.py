@@ -55,7 +55,10 @@ def legal_key(text: str) -> str:
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, indent=indent, default=lambda numpy_value: numpy_value.tolist())
+    compact = None if indent else (",", ":")
+    return json.dumps(
+        value, indent=indent, separators=compact, default=lambda numpy_value: numpy_value.tolist()
+    )
 
 
 def check_format(found: int | str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import yaml
 
 import autostack
 from autostack.errors import AutostackError, Notice
@@ -22,21 +23,16 @@ if TYPE_CHECKING:
     from autostack.model import Model
 
 LOADER_MODULE = "autostack_loader"
-DATA_FOLDER = "data/model"
+DATA_FOLDER = "data"
 
 
-def warm_up() -> None:
-    """Do now the slow first-time work of `save_model`, which runs against the deadline."""
-    import mlflow.pyfunc  # noqa: F401
-
-
-def save_model(model: "Model", logged: "LoggedModel", scratch: Path) -> Path:
-    """Write the folder inside `scratch`, and return it."""
+def save_model(model: "Model", logged: "LoggedModel", folder: Path) -> None:
+    """Not `mlflow.pyfunc.save_model`, which spends half a second listing what is installed."""
     import mlflow.pyfunc
 
-    data, folder = scratch / "model", scratch / "folder"
+    data = folder / DATA_FOLDER
     data.mkdir()
-    with (scratch / loader.MODEL_FILE).open("wb") as file:
+    with (data / loader.MODEL_FILE).open("wb") as file:
         needs = dependencies.dump(model, file)
     facts = {
         "format": loader.FORMAT,
@@ -46,28 +42,41 @@ def save_model(model: "Model", logged: "LoggedModel", scratch: Path) -> Path:
         "missing": needs.missing,
     }
     (data / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
+    _copy_code(folder / "code", needs.own_code)
+    _write_environment(folder, needs.requirements())
 
-    header = mlflow.models.Model(run_id=logged.source_run_id, model_id=logged.model_id)
-    mlflow.pyfunc.save_model(
-        folder,
-        loader_module=LOADER_MODULE,
-        data_path=data,
-        code_paths=[shutil.copy(loader.__file__, scratch / f"{LOADER_MODULE}.py")],
-        mlflow_model=header,
-        pip_requirements=needs.requirements(),
+    header = mlflow.models.Model(
+        run_id=logged.source_run_id,
+        model_id=logged.model_id,
+        signature=_signature(model),
+        model_size_bytes=folder_bytes(folder),
         metadata={
             "autostack_format": loader.FORMAT,
             "required_columns": [str(name) for name in model.required_columns_],
         },
     )
-    # Added afterwards, so that a large pickle is not copied, and only source files are.
-    (scratch / loader.MODEL_FILE).rename(folder / DATA_FOLDER / loader.MODEL_FILE)
-    _copy_code(folder / "code", needs.own_code)
-    # Given to MLflow above, it would ask for an example, which means rows of the user's table.
-    header.signature = _signature(model)
-    header.model_size_bytes = folder_bytes(folder)
+    mlflow.pyfunc.add_to_model(
+        header, LOADER_MODULE, DATA_FOLDER, "code", "conda.yaml", "python_env.yaml"
+    )
     header.save(folder / "MLmodel")
-    return folder
+
+
+def _write_environment(folder: Path, requirements: list[str]) -> None:
+    """The same libraries for each of the three ways in which MLflow builds an environment."""
+    python = platform.python_version()
+    virtualenv = {
+        "python": python,
+        "build_dependencies": ["pip"],
+        "dependencies": ["-r requirements.txt"],
+    }
+    conda = {
+        "name": "mlflow-env",
+        "channels": ["conda-forge"],
+        "dependencies": [f"python={python}", "pip", {"pip": requirements}],
+    }
+    (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
+    (folder / "python_env.yaml").write_text(yaml.safe_dump(virtualenv))
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
 
 
 def folder_bytes(folder: Path) -> int:
@@ -93,6 +102,7 @@ def _copy_code(code: Path, own_code: list[Path]) -> None:
     # MLflow puts this copy first on the path of whoever loads the model, so it has to be whole.
     spaces = shipped_spaces()["default"].parent
     _copy_files(spaces, code / "autostack" / "search_spaces", ("*.py", "*.yaml"))
+    shutil.copyfile(loader.__file__, code / f"{LOADER_MODULE}.py")
     for source in own_code:
         if source.is_dir():
             _copy_files(source, code / source.name, ("*.py",))

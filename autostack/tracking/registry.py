@@ -17,16 +17,16 @@ if TYPE_CHECKING:
 
 
 def log_model(
-    store: Store, search: "Run", attempt: str, result: Result, scratch: Path
+    store: Store, search: "Run", attempt: str, result: Result, folder: Path
 ) -> tuple["LoggedModel", int]:
-    """Store the model and check what was stored. Returns it with its size in bytes."""
+    """Store the model by way of an empty folder, and check it. Returns it and its size."""
     from mlflow.entities import LoggedModelOutput
 
     client, run = store.client, search.info
     tags = {layout.ATTEMPT: attempt}
     logged = client.create_logged_model(run.experiment_id, "model", run.run_id, tags)
     try:
-        folder = save_model(result.model, logged, scratch)
+        save_model(result.model, logged, folder)
         store.artifacts(logged.artifact_location).log_artifacts(str(folder))
         # A copy even of a local folder, as MLflow cannot load from a path with a # in it.
         with TemporaryDirectory() as copy:

@@ -42,6 +42,7 @@ class SearchRun:
         self.run_id: str = run.info.run_id
         self._files = store.artifacts(run.info.artifact_uri)
         self._trial_runs: dict[int, str] = {}
+        self._reopened = False
 
     @classmethod
     def create(cls, store: Store, marker: Marker, setup: Setup) -> "SearchRun":
@@ -62,8 +63,9 @@ class SearchRun:
 
     def reopen(self) -> Checkpoint:
         """Take the run over: discard half-written trials, and read back all the rest."""
-        client = self.store.client
-        self.store.log(self.run_id, tags={layout.ATTEMPT: self.marker.token})
+        client, self._reopened = self.store.client, True
+        tags = {layout.ATTEMPT: self.marker.token, layout.ACTIVE_AT: timestamp()}
+        self.store.log(self.run_id, tags=tags)
         client.update_run(self.run_id, status="RUNNING")
         if layout.ERROR in self.run.data.tags:
             client.delete_tag(self.run_id, layout.ERROR)
@@ -142,7 +144,8 @@ class SearchRun:
             layout.ACTIVE_AT: timestamp(),
         }
         store.log(self.run_id, metrics=_result_metrics(result, size), tags=tags)
-        registry.discard_drafts(store, self.run, model)
+        if self._reopened:
+            registry.discard_drafts(store, self.run, model)
         self.end("FINISHED")
         experiment, public_uri = self.run.info.experiment_id, store.location.public_uri
         return Logged(self.run_id, experiment, uri, version, champion, note, size, public_uri)

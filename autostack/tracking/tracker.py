@@ -1,13 +1,12 @@
 """The listener that records a search in MLflow, and finds an earlier one to carry on from."""
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from autostack.errors import AutostackError
 from autostack.library import FittedMember
 from autostack.records import Checkpoint, Listener, Result, Setup, Trial
-from autostack.tracking import dependencies, layout, model_folder
-from autostack.tracking.isolation import isolated
+from autostack.tracking import dependencies, layout
 from autostack.tracking.location import Location
 from autostack.tracking.markers import Marker
 from autostack.tracking.search_run import Logged, SearchRun
@@ -39,10 +38,7 @@ class Tracker(Listener):
         self._last_heartbeat = time.monotonic()
         is_new = location.database and not location.database.exists()
         self._ready_at = time.monotonic() + IMPORT_SECONDS + (NEW_DATABASE_SECONDS if is_new else 0)
-        # Entered here, before any worker starts; left when the thread ends.
-        self._held = ExitStack()
-        self._held.enter_context(isolated())
-        self._writer = Writer(location, between_jobs=self._heartbeat, on_exit=self._held.close)
+        self._writer = Writer(location, between_jobs=self._heartbeat)
 
     def find_checkpoint(self, setup: Setup, resume: str | None = None) -> Checkpoint | None:
         """What the run `resume` has done, or else what the same search did before it died."""
@@ -94,7 +90,6 @@ class Tracker(Listener):
         def begin() -> None:
             self._run = self._run or SearchRun.create(self._writer.store, marker, setup)
             self._run.log_setup(setup)
-            model_folder.warm_up()
 
         self._writer.submit(begin)
 

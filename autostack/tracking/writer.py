@@ -4,11 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
 from autostack.errors import AutostackError
+from autostack.tracking.database import quick_commits
+from autostack.tracking.isolation import isolated
 from autostack.tracking.location import Location
 from autostack.tracking.store import Store, StoreError, using
 
@@ -23,17 +25,17 @@ class Writer:
 
     store: Store  # for jobs only
 
-    def __init__(
-        self, location: Location, between_jobs: Callable[[], None], on_exit: Callable[[], None]
-    ) -> None:
+    def __init__(self, location: Location, between_jobs: Callable[[], None]) -> None:
         self.location = location
         self.error: AutostackError | None = None
         self.opened = threading.Event()
         self.seconds_per_job = 0.03  # a running mean
-        self._between_jobs, self._on_exit = between_jobs, on_exit
+        self._between_jobs = between_jobs
         self._jobs: Queue[tuple[Callable[[], Any], Future[Any]] | None] = Queue()
         self._room = threading.Semaphore(MAX_BACKLOG)
         self._abandoned = False
+        self._held = ExitStack()  # until the thread ends
+        self._held.enter_context(isolated())
         self._thread = threading.Thread(target=self._run, name="autostack-tracking", daemon=True)
         self._thread.start()
 
@@ -56,7 +58,7 @@ class Writer:
         self._abandoned = True
 
     def _run(self) -> None:
-        try:
+        with self._held:
             self._attempt(self._open)
             self.opened.set()
             while self._serve():
@@ -64,11 +66,11 @@ class Writer:
             if not isinstance(self.error, StoreError):
                 with suppress(AutostackError), using(self.location):
                     self._last_job()
-        finally:
-            self._on_exit()
 
     def _open(self) -> None:
         self.store = Store(self.location)
+        if file := self.location.database:
+            self._held.enter_context(quick_commits(self.store.client, file, self.location.uri))
 
     def _serve(self) -> bool:
         """Run the next job, if one comes soon. False when there will be no more."""
