@@ -51,7 +51,8 @@ def _about(
 def run(arguments: Sequence[str], started_at: float) -> int:
     """Run a command line and return its exit status. `started_at` is a `time.monotonic()`."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="ignore"):  # a user cannot act on a library's
+            warnings.filterwarnings("default", category=UserWarning, module="autostack")
             warnings.showwarning = lambda message, *_: warn([Notice("warning", str(message))])
             status = typer.main.get_command(app).main(
                 arguments or ["--help"],

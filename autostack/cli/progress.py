@@ -31,7 +31,7 @@ class SearchProgress(Listener):
             transient=True,
             refresh_per_second=4,
         )
-        self._task = self._bar.add_task("")
+        self._task = self._bar.add_task("Fitting")
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         self._setup = setup

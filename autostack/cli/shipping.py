@@ -39,7 +39,7 @@ def predict(
     """Predict every row of a table, into a column named prediction."""
     from autostack import tracking
     from autostack.report import wording
-    from autostack.table.predicting import predict_file
+    from autostack.table.writing import predict_file
 
     model = tracking.load_best(name=name, run_id=run, tracking_uri=tracking_uri)
     with working("Predicting") as advance:

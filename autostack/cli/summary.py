@@ -32,6 +32,8 @@ def summarise(
         f" (95% interval {wording.span(estimate.interval)})",
     )
     warn((notice for notice in result.notices if notice.kind in REPEATED), console)
+    if result.setup.derived_from:
+        say(console, wording.origin(result.setup.derived_from))
     console.print()
     for label, value in _facts(outcome, progress.seconds):
         say(console, text(f"  {label:<17}", "cyan"), value)
@@ -48,7 +50,10 @@ def _facts(outcome: Outcome, seconds: float) -> Iterator[tuple[str, str]]:
         "Selection score",
         f"{number(result.winner.score)}; best single member {number(single_score)} ({single})",
     )
-    yield "Stacking", wording.comparison(result.estimate.versus_single, "the best single member")
+    yield (
+        "Stacking gain",
+        wording.comparison(result.estimate.versus_single, "the best single member"),
+    )
     yield "", wording.comparison(result.estimate.versus_average, "the plain average")
     if test := result.test:
         label = f"{test.source.capitalize()} score"

@@ -11,6 +11,7 @@ import typer
 from autostack.cli import options
 from autostack.cli.browsing import before_promotions
 from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
+from autostack.cli.terminal import working
 from autostack.errors import AutostackError
 from autostack.settings import Settings
 
@@ -118,16 +119,17 @@ def search(
 
     # The workers start first, and load their libraries while this process loads its own.
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
-        from autostack import workflows
-        from autostack.cli.progress import SearchProgress
-        from autostack.cli.summary import summarise
-        from autostack.table import names
-        from autostack.table.reading import read_table
-        from autostack.tracking.layout import registered_name
+        with working("Reading the table"):
+            from autostack import workflows
+            from autostack.cli.progress import SearchProgress
+            from autostack.cli.summary import summarise
+            from autostack.table import names
+            from autostack.table.reading import read_table
+            from autostack.tracking.layout import registered_name
 
-        frame = read_table(data, columns=[target], sheet=sheet)
-        [target] = names.find([target], list(frame.columns))
-        test_frame = None if test is None else read_table(test, columns=[target])
+            frame = read_table(data, columns=[target], sheet=sheet)
+            [target] = names.find([target], list(frame.columns))
+            test_frame = None if test is None else read_table(test, columns=[target])
         with closing(SearchProgress(context.obj)) as progress:
             outcome = workflows.search(
                 frame,

@@ -10,6 +10,7 @@ from autostack.report.chart import Axis, Chart
 from autostack.report.wording import shorten
 
 MAX_CELLS = 400_000  # of predictions that are drawn from; more would cost the search its time
+MIN_ROWS = 2_000
 MAX_DOTS = 1_500
 MAX_CURVES = 6
 MAX_CLASSES = 12
@@ -32,7 +33,7 @@ def sample(result: Result) -> Sample:
     if problem.data.weight is not None:
         scored &= problem.data.weight > 0
     total = int(scored.sum())
-    size = min(total, max(MAX_CELLS // max(result.predictions.shape[1], 4), 2_000))
+    size = min(total, max(MAX_CELLS // max(result.predictions.shape[1], 4), MIN_ROWS))
     rows = np.random.default_rng(0).choice(np.flatnonzero(scored), size, replace=False)
     weight = problem.weight(rows)
     weight = np.ones(size) if weight is None else weight

@@ -93,13 +93,20 @@ def method(problem: Problem) -> list[str]:
 def verdict(compared: Comparison) -> str:
     """Only an interval that excludes zero decides whether stacking helped."""
     low, high = compared.interval
-    return "beats" if low > 0 else "loses to" if high < 0 else "is not clearly different from"
+    return "better" if low > 0 else "worse" if high < 0 else "no clear difference"
 
 
 def comparison(compared: Comparison, rival: str) -> str:
     scale = max(map(abs, compared.interval))
     gain, low, high = (signed(value, scale) for value in (compared.gain, *compared.interval))
-    return f"{verdict(compared)} {rival} (gain {gain}, interval {low} to {high})"
+    return f"{gain} ({low} to {high}) over {rival}: {verdict(compared)}"
+
+
+def origin(run_id: str) -> str:
+    return (
+        f"The recipe comes from run {run_id[:8]}. Where that search saw the same rows, "
+        "its choice flatters these scores."
+    )
 
 
 def test_detail(test: TestScore) -> str:

@@ -1,0 +1,139 @@
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+from autostack.metrics import METRICS
+from autostack.records import Comparison
+from autostack.report import notebook_html, predictions, render, slow, wording
+from autostack.report.chart import Axis, Chart
+
+MARKUP = '"><img src=x><!--later:run-->{{7*7}}'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def completed(result):
+    members = [result.members[member.name] for member in result.winner.candidate.members]
+    problem = result.setup.problem
+    return slow.complete(render(result), "0123abcd", problem, result.winner, members, max)
+
+
+@pytest.mark.parametrize(
+    ("classes", "settings", "plot"),
+    [
+        (2, {}, "ROC curve"),
+        (14, {}, "(all others)"),
+        (0, {"order": np.arange(300), "weight": np.arange(300) % 3}, "Residuals"),
+    ],
+)
+def test_every_task_gets_a_whole_page_that_stands_alone(search, table, classes, settings, plot):
+    X, signal = table
+    y = pd.qcut(signal, classes).astype(str) if classes else signal
+    result = search(X, y, **settings)
+    html = completed(result)
+    page = Page(html)
+    assert plot in page.text
+    assert f"95% interval {wording.span(result.estimate.interval)}" in page.text
+    assert not slow.is_complete(render(result))
+    assert slow.is_complete(html)
+    assert not {"script", "link", "img", "iframe"} & page.tags
+    assert not [value for _, value in page.attributes if re.search(r"//|nan|inf\b", value)]
+
+
+def test_names_and_labels_stay_text(search, table):
+    X, signal = table
+    y = pd.Series(np.where(signal > 0, "<img>", "b" + MARKUP), name=MARKUP + "y")
+    result = search(X.assign(**{MARKUP: y}), y, name=MARKUP)
+    for html in render(result), completed(result), notebook_html(result):
+        page = Page(html)
+        assert "img" not in page.tags
+        assert f"Warning. Column {MARKUP!r} alone predicts" in page.text
+
+
+def test_the_notebook_styles_only_its_own_output(binary):
+    sheet = re.search(r"<style>/\*.*?\*/(.*)</style>", notebook_html(binary), re.DOTALL)[1]
+    selectors = [one.strip() for rule in re.findall(r"([^{}]+){", sheet) for one in rule.split(",")]
+    assert len(selectors) > 10
+    assert all(selector.startswith(".autostack") for selector in selectors)
+
+
+def test_the_drawn_roc_curve_has_the_area_of_the_predictions(binary):
+    chart = predictions.charts(binary, predictions.sample(binary))[0]
+    x, y = np.array([p.split() for p in chart.paths[-1][1][1:].split("L")], float).T
+    area = np.trapezoid(1 - (y - Chart.top) / Chart.height, (x - Chart.left) / Chart.width)
+    problem = binary.setup.problem
+    positive = problem.task.positive
+    expected = roc_auc_score(problem.data.y == positive, binary.predictions[:, positive])
+    assert area == pytest.approx(expected, abs=0.002)
+
+
+def test_confusion_uses_the_saved_threshold(binary):
+    classes, y = binary.model.classes_, binary.setup.problem.data.y
+    expected = confusion_matrix(classes[y], binary.model.decide(binary.predictions))
+    assert binary.model.threshold != 0.5
+    assert predictions.confusion(binary, predictions.sample(binary)).values == expected.tolist()
+
+
+def test_a_sampled_page_says_so(binary, monkeypatch):
+    monkeypatch.setattr(predictions, "MAX_CELLS", 400)
+    monkeypatch.setattr(predictions, "MIN_ROWS", 50)
+    assert "100 rows, drawn at random from 300" in render(binary)
+
+
+def test_importance_finds_the_original_columns_that_matter(search, table):
+    X, _ = table
+    rng = np.random.default_rng(0)
+    filler = [" ".join(rng.choice(list("uvwxyz"), 8)) + f" case {n}" for n in range(300)]
+    mood = np.where(X["a"] > 0, "very glad today ", "rather cross today ")
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(900, size=300), "D")
+    frame = pd.DataFrame({"aside": filler, "review": mood + filler[::-1], "day": days})
+    result = search(frame, X["a"] > 0, types={"aside": "text", "review": "text"})
+    problem, winner = result.setup.problem, result.winner
+    predict, rows = slow.held_out_predictor(problem, winner.candidate, [*result.members.values()])
+    found = {row.name: row.value for row in slow.importances(problem, predict, rows, max)}
+    assert found.keys() == {"aside", "review", "day"}
+    assert found["review"] > 0.3 > 0.05 > max(found["aside"], found["day"])
+
+
+def test_a_member_that_knows_nothing_adds_less_than_a_good_one(binary):
+    good = max(binary.members.values(), key=lambda fitted: fitted.score)
+    shuffled = good.views[:, np.random.default_rng(0).permutation(300)]
+    blind = replace(good, member=replace(good.member, name="blind"), views=shuffled)
+    candidate = replace(binary.winner.candidate, members=(blind.member, good.member))
+    names = ["blind", good.member.name]
+    problem = replace(binary.setup.problem, metric=METRICS["log_loss"])
+    first, last = slow.contributions(problem, candidate, [blind, good], names)
+    assert (first.name, last.name) == (good.member.name, "blind")
+    assert first.low > 0 > last.value
+
+
+@pytest.mark.parametrize(
+    ("interval", "verdict"),
+    [((0.01, 0.03), "better"), ((-0.01, 0.03), "no clear difference"), ((-0.03, -0.01), "worse")],
+)
+def test_only_an_interval_that_excludes_zero_gets_a_verdict(interval, verdict):
+    assert wording.verdict(Comparison(0.9, sum(interval) / 2, interval)) == verdict
+
+
+@pytest.mark.parametrize("values", [[0, 0], [1, 1], [0.9181, 0.9183], [-3e-9, 2e-8], [2e4, 3e7]])
+def test_an_axis_holds_its_values_and_has_distinct_ticks(values):
+    axis = Axis.around("", values)
+    assert ((axis.share(values) > 0) & (axis.share(values) < 1)).all()
+    assert 2 <= len(axis.ticks()) == len({words for _, words in axis.ticks()}) <= 7
