@@ -95,8 +95,8 @@ def oversized_files() -> dict[str, tuple[bytes, bytes, int]]:
     long_rows = (b"x" * 997 + b",1\n") * 1000
     return {
         "columns": (wide + b",y\n", b"", 0),
-        "cell": (b'a,y\n"', b"x\n" * 10**6, 1000),
-        "line": (b"a,y\n", b"x" * 10**6, 1000),
+        "cell": (b'a,y\n"', b"x\n" * 10**6, 50),
+        "line": (b"a,y\n", b"x" * 10**6, 100),
         "cells": (header, (b"1," * 99 + b"1\n") * 10**4, limits.MAX_CELLS // 10**6 + 1),
         "unpacked size": (b"a,y\n", long_rows, 10 * limits.MAX_UNPACKED_BYTES // 10**6),
     }

@@ -5,14 +5,16 @@ import datetime as dt
 import io
 import pickle
 from dataclasses import dataclass
+from tempfile import mkdtemp
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import autostack
 from autostack.table.dataset import prepare
 from autostack.table.encoder import TableEncoder
 from autostack.table.reading import read_table
@@ -143,3 +145,22 @@ def test_a_rows_encoding_does_not_depend_on_its_batch(table, rows, nullable):
     batch = table.iloc[rows].convert_dtypes() if nullable else table.iloc[rows]
     whole = encoder.transform(table).values
     assert_array_equal(encoder.transform(batch).values, whole[np.array(rows, dtype=int)])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Class .* has only")
+@settings(seeded, max_examples=5, phases=[Phase.generate])
+@given(tables, forms, st.sampled_from([("ja", "nö"), (True, False), (-1, 10), ("01", "02")]))
+def test_fit_log_load_and_predict(folder, table, form, labels):
+    X, y = table.drop(columns="y"), pd.Series(labels * (ROWS // 2), name="y")
+    store = {"name": "generated", "tracking_uri": f"sqlite:///{mkdtemp(dir=folder)}/mlflow.db"}
+    searched = autostack.AutoStackClassifier(trials=2, n_jobs=1, **store).fit(X, y)
+    loaded = autostack.load_best(**store)
+    assert loaded.classes_.tolist() == sorted(labels)
+    assert type(loaded.predict(X).tolist()[0]) is type(labels[0])
+    for later in (
+        X,
+        X.convert_dtypes(),
+        read_table(form.save(X, folder / "new.csv"), columns=[*X]),
+    ):
+        assert_array_equal(loaded.predict_proba(later), searched.predict_proba(X))
