@@ -5,12 +5,14 @@ import re
 from autostack.records import Result
 
 _MAX_LISTED = 8
+# An underscore inside a word is no markup, and members' names are full of them.
+_MARKUP = re.compile(r"[&<>\[\]`*~\\|#!:@$]|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])")
 
 
 def as_text(value: object) -> str:
     """Users' text, with nothing left in it that Markdown or HTML would act on."""
     text = " ".join(str(value).split())[:400]
-    return re.sub(r"[&<>\[\]`*_~\\|#!:@$]|(?<=www)\.", lambda sign: f"&#{ord(sign[0])};", text)
+    return _MARKUP.sub(lambda sign: f"&#{ord(sign[0])};", text)
 
 
 def describe(result: Result) -> str:

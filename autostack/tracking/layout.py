@@ -38,7 +38,6 @@ PROBLEM_FILE = "problem.pkl"
 SAMPLE_FILE = "sample.pkl"
 MEMBERS_FOLDER = "members"
 REPORT_FILE = "report.html"
-HEAD_FILE = "meta_features_head.csv"
 
 MAX_PARAM_LENGTH = 6000
 MAX_TAG_LENGTH = 8000

@@ -69,12 +69,10 @@ def write_result(result: Result, report_html: str, folder: Path) -> None:
     )
     (folder / layout.REPORT_FILE).write_text(report_html, encoding="utf-8")
 
-    (folder / layout.SAMPLE_FILE).write_bytes(cloudpickle.dumps(result.sample))
-
     members = [result.members[member.name] for member in winner.candidate.members]
     features = meta_feature_frame(problem, winner.candidate, members)
     _write_parquet(features, folder / "meta_features.parquet")
-    _write_csv(features.head(HEAD_ROWS), folder / layout.HEAD_FILE)
+    _write_csv(features.head(HEAD_ROWS), folder / "meta_features_head.csv")
 
 
 def _write_notices(notices: list[Notice], folder: Path) -> None:

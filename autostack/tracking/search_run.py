@@ -7,11 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+import cloudpickle
+
 from autostack.library import FittedMember
 from autostack.records import Checkpoint, Result, Setup, Trial
 from autostack.tracking import layout, registry, search_files
-from autostack.tracking.description import describe
+from autostack.tracking.description import as_text, describe
 from autostack.tracking.markers import Marker
+from autostack.tracking.preview import Preview
 from autostack.tracking.store import Store, timestamp
 from autostack.tracking.stored import read_members
 from autostack.tracking.trial_runs import log_trial, read_trial
@@ -37,12 +40,13 @@ class Logged:
 class SearchRun:
     """A search's parent run. One thread uses it."""
 
-    def __init__(self, store: Store, marker: Marker, run: "Run") -> None:
+    def __init__(self, store: Store, marker: Marker, run: "Run", setup: Setup) -> None:
         self.store, self.marker, self.run = store, marker, run
         self.run_id: str = run.info.run_id
         self._files = store.artifacts(run.info.artifact_uri)
         self._trial_runs: dict[int, str] = {}
-        self._reopened = False
+        self._preview = Preview(setup.problem)
+        self._reopened = self._has_sample = False
 
     @classmethod
     def create(cls, store: Store, marker: Marker, setup: Setup) -> "SearchRun":
@@ -59,7 +63,8 @@ class SearchRun:
         experiment = store.experiment_for(name or layout.UNNAMED_EXPERIMENT)
         title = f"from {setup.derived_from[:8]}" if setup.derived_from else "search"
         title = f"{name or setup.problem.data.target[:200]} {title}"
-        return cls(store, marker, store.client.create_run(experiment, tags=tags, run_name=title))
+        run = store.client.create_run(experiment, tags=tags, run_name=title)
+        return cls(store, marker, run, setup)
 
     def reopen(self) -> Checkpoint:
         """Take the run over: discard half-written trials, and read back all the rest."""
@@ -70,9 +75,14 @@ class SearchRun:
         if layout.ERROR in self.run.data.tags:
             client.delete_tag(self.run_id, layout.ERROR)
 
+        members = read_members(self.store, self.run)
+        for fitted in members:
+            self._preview.add(fitted)
         trials = []
         for child in list(self.store.children(self.run)):
-            if trial := read_trial(child):
+            trial = read_trial(child)
+            # After a power cut, a scored trial may have outlived a member's file.
+            if trial and (trial.error is not None or self._preview.covers(trial.candidate)):
                 trials.append(trial)
                 self._trial_runs[trial.number] = child.info.run_id
             elif layout.RECORD in child.data.tags:
@@ -81,7 +91,7 @@ class SearchRun:
         trials.sort(key=lambda trial: (trial.elapsed, trial.number))
         heartbeat = float(self.run.data.tags.get(layout.ELAPSED, 0))
         elapsed = max([heartbeat, *(trial.elapsed for trial in trials)])
-        return Checkpoint(trials, read_members(self.store, self.run), elapsed)
+        return Checkpoint(trials, members, elapsed)
 
     def log_setup(self, setup: Setup) -> None:
         """The params go last, so that a run that has them has its files too."""
@@ -103,7 +113,13 @@ class SearchRun:
         }
         self.store.log(self.run_id, params)
 
+    def log_sample(self, sample: object) -> None:
+        with self._staging() as folder:
+            (folder / layout.SAMPLE_FILE).write_bytes(cloudpickle.dumps(sample))
+        self._has_sample = True
+
     def log_member(self, fitted: FittedMember) -> None:
+        self._preview.add(fitted)
         with self._staging(layout.MEMBERS_FOLDER) as folder:
             fitted.save(folder / f"{fitted.member.key}.npz")
 
@@ -112,7 +128,8 @@ class SearchRun:
             return
         if trial.leads:
             self.store.log(self.run_id, metrics=[("best_score", trial.score, trial.number)])
-        self._trial_runs[trial.number] = log_trial(self.store, self.run, trial)
+        text = self._preview.table(trial.candidate) if trial.error is None else as_text(trial.error)
+        self._trial_runs[trial.number] = log_trial(self.store, self.run, trial, text)
 
     def heartbeat(self, elapsed: float) -> None:
         self.store.log(self.run_id, tags={layout.ELAPSED: elapsed, layout.ACTIVE_AT: timestamp()})
@@ -121,10 +138,10 @@ class SearchRun:
         store, name = self.store, result.setup.name
         for trial in result.trials:
             self.log_trial(trial)
+        if not self._has_sample:
+            self.log_sample(result.sample)
         with self._staging() as folder:
             search_files.write_result(result, report_html, folder)
-            winner = store.client.get_run(self._trial_runs[result.winner.number])
-            store.artifacts(winner.info.artifact_uri).log_artifact(str(folder / layout.HEAD_FILE))
         with TemporaryDirectory(dir=self.marker.folder) as scratch:
             model, size = registry.log_model(
                 store, self.run, self.marker.token, result, Path(scratch)

@@ -26,7 +26,7 @@ def read_members(store: Store, search: "Run") -> list[FittedMember]:
     for listed in store.artifacts(uri).list_artifacts(layout.MEMBERS_FOLDER):
         if listed.path.endswith(".npz"):
             # A file that a crash cut short is as good as none: its member is fitted again.
-            with store.fetch(uri, listed.path) as file, suppress(BadZipFile, EOFError):
+            with store.fetch(uri, listed.path) as file, suppress(BadZipFile, EOFError, ValueError):
                 members.append(FittedMember.load(file))
     return members
 
@@ -96,8 +96,12 @@ class StoredSearch:
 
     def sample(self) -> Any:
         """A few raw rows of the table."""
-        with using(self._store.location), self._store.fetch(self._uri, layout.SAMPLE_FILE) as file:
-            return pickle.loads(file.read_bytes())
+        with using(self._store.location):
+            files = self._store.artifacts(self._uri).list_artifacts()
+            if not any(file.path == layout.SAMPLE_FILE for file in files):
+                raise AutostackError(f"Resume the search {self.run_id} and let it finish first.")
+            with self._store.fetch(self._uri, layout.SAMPLE_FILE) as file:
+                return pickle.loads(file.read_bytes())
 
     def report_html(self) -> str:
         if layout.MODEL_ID not in self._search.data.tags:

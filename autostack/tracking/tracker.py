@@ -48,7 +48,7 @@ class Tracker(Listener):
             with self._location.writing():
                 self._marker = Marker.abandoned(self._location, setup)
         if marker := self._marker:
-            return self._writer.submit(lambda: self._take_over(marker)).result()
+            return self._writer.submit(lambda: self._take_over(setup, marker)).result()
         return None
 
     def _resume(self, setup: Setup, run_id: str) -> Checkpoint:
@@ -68,22 +68,21 @@ class Tracker(Listener):
         if setup.name != tags.get(layout.NAME):
             raise AutostackError(f"{refusal} under another name: it is {tags.get(layout.NAME)!r}.")
         self._marker = store.claim(search) or Marker.new(self._location, setup, self._resumable)
-        self._run = SearchRun(store, self._marker, search)
+        self._run = SearchRun(store, self._marker, search, setup)
         return self._run.reopen()
 
-    def _take_over(self, marker: Marker) -> Checkpoint | None:
+    def _take_over(self, setup: Setup, marker: Marker) -> Checkpoint | None:
         store = self._writer.store
         for search in store.runs(f"tags.`{layout.ATTEMPT}` = '{marker.token}'", limit=1):
             layout.check_format(search.data.tags[layout.FORMAT_TAG])
-            self._run = SearchRun(store, marker, search)
+            self._run = SearchRun(store, marker, search, setup)
             return self._run.reopen()
         return None  # It died before it had a run, or the run has been deleted.
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         with self._location.writing():
-            marker = self._marker = self._marker or Marker.new(
-                self._location, setup, self._resumable
-            )
+            marker = self._marker or Marker.new(self._location, setup, self._resumable)
+        self._marker = marker
         self._rows = len(setup.problem.data.y)
         self._elapsed = resumed.elapsed if resumed else 0.0
 
@@ -97,6 +96,10 @@ class Tracker(Listener):
     def _started_run(self) -> SearchRun:
         assert self._run, "`started` comes first"
         return self._run
+
+    def keep_sample(self, sample: object) -> None:
+        """Store raw rows now and not in `finish`, so that an unfinished search can be promoted."""
+        self._writer.submit(lambda: self._started_run.log_sample(sample))
 
     def member_fitted(self, fitted: FittedMember) -> None:
         self._has_work = True
@@ -130,13 +133,16 @@ class Tracker(Listener):
 
     def finish(self, result: Result, report_html: str) -> Logged:
         """Log the result and the model, register it, and end the run."""
-        future = self._writer.submit(lambda: self._started_run.finish(result, report_html))
+
+        def conclude() -> Logged:
+            logged = self._started_run.finish(result, report_html)
+            self._finished = True  # even if the caller was interrupted meanwhile
+            return logged
+
         try:
-            logged = future.result()
+            return self._writer.submit(conclude).result()
         except StoreError as error:
             raise self._explained(error) from error.__cause__
-        self._finished = True
-        return logged
 
     def _explained(self, error: AutostackError) -> AutostackError:
         if not isinstance(error, StoreError) or not self._run or not self._resumable:

@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 
-def log_trial(store: Store, search: "Run", trial: Trial) -> str:
+def log_trial(store: Store, search: "Run", trial: Trial, description: str) -> str:
     """Log a trial and return its run's id. It counts only once that run has ended."""
     members = _members_by_param(trial.candidate)
     record = asdict(trial)
     record["candidate"]["members"] = list(members)
-    tags = {layout.PARENT: search.info.run_id}
+    tags = {
+        layout.PARENT: search.info.run_id,
+        layout.DESCRIPTION: description[: layout.MAX_TAG_LENGTH],
+    }
     tags |= _split(layout.RECORD, to_json(record), layout.MAX_TAG_LENGTH)
     if trial.error is not None:
         tags[layout.ERROR] = trial.error[: layout.MAX_TAG_LENGTH]

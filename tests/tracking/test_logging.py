@@ -69,13 +69,15 @@ def test_long_odd_and_failed_trials_are_stored_exactly(store, recording):
         Member(f"é[{n}]", "é[0]", "my.Learner", {"a:b": "x ü " * 4000, "tiny": 1e-300, "no": None})
         for n in range(3)
     )
-    candidate = Candidate(members, "average", {"k(1)": [1, 2.0]})
+    candidate = Candidate(members, "logistic", {"C": 2.0})
     trials = [
         Trial(0, "grow", candidate, error="No memory\n" * 2000, new_member="é[1]"),
         Trial(7, "grow", candidate, score=0.1 + 0.2, fold_scores=[math.nan], loss=math.inf),
     ]
     with tracking() as tracker:
         tracker.started(recording.setup, None)
+        for member in members:
+            tracker.member_fitted(replace(recording.members[0], member=member))
         for trial in trials:
             tracker.trial_ended(trial)
     assert repr(load_search().trials) == repr(trials)
@@ -92,6 +94,15 @@ def test_the_winners_meta_features_are_a_plain_artifact(logged, store_files):
     head = pd.read_csv(store_files / "meta_features_head.csv")
     assert head.columns.tolist() == frame.columns.tolist()
     assert pd.read_parquet(store_files / "folds.parquet")["fold"].equals(frame["fold"])
+
+
+def test_each_trials_page_previews_its_meta_features(logged):
+    for run in runs()[1]:
+        if run.info.status == "FINISHED":
+            _, _, header, _, first, *_ = run.data.tags["mlflow.note.content"].splitlines()
+            names, cells = header.strip("|").split("|"), first.strip("|").split("|")
+            row = load_meta_features(run.info.run_id).iloc[0]
+            assert cells == [row["row_id"], *(f"{row[name]:.4g}" for name in names[1:])]
 
 
 @pytest.fixture
@@ -140,8 +151,10 @@ def test_the_caller_finds_everything_as_it_was(store, project, recording, tmp_pa
         mlflow.sklearn.autolog(disable=True)
         mlflow.set_tracking_uri(None)
     assert os.listdir(project) == ["mlruns"]
+    assert sorted(os.listdir(store)) == [".autostack", "artifacts", "mlflow.db"]
 
 
+@pytest.mark.slow
 def test_mlflow_is_imported_late_and_without_telemetry():
     code = """
 import json, os, sys

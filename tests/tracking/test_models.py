@@ -212,8 +212,9 @@ def test_a_running_search_is_not_deleted(store, recording):
 
 
 @pytest.mark.slow
-def test_plain_mlflow_loads_the_champion_in_a_new_process(logged, project, recording):
-    load_best()  # tells the copied store where it is now
+def test_plain_mlflow_loads_the_champion_in_a_new_process(logged, project, recording, monkeypatch):
+    monkeypatch.chdir(project.rename(project.with_name("moved")))
+    load_best()  # tells the store where it is now
     X.to_parquet("rows.parquet")
     code = """
 import json, sys, mlflow, pandas

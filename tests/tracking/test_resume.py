@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from clusters import wait_until
@@ -91,11 +92,20 @@ def test_a_finished_search_can_be_extended(logged, recording):
 
 
 def test_a_member_that_was_cut_short_is_fitted_again(store, recording):
-    recording.interrupt(0)
-    file = next(store.rglob("*.npz"))
+    recording.interrupt(1)
+    file = next(store.rglob(f"{recording.result.trials[0].candidate.members[0].key}.npz"))
     file.write_bytes(file.read_bytes()[:100])
     with tracking() as tracker:
-        assert len(tracker.find_checkpoint(recording.setup).members) == len(recording.members) - 1
+        checkpoint = tracker.find_checkpoint(recording.setup)
+    assert (len(checkpoint.members), checkpoint.trials) == (len(recording.members) - 1, [])
+
+
+def test_an_unfinished_search_keeps_what_promoting_needs(store, recording):
+    with tracking() as tracker:
+        recording.begin(tracker, 1)
+        tracker.keep_sample(customers()[0])
+    assert load_search().sample().equals(customers()[0])
+    assert load_search().winner == recording.result.trials[0]
 
 
 def test_a_full_disk_stops_the_search_and_leaves_it_resumable(store, recording, monkeypatch):
@@ -148,7 +158,7 @@ def test_a_crash_at_any_write_is_recovered_from(store, empty_database, recording
     assert write > 40
 
 
-SEARCH = [sys.executable, "-m", "autostack", "search", "t.csv", "--target", "churn"]
+SEARCH = [Path(sys.executable).with_name("autostack"), "search", "t.csv", "--target", "churn"]
 SEARCH += ["--trials", "8", "--space", "fast", "--jobs", "1", "--folds", "3"]
 
 
@@ -164,7 +174,7 @@ def test_a_search_survives_being_killed_again_and_again(project, table):
         with subprocess.Popen(SEARCH, stderr=subprocess.DEVNULL) as process:
             while not any(project.rglob(sign)):
                 assert process.poll() is None
-                time.sleep(0.01)
+                time.sleep(0.05)
             process.kill()
     subprocess.run(SEARCH, check=True)
     assert_whole(8)

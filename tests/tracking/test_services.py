@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from urllib.request import Request, urlopen
@@ -122,8 +123,6 @@ print(model.predict(pandas.read_parquet("rows.parquet"), {"output": "proba"}).to
 
 
 def test_the_ui_shows_a_moved_store_on_a_free_port(logged, project):
-    import socket
-
     code = "import sys, autostack.tracking as t; t.serve_ui(port=int(sys.argv[1]))"
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
