@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from autostack.features.labels import Labels
 from autostack.features.recipe import Encoder, Recipe
@@ -168,7 +170,9 @@ class _MemberEstimator(BaseEstimator):
     def _mean(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = _as_matrix(X)
-        return np.mean([fit.predict(X) for fit in self.fits_], axis=0)
+        # Our products are small, and BLAS threads make those slower, by far on a busy machine.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            return np.mean([fit.predict(X) for fit in self.fits_], axis=0)
 
 
 class MemberClassifier(ClassifierMixin, _MemberEstimator):
@@ -200,6 +204,11 @@ class MemberRegressor(RegressorMixin, _MemberEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         return self._mean(X)[:, 0]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _as_matrix(X: Any) -> Matrix:

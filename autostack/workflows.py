@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from autostack.candidate import Candidate, digest
 from autostack.errors import AutostackError
@@ -69,6 +70,7 @@ def search(
     started_at = time.monotonic() if started_at is None else started_at
     with ExitStack() as resources:
         executor = executor or resources.enter_context(closing(open_executor(settings)))
+        resources.enter_context(threadpool_limits(1))  # the cores are the workers'
         space = load_space(settings.space)
         data = _prepare(X, y, settings)
         unseen = None if test is None else _encode_test(data, test)

@@ -23,6 +23,8 @@ DEFAULTS: dict[str, Any] = {
     "batch_size": 320,
 }
 EXPERT_ROWS = 2_600
+# A squared distance below the first is rounding, and the kernel is zero well before the second.
+MIN_SQUARED, MAX_SQUARED = 1e-10, 400
 MIN_NOISE = 2e-4  # relative to the signal's variance; float32 can factorise no less
 
 
@@ -65,12 +67,26 @@ class GaussianProcess(Learner):
         raw = np.empty((len(X), len(self.mean)))
         for expert in np.unique(nearest):
             rows, coefficients = self.experts[expert]
-            asked, known = np.flatnonzero(nearest == expert), self.points[rows].astype(float)
-            # Float64, as large coefficients of both signs would amplify float32's rounding, which
-            # varies with the batch. Small blocks stay in the processor's cache.
-            for block in np.array_split(asked, len(asked) // 32 + 1):
-                raw[block] = self._kernel(points[block].astype(float), known) @ coefficients
+            asked = np.flatnonzero(nearest == expert)
+            raw[asked] = self._kernel_sums(points[asked], self.points[rows], coefficients)
         return self._link(raw, self.sharpness) if self.n_classes else raw + self.mean
+
+    def _kernel_sums(self, a: np.ndarray, b: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """The kernel between a and b, times the coefficients.
+
+        Sums are in float64, as float32's rounding varies with the batch, and large coefficients
+        of both signs would amplify that. Small blocks stay in the processor's cache.
+        """
+        a, b = a.astype(float), b.astype(float)
+        a = np.column_stack([-2 * a, np.ones(len(a)), np.einsum("ij,ij->i", a, a)])
+        b = np.vstack([b.T, np.einsum("ij,ij->i", b, b), np.ones(len(b))])
+        sums = []
+        for block in np.array_split(a, len(a) * b.shape[1] // 60_000 + 1):
+            squared = (block @ b).astype(np.float32)
+            np.clip(squared, MIN_SQUARED, MAX_SQUARED, out=squared)
+            kernel = _matern(np.sqrt(squared, out=squared), self.params["smoothness"])
+            sums.append(kernel.astype(float) @ coefficients)
+        return np.vstack(sums)
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         scaled = (X - self.centre) * self.scales
@@ -171,7 +187,7 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     squared = (-2 * a) @ b.T
     squared += np.einsum("ij,ij->i", a, a)[:, None]
     squared += np.einsum("ij,ij->i", b, b)
-    return np.clip(squared, 0, 400, out=squared)  # the kernel is zero well before the cap
+    return np.clip(squared, MIN_SQUARED, MAX_SQUARED, out=squared)
 
 
 def _matern(distance: np.ndarray, smoothness: float) -> np.ndarray:

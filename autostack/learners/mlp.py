@@ -65,7 +65,9 @@ class MLP(StagedLearner):
         self.trainer = None
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        blocks = [self.network.forward(X[row : row + 512]) for row in range(0, len(X), 512)]
+        if self.trainer is None:
+            X = X.astype(float)  # in float32, a served row's rounding would depend on its batch
+        blocks = [self.network.forward(X[row : row + 256]) for row in range(0, len(X), 256)]
         return link(np.vstack(blocks), self.n_classes)
 
 

@@ -94,7 +94,7 @@ class Coordinator:
         return self.budget.left() - sum(listener.seconds_needed() for listener in self.listeners)
 
     def _window(self) -> Window:
-        workers, leader = max(1, self.executor.capacity), self.proposer.leader
+        workers, leader = self.executor.capacity, self.proposer.leader
         queued = sum(len(flight.pending()) * flight.seconds_per_fit for flight in self.flights)
         refit = 0.0 if leader is None else self.refits.seconds_needed(leader)
         seconds = min(self._seconds_for_trials(), self.budget.left() - 1.5) - queued / workers
@@ -188,7 +188,7 @@ class Coordinator:
         flight.screened = True
         flight.seconds_per_fit = float(np.mean([fit.seconds for fit in done]))
         self.costs.observe(member, flight.seconds_per_fit)
-        to_come = len(flight.pending()) * flight.seconds_per_fit / max(1, self.executor.capacity)
+        to_come = len(flight.pending()) * flight.seconds_per_fit / self.executor.capacity
         if self.proposer.leader is None or to_come < 0.015 * self.budget.seconds:
             return
         reason = hopelessness(self.problem, done, min(self.library, key=lambda fitted: fitted.loss))
@@ -278,20 +278,3 @@ class Coordinator:
         if flight.scoring is None and not (ours and flight.seconds_per_fit < RESTART_SECONDS):
             for job in running:
                 self.executor.abort(job)
-
-    def explain_failure(self, stopped_by: StoppedBy) -> BaseException:
-        """The error for a search in which no trial was scored."""
-        if stopped_by == "interrupt":
-            return KeyboardInterrupt()
-        first = f" The first trial: {self.trials[0].error}" if self.trials else ""
-        if stopped_by != "time" and not all("would need" in (t.error or "") for t in self.trials):
-            if not self._timed or not any(trial.pruned for trial in self.trials):
-                return AutostackError(f"No trial could be scored.{first}")
-        members = self.proposer.space.starts.values()
-        quickest = min(
-            self.costs.of_member(m) + self.costs.of_fit(m) * self.costs.growth(m) for m in members
-        )
-        needed = max(quickest / max(1, self.executor.capacity) + 8, 2 * (self.budget.seconds or 0))
-        return AutostackError(
-            f"No model could be fitted in {self.budget.seconds:g} s; allow at least {needed:.0f} s.{first}"
-        )

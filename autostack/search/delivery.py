@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,9 +80,6 @@ def deliver(
 def score_unseen(problem: Problem, model: Model, rows: np.ndarray, source: Any) -> TestScore:
     """Score a model on those rows of the problem's data, which it must not have trained on."""
     X, threshold = problem.data.X[rows], None
-    model = copy(model)
-    model.stack_ = copy(model.stack_)
-    model.stack_.encoder_ = None  # X is encoded already
     if isinstance(model, SearchedClassifier):
         predicted, threshold = model.predict_proba(X), model.threshold
     else:

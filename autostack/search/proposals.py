@@ -121,7 +121,7 @@ class Proposer:
         """Expected gain per second: more if the member's family has been of use on this table."""
         family = get_learner(member.learner).family
         kin = [s for m, s in self._pool.values() if get_learner(m.learner).family == family]
-        suits = 0.25 + 2 * sum(kin) if kin else 1.0
+        suits = 0.25 + 2 * sum(kin) / len(kin) ** 0.5 if kin else 1.0
         return self.space.slots[member.slot].gain * suits / self.costs.of_member(member) ** 0.5
 
     def _promise_of_slot(self, name: str) -> float:

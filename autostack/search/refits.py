@@ -79,7 +79,7 @@ class Refits:
 
     def makespan(self, trial: Trial, copies: dict[str, int]) -> float:
         """The wall time of the refits that are not done yet, longest first."""
-        loads = np.zeros(max(1, self.executor.capacity))
+        loads = np.zeros(self.executor.capacity)
         todo = [
             self.costs.of_refit(self.library[member])
             for member, copy, row_set in self._wanted(trial, copies)

@@ -27,6 +27,8 @@ from autostack.search.refits import Refits
 from autostack.space.binding import BoundSpace
 from autostack.workers.executor import Executor, JobFailed
 
+OVERHEAD_SECONDS = 8  # to start the workers and to log a model
+
 
 @dataclass(frozen=True)
 class Search:
@@ -49,7 +51,7 @@ class Search:
         with _ctrl_c_as_flag() as interrupted:
             stopped_by = coordinator.run(interrupted)
             if proposer.leader is None:
-                raise coordinator.explain_failure(stopped_by)
+                raise self._why_no_model(coordinator, stopped_by)
             result = self._finish(
                 proposer, refits, budget, coordinator.trials, stopped_by, proposer.default([])
             )
@@ -161,6 +163,24 @@ class Search:
             stopped_by=stopped_by,
             busy_share=None,
             study=proposer.study.study,
+        )
+
+    def _why_no_model(self, coordinator: Coordinator, stopped_by: StoppedBy) -> BaseException:
+        if stopped_by == "interrupt":
+            return KeyboardInterrupt()
+        trials, costs, seconds = coordinator.trials, coordinator.costs, self.setup.seconds
+        first = f" The first trial: {trials[0].error}" if trials else ""
+        too_slow = not trials or (trials[0].pruned and self.max_latency is None)
+        if seconds is None or not too_slow:
+            return AutostackError(f"No trial could be scored.{first}")
+        quickest = min(
+            costs.of_member(member) / self.executor.capacity
+            + costs.of_fit(member) * costs.growth(member)
+            for member in self.space.starts.values()
+        )
+        needed = max(quickest + OVERHEAD_SECONDS, 2 * seconds)
+        return AutostackError(
+            f"No model could be fitted in {seconds:g} s; allow at least {needed:.0f} s.{first}"
         )
 
     def _own_notices(self, trials: list[Trial], latency_ms: float) -> Iterator[Notice]:

@@ -39,7 +39,9 @@ class Rows:
 
 
 def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+    if hasattr(X, "shape"):
+        return X.shape[0]
+    return len(X if hasattr(X, "__len__") else np.asarray(X))
 
 
 def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray | None:

@@ -135,6 +135,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def transform(self, X: Any) -> Matrix:
         check_is_fitted(self, "kinds_")
+        if isinstance(X, Matrix):  # the search scores its model on rows that it has encoded
+            return X
         table = Table(X)
         matrix, problems = self.encode([table.column(at) for at in self._locate(table)])
         for problem in problems:

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slow
+
+demo: $(VENV)/.installed
+	$(BIN)/python -c "from sklearn.datasets import load_breast_cancer as load; t = load(as_frame=True); t.data.assign(diagnosis=t.target_names[t.target]).to_csv('$(VENV)/breast-cancer.csv', index=False)"
+	$(BIN)/autostack search $(VENV)/breast-cancer.csv --target diagnosis --time 30s
+	@echo "Run '. $(BIN)/activate' first, to have the autostack command."
+
+test: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+# Needs Chromium on PATH, and reaches the package index for its fresh installs.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -m slow
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev,dask,catboost]"
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,179 @@
+"""Run one system on a folder of tables, and append its test errors to a CSV file.
+
+    python benchmarks/run.py autostack --data FOLDER --out results.csv [--seconds 60]
+
+FOLDER holds datasets.csv (name, task, target), and NAME/train.csv.gz and NAME/test.csv.gz for
+each table. Use a Python that has the system installed, on a machine that is otherwise idle.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+
+METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
+COLUMNS = [
+    *("system", "dataset", "seconds", "seed", "error", "fit_s", "predict_ms_per_1k"),
+    *("one_row_ms", "trials", "busy_share", "estimate", "low", "high"),
+]
+
+
+def predictor(model, task, prepare=lambda X: X):
+    if task == "regression":
+        return lambda X: model.predict(prepare(X))
+    return lambda X: pd.DataFrame(model.predict_proba(prepare(X)), columns=model.classes_)
+
+
+def autostack(path, target, task, seconds, seed, space="default"):
+    """The whole command is timed: start-up, search, final fit and logging."""
+    command = [Path(sys.executable).with_name("autostack"), "search", path, "--target", target]
+    command += ["--task", "regression" if task == "regression" else "classification"]
+    command += ["--time", f"{seconds}s", "--seed", str(seed), "--space", space, "--json"]
+    found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+    def load():
+        from autostack import load_best
+
+        scores = [found["estimate"], *found["interval"]]
+        estimate, *ends = [1 - score for score in scores] if task == "binary" else scores
+        facts = {"estimate": estimate, "low": min(ends), "high": max(ends)}
+        return predictor(load_best(), task), facts | {k: found[k] for k in ("trials", "busy_share")}
+
+    return load
+
+
+def starting_members(*arguments):
+    """The default space with nothing to tune, and one meta-learner."""
+    from autostack.space.loading import load_space
+
+    space = load_space("default").model_dump()
+    space["meta_learners"] = dict(list(space["meta_learners"].items())[:1])
+    for entry in [*space["slots"].values(), *space["meta_learners"].values()]:
+        entry["ranges"] = {}
+    Path("starts.yaml").write_text(json.dumps(space | {"use_probas": [True]}))
+    return autostack(*arguments, space="starts.yaml")
+
+
+def autogluon(preset, path, target, task, seconds, seed):
+    from autogluon.tabular import TabularPredictor
+
+    metric = METRICS[task].replace("rmse", "root_mean_squared_error")
+    model = TabularPredictor(target, problem_type=task, eval_metric=metric, verbosity=0)
+    model.fit(pd.read_csv(path), presets=preset, time_limit=seconds).persist()
+    return lambda: (model.predict if task == "regression" else model.predict_proba, {})
+
+
+def read_with_categories(path, target):
+    """The training table, and a function that gives any table its categories and plain names."""
+    X = pd.read_csv(path)
+    y = X.pop(target)
+    levels = {name: sorted(X[name].dropna().unique()) for name in X.select_dtypes(exclude="number")}
+
+    def prepare(frame):
+        coded = {n: pd.Categorical(frame[n].where(frame[n].isin(v)), v) for n, v in levels.items()}
+        return frame.assign(**coded).set_axis([f"x{i}" for i in range(frame.shape[1])], axis=1)
+
+    return prepare(X), y, prepare
+
+
+def flaml(path, target, task, seconds, seed):
+    from flaml import AutoML
+
+    X, y, prepare = read_with_categories(path, target)
+    kind = "regression" if task == "regression" else "classification"
+    model = AutoML(task=kind, metric=METRICS[task], time_budget=seconds, seed=seed, verbose=0)
+    model.fit(X, y if task == "regression" else y.astype(object), mlflow_logging=False)
+    return lambda: (predictor(model, task, prepare), {})
+
+
+def lightgbm(path, target, task, seconds, seed):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    X, y, prepare = read_with_categories(path, target)
+    learner = LGBMRegressor if task == "regression" else LGBMClassifier
+    model = learner(random_state=seed, verbose=-1).fit(X, y)
+    return lambda: (predictor(model, task, prepare), {})
+
+
+SYSTEMS = {
+    "autostack": autostack,
+    "autostack-starts": starting_members,
+    "autogluon-best": partial(autogluon, "best_quality"),
+    "autogluon-best-v150": partial(autogluon, "best_quality_v150"),
+    "autogluon-medium": partial(autogluon, "medium_quality"),
+    "flaml": flaml,
+    "lightgbm": lightgbm,
+}
+
+
+def error(task, y, predicted):
+    """1 - AUC, log loss or RMSE."""
+    if task == "regression":
+        return root_mean_squared_error(y, predicted)
+    classes = sorted(predicted.columns)
+    if task == "binary":
+        return 1 - roc_auc_score(y == classes[1], predicted[classes[1]])
+    return log_loss(y, predicted[classes].to_numpy(), labels=classes)
+
+
+def timed(function, *arguments):
+    began = time.perf_counter()
+    return function(*arguments), time.perf_counter() - began
+
+
+def measure(system, folder, table, seconds, seed):
+    X = pd.read_csv(folder / "test.csv.gz")
+    y = X.pop(table.target)
+    train = folder / "train.csv.gz"
+    load, fit_seconds = timed(SYSTEMS[system], train, table.target, table.task, seconds, seed)
+    predict, facts = load()
+    predict(X.head(10))
+    predicted, predict_seconds = timed(predict, X)
+    one_row = statistics.median(timed(predict, X[row : row + 1])[1] for row in range(9))
+    return {
+        "system": system,
+        "dataset": table.name,
+        "seconds": seconds,
+        "seed": seed,
+        "error": error(table.task, y, predicted),
+        "fit_s": round(fit_seconds, 1),
+        "predict_ms_per_1k": round(predict_seconds * 1e6 / len(X), 1),
+        "one_row_ms": round(one_row * 1e3, 1),
+        **facts,
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("system", choices=SYSTEMS)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", help="comma-separated names of tables")
+    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    data, out = args.data.resolve(), args.out.resolve()
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+    for table in pd.read_csv(data / "datasets.csv").itertuples():
+        if args.only and table.name not in args.only.split(","):
+            continue
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            row = measure(args.system, data / table.name, table, args.seconds, args.seed)
+        frame = pd.DataFrame([row], columns=COLUMNS)
+        frame.to_csv(out, mode="a", header=not out.exists(), index=False, float_format="%.6g")
+        print(frame.to_csv(header=False, index=False, float_format="%.4g"), end="", flush=True)
+
+
+if __name__ == "__main__":
+    main()
