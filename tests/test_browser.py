@@ -47,9 +47,9 @@ def page(served):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 1920, "height": 1080})
+        page = browser.new_context(viewport={"width": 1920, "height": 1080}).new_page()
         # MLflow's chat panel would look for language models on this machine.
-        page.route("**/mlflow/assistant/**", lambda request: request.abort())
+        page.context.route("**/mlflow/assistant/**", lambda request: request.abort())
         page.goto(served[0])
         yield page
         browser.close()
@@ -78,8 +78,11 @@ def test_the_search_tells_its_result_and_shows_its_report(page, served):
 
 
 def test_the_model_is_one_click_away(page):
-    page.get_by_role("grid").get_by_role("link", name=re.compile("^(model|cells v1)")).first.click()
-    expect(page).to_have_url(re.compile("/models/"))
+    link = page.get_by_role("grid").get_by_role("link", name=re.compile("^(model|cells)$")).first
+    with page.context.expect_page() as tab:
+        link.click()
+    expect(tab.value).to_have_url(re.compile("/models/"))
+    expect(tab.value.get_by_role("link", name="cells search").first).to_be_visible()
 
 
 def test_trials_can_be_sorted_filtered_and_compared(page, served):
@@ -99,11 +102,9 @@ def test_trials_can_be_sorted_filtered_and_compared(page, served):
     expect(page.locator(".parcoords-control-view .y-axis").first).to_be_attached()
 
 
-def test_the_winning_trial_previews_its_meta_features(page, served):
-    stack = served[1]["stack"]
-    page.goto(re.sub(r"#.*", f"#/experiments/1/runs/{served[2][0]['run_id']}", page.url))
-    expect(page.get_by_role("heading", name=re.compile(f"^{stack['trial']} "))).to_be_visible()
-    page.get_by_role("tab", name="Artifacts").click()
-    page.get_by_text("meta_features_head.csv").first.click()
-    member = stack["members"][0]["name"]
+def test_any_trial_previews_its_meta_features(page, served):
+    trial = next(row for row in reversed(served[2]) if not row["error"])
+    page.goto(re.sub(r"#.*", f"#/experiments/1/runs/{trial['run_id']}", page.url))
+    expect(page.get_by_role("heading", name=re.compile(f"^{trial['trial']} "))).to_be_visible()
+    member = trial["members"].split(", ")[0]
     expect(page.get_by_role("columnheader", name=re.compile(member)).first).to_be_visible()

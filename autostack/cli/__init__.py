@@ -1,6 +1,7 @@
 """The `autostack` command. Each command imports what it needs, so that help is instant."""
 
 import gc
+import io
 import sys
 import time
 
@@ -8,6 +9,8 @@ import time
 def main() -> None:
     # The time limit counts from the start of the process, which has done nothing but compute.
     started_at = time.monotonic() - time.process_time()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a label's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     try:
         from autostack.cli.app import run

@@ -65,7 +65,7 @@ def leaderboard(
             wording.number(trial.latency_ms, 2),
             meta + " +columns" * candidate.passthrough,
             stored.trial_run_ids[trial.number][:8],
-            wording.shorten(trial.error, 100) if trial.error else wording.shares(trial, 3),
+            wording.shorten(trial.error, 100) if trial.error else wording.shares(trial.weights, 3),
         )
         rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
     shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
@@ -122,7 +122,8 @@ def ui(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Browse the searches and their trials in MLflow, until Ctrl-C."""
-    say(err, "Starting MLflow. Ctrl-C stops it.")
+    if err.is_interactive:
+        say(err, "Starting MLflow. Ctrl-C stops it.")
     from autostack import tracking
 
     tracking.serve_ui(tracking_uri, port, lambda link: say(out, link))

@@ -11,6 +11,7 @@ from autostack.cli.terminal import command, err, out, say, show_json, text, warn
 from autostack.records import Result
 from autostack.report import wording
 from autostack.report.wording import number
+from autostack.tracking import Logged
 from autostack.tracking.location import Location
 from autostack.workflows import Outcome
 
@@ -22,7 +23,8 @@ def summarise(
     outcome: Outcome, progress: SearchProgress, tracking_uri: str | None, as_json: bool
 ) -> None:
     """Print the summary. It moves to stderr when stdout is for JSON."""
-    result, console = outcome.result, err if as_json else out
+    result, logged, console = outcome.result, outcome.logged, err if as_json else out
+    assert logged is not None  # the commands always track
     warn(n for n in result.notices if n not in progress.shown and n.kind not in REPEATED)
     estimate, metric = result.estimate, result.setup.problem.metric
     console.print()
@@ -35,16 +37,15 @@ def summarise(
     if result.setup.derived_from:
         say(console, wording.origin(result.setup.derived_from))
     console.print()
-    for label, value in _facts(outcome, progress.seconds):
+    for label, value in _facts(result, logged, progress.seconds):
         say(console, text(f"  {label:<17}", "cyan"), value)
     console.print()
-    _suggest(console, outcome, tracking_uri)
+    _suggest(console, logged, tracking_uri)
     if as_json:
-        show_json(as_object(outcome, progress.seconds))
+        show_json(as_object(result, logged, progress.seconds))
 
 
-def _facts(outcome: Outcome, seconds: float) -> Iterator[tuple[str, str]]:
-    result, logged = outcome.result, outcome.logged
+def _facts(result: Result, logged: Logged, seconds: float) -> Iterator[tuple[str, str]]:
     single, single_score = result.best_single
     yield (
         "Selection score",
@@ -59,7 +60,7 @@ def _facts(outcome: Outcome, seconds: float) -> Iterator[tuple[str, str]]:
         label = f"{test.source.capitalize()} score"
         yield label, f"{number(test.score)} ({wording.test_detail(test)})"
     yield "Stack", wording.recipe(result.winner.candidate, result.setup.problem.task)
-    yield "", wording.shares(result.winner)
+    yield "", wording.shares(wording.served(result))
     if (threshold := _threshold(result)) is not None:
         positive = wording.positive_label(result.setup.problem.task)
         yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
@@ -69,8 +70,7 @@ def _facts(outcome: Outcome, seconds: float) -> Iterator[tuple[str, str]]:
     yield "Run", logged.run_id
 
 
-def _suggest(console: Console, outcome: Outcome, tracking_uri: str | None) -> None:
-    logged = outcome.logged
+def _suggest(console: Console, logged: Logged, tracking_uri: str | None) -> None:
     which = [] if logged.champion else ["--run", logged.run_id]
     store = (
         ["--tracking-uri", Location.of(tracking_uri).redact(tracking_uri)] if tracking_uri else []
@@ -91,9 +91,8 @@ def _threshold(result: Result) -> float | None:
     return getattr(result.model, "threshold", None)
 
 
-def as_object(outcome: Outcome, seconds: float) -> dict[str, Any]:
+def as_object(result: Result, logged: Logged, seconds: float) -> dict[str, Any]:
     """What --json prints. Scores are in the metric's own units and sign."""
-    result, logged = outcome.result, outcome.logged
     problem, winner = result.setup.problem, result.winner
     tested = {result.test.source: asdict(result.test)} if result.test else {}
     return {
@@ -119,7 +118,11 @@ def as_object(outcome: Outcome, seconds: float) -> dict[str, Any]:
         "versus_average": asdict(result.estimate.versus_average),
         "holdout": tested.get("holdout"),
         "test": tested.get("test"),
-        "stack": {"trial": winner.number, **winner.candidate.to_dict(), "weights": winner.weights},
+        "stack": {
+            "trial": winner.number,
+            **winner.candidate.to_dict(),
+            "weights": wording.served(result),
+        },
         "latency_ms": result.latency_ms,
         "batch_ms": result.batch_ms,
         "model_bytes": logged.model_bytes,

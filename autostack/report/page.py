@@ -37,7 +37,7 @@ def _outline(result: Result) -> dict[str, Any]:
         "result": result,
         "problem": problem,
         "metric": problem.metric,
-        "members": wording.by_weight(result.winner),
+        "members": wording.by_weight(wording.served(result)),
         "leaders": rank(result.trials, problem.metric, result.winner.number)[:LEADERS],
     }
 

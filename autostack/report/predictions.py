@@ -1,5 +1,6 @@
 """How well the winner's nested predictions fit: ROC, calibration, confusion and residuals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -120,7 +121,7 @@ class Grid:
     """A square table of numbers, each with a shade from 0 to 1."""
 
     names: list[str]
-    values: list[list[float]]
+    values: Sequence[Sequence[float]]
     shades: list[list[float]]
 
 

@@ -12,14 +12,13 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from autostack.candidate import Candidate
-from autostack.library import FittedMember
+from autostack.library import FittedMember, Library
 from autostack.nested import score_candidate
 from autostack.problem import Problem
 from autostack.records import Trial
-from autostack.report import wording
 from autostack.report.chart import Range, spread_of
 from autostack.report.page import templates
-from autostack.search.final import held_out_predictor
+from autostack.search.final import held_out_predictor, served_shares
 from autostack.table.columns import Text
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
@@ -47,10 +46,14 @@ def complete(
     advance: Progress,
 ) -> str:
     """Fill the page's gaps. `members` are the winner's."""
-    candidate, names = winner.candidate, [name for name, _ in wording.by_weight(winner)]
+    candidate, library = winner.candidate, Library()
+    for fitted in members:
+        library.add(fitted)
     size = np.clip(MAX_CELLS // len(problem.data.encoder.required_), MIN_ROWS, MAX_ROWS)
     with threadpool_limits(1):  # as in the workers: on a busy machine, threads only get in the way
-        added = contributions(problem, candidate, members, names)
+        added = contributions(
+            problem, candidate, members, [*served_shares(problem, candidate, library)]
+        )
         predict, rows = held_out_predictor(problem, candidate, members)
         rows = np.random.default_rng(problem.seed).permutation(rows)[:size]
         columns = importances(problem, predict, rows, advance)

@@ -1,13 +1,14 @@
 """A search's result in plain words, which the terminal and the page share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from autostack.candidate import Candidate
 from autostack.folds import UNUSED
+from autostack.nested import member_shares
 from autostack.problem import Problem
 from autostack.records import Comparison, Result, TestScore, Trial
 from autostack.table.encoder import ColumnSummary
@@ -123,26 +124,32 @@ def inputs(candidate: Candidate, task: Task) -> str:
 
 def recipe(candidate: Candidate, task: Task) -> str:
     passthrough = " and the original columns" if candidate.passthrough else ""
-    return f"{candidate.meta_learner} on the members' {inputs(candidate, task)}{passthrough}"
+    whose = "one member's" if len(candidate.members) == 1 else "the members'"
+    return f"{candidate.meta_learner} on {whose} {inputs(candidate, task)}{passthrough}"
 
 
 def setting(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def by_weight(trial: Trial) -> list[tuple[str, float | None]]:
-    """The members that count in a trial, the heaviest first, with their shares.
+def served(result: Result) -> dict[str, float]:
+    """Each member's share in the delivered model. A trial's weights are means over its folds."""
+    top = result.model.stack_.meta_model_
+    return dict(zip(top.names, member_shares(top).tolist(), strict=True))
+
+
+def by_weight(weights: Mapping[str, float]) -> list[tuple[str, float | None]]:
+    """The members that count, the heaviest first, with their shares.
 
     Equal shares are not given: they also stand in where a meta-learner has no weights.
     """
-    names = [m.name for m in trial.candidate.members if trial.weights.get(m.name) != 0]
-    if len({trial.weights.get(name) for name in names}) == 1:
-        return [(name, None) for name in names]
-    return sorted(((name, trial.weights[name]) for name in names), key=lambda pair: -pair[1])
+    names = sorted((name for name in weights if weights[name]), key=lambda name: -weights[name])
+    equal = len({weights[name] for name in names}) == 1
+    return [(name, None if equal else weights[name]) for name in names]
 
 
-def shares(trial: Trial, limit: int = 6) -> str:
-    named = [name if share is None else f"{name} {share:.0%}" for name, share in by_weight(trial)]
+def shares(weights: Mapping[str, float], limit: int = 6) -> str:
+    named = [name if share is None else f"{name} {share:.0%}" for name, share in by_weight(weights)]
     return ", ".join(named[:limit]) + (f" and {len(named) - limit} more" if named[limit:] else "")
 
 

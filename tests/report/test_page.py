@@ -67,6 +67,17 @@ def test_names_and_labels_stay_text(search, table):
         assert f"Warning. Column {MARKUP!r} alone predicts" in page.text
 
 
+def test_the_picture_shows_the_members_of_the_delivered_model(binary):
+    weighed_in_some_fold = replace(binary.winner, weights={**binary.winner.weights, "dropped": 0.1})
+    picture = re.search(
+        '<svg class="stack".*?</svg>',
+        render(replace(binary, winner=weighed_in_some_fold)),
+        re.DOTALL,
+    )[0]
+    assert all(name in picture for name, _ in binary.model.stack.members)
+    assert "dropped" not in picture
+
+
 def test_the_notebook_styles_only_its_own_output(binary):
     sheet = re.search(r"<style>/\*.*?\*/(.*)</style>", notebook_html(binary), re.DOTALL)[1]
     selectors = [one.strip() for rule in re.findall(r"([^{}]+){", sheet) for one in rule.split(",")]

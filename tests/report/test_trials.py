@@ -41,11 +41,9 @@ def test_a_pruned_trial_has_not_failed():
 
 
 def test_members_with_no_weight_and_stand_in_shares_are_not_shown():
-    assert wording.shares(trial(0, 1, weights={"forest": 0.25, "linear": 0.75})) == (
-        "linear 75%, forest 25%"
-    )
-    assert wording.shares(trial(0, 1, weights={"forest": 0.5, "linear": 0.5})) == "forest, linear"
-    assert wording.shares(trial(0, 1, weights={"forest": 0.0, "linear": 1.0})) == "linear"
+    assert wording.shares({"forest": 0.25, "linear": 0.75}) == "linear 75%, forest 25%"
+    assert wording.shares({"forest": 0.5, "linear": 0.5}) == "forest, linear"
+    assert wording.shares({"forest": 0.0, "linear": 1.0}) == "linear"
 
 
 def test_the_hyperparameter_that_drives_the_loss_is_singled_out():
