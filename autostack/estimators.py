@@ -74,6 +74,8 @@ class _AutoStack(BaseEstimator):
     run_id_ : str or None
     """
 
+    model_: Any
+
     def __init__(
         self,
         time: float | str | None = None,
@@ -138,9 +140,10 @@ class _AutoStack(BaseEstimator):
         self.warnings_ = result.notices
         self.run_id_ = outcome.logged and outcome.logged.run_id
         for name in ("classes_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
             if hasattr(self.stack_, name):
                 setattr(self, name, getattr(self.stack_, name))
+            elif hasattr(self, name):  # from an earlier fit
+                delattr(self, name)
 
         from autostack.report import notebook_html
 

@@ -59,7 +59,7 @@ def nested_score(
 
     model = stack._new_meta_model(methods, classes)
     predictions = [
-        predict_fold(_encoded_by(stack, problem, X, plan.inner_rows(o)), model, views[:, o], o)
+        predict_fold(_encoded_by(stack, problem, X, plan.inner_rows(o)), model, [*views[:, o]], o)
         for o in plan.outer_folds
     ]
     return summarise(problem, predictions, time.perf_counter() - began)

@@ -5,7 +5,7 @@ the tests hold them equal to scikit-learn's.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -173,7 +173,7 @@ METRICS = {
         Metric("balanced_accuracy", _balanced_accuracy, CLASSIFICATION, on_labels=True, **_SHARE),
         Metric("f1", _f1, BINARY, on_labels=True, **_SHARE),
         Metric("f1_macro", _f1_macro, CLASSIFICATION, on_labels=True, **_SHARE),
-        Metric("mcc", _mcc, CLASSIFICATION, on_labels=True, **_SHARE | {"worst": -1.0}),
+        replace(Metric("mcc", _mcc, CLASSIFICATION, on_labels=True, **_SHARE), worst=-1.0),
         Metric("rmse", _rmse, REGRESSION),
         Metric("mae", _mae, REGRESSION),
         Metric("r2", _r2, REGRESSION, greater_is_better=True, perfect=1.0),

@@ -50,7 +50,9 @@ class Settings:
         }
         for name, (low, high) in whole.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and low <= value <= high):
+            if value is not None and not (
+                isinstance(value, Integral) and low <= int(value) <= high
+            ):
                 span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise AutostackError(f"{name} must be a whole number {span}, not {value!r}.")
         for name, high in {"time": math.inf, "max_latency": math.inf, "holdout": 1}.items():

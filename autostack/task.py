@@ -1,7 +1,7 @@
 """What is being predicted."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,3 +23,10 @@ class Task:
     def n_classes(self) -> int:
         """Zero for regression."""
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def positive_label(self) -> Any:
+        """None unless there are two classes."""
+        if self.classes is None or self.positive is None:
+            return None
+        return self.classes.tolist()[self.positive]

@@ -14,13 +14,12 @@ from autostack.candidate import Candidate, digest
 from autostack.errors import AutostackError
 from autostack.problem import pose_problem
 from autostack.records import Checkpoint, Listener, Result, Setup
-from autostack.search.delivery import score_unseen
 from autostack.search.run import Search
 from autostack.settings import Settings
 from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space
 from autostack.space.schema import Space
-from autostack.table import names
+from autostack.table import names, roles
 from autostack.table.dataset import Dataset, prepare
 from autostack.tracking import Logged, StoredSearch, Tracker, load_search
 from autostack.workers.executor import Executor
@@ -73,7 +72,7 @@ def search(
         resources.enter_context(threadpool_limits(1))  # the cores are the workers'
         space = load_space(settings.space)
         data = _prepare(X, y, settings)
-        unseen = None if test is None else _encode_test(data, test)
+        unseen = None if test is None else _encode_test(data, test, settings)
         max_rows = _affordable_rows(data, settings.seconds)
         if resume is not None:  # more time must not change the folds
             earlier = load_search(run_id=resume, tracking_uri=tracking_uri).setup
@@ -89,15 +88,18 @@ def search(
         listeners = [*listeners, *filter(None, [tracker])]
         for listener in listeners:
             listener.started(setup, resumed)
-        sample = _sample(X)
         result = Search(
-            setup, bound, executor, listeners, sample, started_at, settings.max_latency, resumed
+            setup,
+            bound,
+            executor,
+            listeners,
+            _sample(X),
+            started_at,
+            settings.max_latency,
+            resumed,
+            unseen,
         ).run()
         executor.close()
-        if unseen is not None:
-            tested = replace(setup.problem, data=unseen)
-            scored = score_unseen(tested, result.model, np.arange(len(unseen.y)), "test")
-            result = replace(result, test=scored)
         return _log(result, tracker)
 
 
@@ -179,9 +181,9 @@ def _served(stored: StoredSearch) -> Candidate:
 def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
     """The same recipe reads the same columns: a new one is left out, and a missing one named."""
     header = [str(name) for name in X.columns]
-    roles = [earlier.target, *filter(None, [settings.groups, settings.order, settings.weight])]
+    special = [earlier.target, *filter(None, [settings.groups, settings.order, settings.weight])]
     features = names.find(earlier.encoder.required_, header)
-    wanted = {*features, *names.find(roles, header)}
+    wanted = {*features, *names.find(special, header)}
     types = {k: v for k, v in (settings.types or {}).items() if names.match([k], list(wanted))}
     dropped = [name for name in header if name not in wanted]
     return replace(settings, drop=dropped, keep=features, types=types)
@@ -220,13 +222,11 @@ def _set_up(
         "metric": problem.metric.name,
         "space": digest([resolved, settings.max_latency]),
     }
-    roles = {role: getattr(settings, role) for role in ("groups", "order", "weight")}
-    arrays = [role for role, value in roles.items() if not isinstance(value, str | None)]
+    per_row = ("groups", "order", "weight")
+    arrays = [role for role in per_row if not isinstance(getattr(settings, role), str | None)]
     options = {name: getattr(settings, name) for name in REPEATED_BY_REFIT} | {
         **dict.fromkeys(arrays),
-        "positive": None
-        if data.task.positive is None
-        else str(data.task.classes[data.task.positive]),
+        "positive": None if data.task.positive is None else str(data.task.positive_label),
         "drop": [str(column) for column in settings.drop],
         "keep": [str(column) for column in settings.keep],
         "given_as_arrays": arrays,
@@ -244,14 +244,22 @@ def _extended(setup: Setup, resumed: Checkpoint) -> Setup:
     return replace(setup, seconds=setup.seconds and setup.seconds + resumed.elapsed)
 
 
-def _encode_test(data: Dataset, test: Any) -> Dataset:
-    """The test table is checked now, and not after the search."""
-    target = names.find([data.target], [str(name) for name in test.columns])[0]
-    y, kept = data.encode_target(test[target])
+def _encode_test(data: Dataset, test: Any, settings: Settings) -> Dataset:
+    """The test table is checked now, and not after the search. Its rows weigh as in training."""
+
+    def column(name: str) -> Any:
+        return test[names.find([name], list(test.columns))[0]]
+
+    y, kept = data.encode_target(column(data.target))
     if not len(y):
         raise AutostackError("The test table has no row with a target.")
+    weight = groups = None
+    if isinstance(settings.weight, str):
+        weight = roles.read_weights(roles.as_cells(column(settings.weight), "weight"), kept, None)
+    if isinstance(settings.groups, str) and names.match([settings.groups], list(test.columns)):
+        groups = roles.read_groups(roles.as_cells(column(settings.groups), "group"), kept)
     X = data.encoder.transform(test)[kept]
-    return replace(data, X=X, y=y, weight=None, groups=None, order=None)
+    return replace(data, X=X, y=y, weight=weight, groups=groups, order=None)
 
 
 def _sample(X: Any) -> Any:

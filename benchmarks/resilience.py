@@ -14,7 +14,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import psutil
 from sklearn.datasets import make_classification
@@ -142,11 +141,11 @@ def count_runs(status=None, children=True):
         "select count(*) from runs where status like ? and "
         f"run_uuid {'' if children else 'not'} in (select run_uuid from tags where key = ?)"
     )
-    with contextlib.suppress(sqlite3.Error):
-        with contextlib.closing(
-            sqlite3.connect("file:mlruns/mlflow.db?mode=ro", uri=True)
-        ) as database:
-            return database.execute(query, [status or "%", "mlflow.parentRunId"]).fetchone()[0]
+    with (
+        contextlib.suppress(sqlite3.Error),
+        contextlib.closing(sqlite3.connect("file:mlruns/mlflow.db?mode=ro", uri=True)) as database,
+    ):
+        return database.execute(query, [status or "%", "mlflow.parentRunId"]).fetchone()[0]
     return 0
 
 

@@ -115,7 +115,7 @@ class LightGBM(Booster):
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         # Workers hold OpenMP to one thread; elsewhere a large batch may use every core.
         threads = 0 if len(X) > 200 else 1
-        return self.booster.predict(X, first_round, raw_score=True, num_threads=threads)
+        return np.asarray(self.booster.predict(X, first_round, raw_score=True, num_threads=threads))
 
 
 class XGBoost(Booster):

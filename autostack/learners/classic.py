@@ -72,7 +72,7 @@ class _Forest(Adapter):
         # Straight from the trees: the forest's own method spends milliseconds on dispatch.
         trees = [tree.tree_ for tree in self.estimator.estimators_]
         X = np.ascontiguousarray(X)
-        mean = sum(tree.predict(X) for tree in trees).reshape(len(X), -1) / len(trees)
+        mean = np.reshape(sum(tree.predict(X) for tree in trees), (len(X), -1)) / len(trees)
         return self._floored(mean) if self.n_classes else mean
 
 

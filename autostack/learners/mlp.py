@@ -46,7 +46,7 @@ class MLP(StagedLearner):
         return shape.rows * per_row * min(70, 700 / shape.rows**0.3)
 
     def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
-        self.params = params = DEFAULTS | self.defaults(Shape(*X.shape, 0)) | self.params
+        self.params = params = DEFAULTS | self.defaults(Shape(len(X), X.shape[1], 0)) | self.params
         if params["activation"] not in ("silu", "relu"):
             raise ValueError(f"activation is silu or relu, not {params['activation']!r}")
         self.n_classes = labels.n_classes

@@ -2,13 +2,14 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autostack.candidate import Member
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.search.costs import Costs
 
+OVERHEAD_SECONDS = 8  # to start the workers and to log a model
 MAX_MEMBER_SHARE = 0.3  # of all the cores' time, for one staged member's nested fits
 LEAST_TRAINING = 0.6  # a staged member is worth starting if it gets this much of what it wants
 
@@ -24,6 +25,11 @@ class Budget:
 
     def left(self) -> float:
         return math.inf if self.seconds is None else self.seconds - self.elapsed()
+
+    def with_at_least(self, seconds_left: float) -> "Budget":
+        if self.left() >= seconds_left:
+            return self
+        return replace(self, seconds=self.elapsed() + seconds_left)
 
     def spent_share(self, n_trials: int) -> float:
         """Of the time or of the trials, whichever is further gone."""

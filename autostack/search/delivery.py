@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from autostack.model import Model, SearchedClassifier
 from autostack.nested import FoldPrediction, predict_folds
 from autostack.problem import Problem
 from autostack.records import Estimate, TestScore, Trial
-from autostack.search.estimate import estimate, replay_fold, score_once, shortlist
+from autostack.search.estimate import estimate, score_once
 from autostack.search.final import build_model, served_shares
 from autostack.search.refits import SAFETY, Refits
-from autostack.workers.executor import JobFailed
+from autostack.search.replay import replay
+from autostack.table.dataset import Dataset
 
-CLOSING_SECONDS = 0.3  # to put the model together and time it
-GRACE_SECONDS = 1.0  # better this late than without a member that the winner counts on
+GRACE_SECONDS = 0.8  # better this late than without a member that the winner counts on
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Delivery:
     winner: Trial
     model: Model
     estimate: Estimate
-    holdout: TestScore | None
+    test: TestScore | None
     predictions: np.ndarray
     notices: list[Notice]
 
@@ -37,48 +37,55 @@ class Delivery:
 def deliver(
     winner: Trial,
     refits: Refits,
-    rule: Candidate | None,
+    rules: Sequence[Candidate],
+    test: Dataset | None,
     seconds_left: Callable[[], float],
-    hurry: bool = False,
+    hurry: bool,
 ) -> Delivery:
-    """`rule` is the replay's meta-learner; None if the winner was given, and so not selected."""
+    """The estimate is the most cautious of those that replaying `rules` gives."""
     problem, library = refits.problem, refits.library
-    replays = _submit_replays(winner.candidate, refits, rule)
+
+    def seconds_for_refits() -> float:
+        return seconds_left() - refits.closing_seconds(winner)
+
     shares = served_shares(problem, winner.candidate, library)
     least = refits.plan_copies(winner, shares, -math.inf)
-    spare = (seconds_left() - 2 * CLOSING_SECONDS) / SAFETY - refits.makespan(winner, least)
-    copies = least if hurry else refits.plan_copies(winner, shares, spare)
-    stop_at = time.time() + seconds_left() - CLOSING_SECONDS
-    essential = refits.submit(least, winner, stop_at + GRACE_SECONDS / 2)
-    optional = refits.submit(copies, winner, stop_at)
+    spare = 0 if hurry else seconds_for_refits() / SAFETY - refits.makespan(winner, least)
+    stop_at = time.time() + seconds_for_refits()
+    refits.submit(winner, least, stop_at)
+    everything = refits.submit(winner, refits.plan_copies(winner, shares, spare), stop_at)
 
-    predictions = _nested_predictions(problem, winner.candidate, refits)
-    found = estimate(problem, [_result(job) for job in replays])
-    _wait(optional, seconds_left() - CLOSING_SECONDS / 2)
-    _wait(essential, seconds_left() + GRACE_SECONDS)
+    # While the workers fit:
+    predictions = _nested_predictions(winner.candidate, refits)
+    estimates = [estimate(problem, replay(problem, library, refits.latency, r)) for r in rules]
+    _wait(everything, seconds_for_refits())
+    _wait(refits.submit(winner, least, stop_at), seconds_for_refits() + GRACE_SECONDS)
 
     delivered, served, notices = _what_arrived(winner, shares, refits)
     if delivered is not winner:
-        predictions = _nested_predictions(problem, delivered.candidate, refits)
-    candidate = replace(delivered.candidate, members=tuple(served))
+        predictions = _nested_predictions(delivered.candidate, refits)
     models = [
         build_model(
             problem,
-            candidate,
+            replace(delivered.candidate, members=tuple(served)),
             [library[member] for member in served],
             [[one.fit for one in refits.arrived(member, row_set)] for member in served],
         )
         for row_set in range(len(refits.row_sets))
     ]
-    holdout = None
-    if problem.held_out.any():
-        rows = np.flatnonzero(problem.held_out)
-        holdout = score_unseen(problem, models[0], rows, "holdout")
-    return Delivery(delivered, models[-1], found, holdout, predictions, notices)
+    scored = None
+    if test is not None:
+        scored = _score(replace(problem, data=test), models[-1], np.arange(len(test.y)), "test")
+    elif problem.held_out.any():
+        scored = _score(problem, models[0], np.flatnonzero(problem.held_out), "holdout")
+    cautious = max(estimates, key=lambda found: problem.metric.error(found.value))
+    return Delivery(delivered, models[-1], cautious, scored, predictions, notices)
 
 
-def score_unseen(problem: Problem, model: Model, rows: np.ndarray, source: Any) -> TestScore:
-    """Score a model on those rows of the problem's data, which it must not have trained on."""
+def _score(
+    problem: Problem, model: Model, rows: np.ndarray, source: Literal["holdout", "test"]
+) -> TestScore:
+    """Score a model on those rows of the problem's data, which it has not trained on."""
     X, threshold = problem.data.X[rows], None
     if isinstance(model, SearchedClassifier):
         predicted, threshold = model.predict_proba(X), model.threshold
@@ -88,33 +95,12 @@ def score_unseen(problem: Problem, model: Model, rows: np.ndarray, source: Any) 
     return TestScore(source, len(rows), score, interval, refitted=source == "holdout")
 
 
-def _submit_replays(winner: Candidate, refits: Refits, rule: Candidate | None) -> list[Future]:
-    jobs, library = [], refits.library
-    for index, outer in enumerate(refits.problem.plan.outer_folds):
-        if rule is None:
-            members = sorted(
-                (library[m] for m in winner.members), key=lambda m: m.inner_losses[index]
-            )
-        else:
-            members = shortlist(library, refits.latency, rule, index)
-        replayed = replace(rule or winner, members=tuple(fitted.member for fitted in members))
-        views = [fitted.view(outer) for fitted in members]
-        jobs.append(refits.executor.submit(replay_fold, replayed, views, outer, urgent=True))
-    return jobs
-
-
-def _result(job: Future) -> Any:
-    try:
-        return job.result()
-    except JobFailed as failure:
-        raise AutostackError(f"The estimate could not be computed: {failure}") from None
-
-
-def _wait(jobs: list[Future], seconds: float) -> None:
+def _wait(jobs: Sequence[Future[Any]], seconds: float) -> None:
     wait(jobs, None if math.isinf(seconds) else max(seconds, 0))
 
 
-def _nested_predictions(problem: Problem, candidate: Candidate, refits: Refits) -> np.ndarray:
+def _nested_predictions(candidate: Candidate, refits: Refits) -> np.ndarray:
+    problem = refits.problem
     predictions = np.full((len(problem.data.y), problem.task.n_classes or 1), np.nan)
     for fold in predict_folds(problem, candidate, [refits.library[m] for m in candidate.members]):
         predictions[fold.rows] = fold.predicted
@@ -134,7 +120,7 @@ def _what_arrived(
     notices = []
     for member in winner.candidate.members:
         if member.name in shares and member not in served:
-            cut = f"is not in the final model, as its refit failed: {refits.problem_of(member)}"
+            cut = f"is not in the final model, as its refit failed: {refits.why_missing(member)}"
         elif member in served and not refits.arrived(member, 0)[0].complete:
             cut = "was refitted for fewer rounds than it was scored with, to end in time"
         else:
@@ -142,9 +128,7 @@ def _what_arrived(
         notices.append(Notice("cut", f"The member {member.name} {cut}."))
     if served:
         return winner, served, notices
-    if refits.fallback is not None and (served := refitted(refits.fallback)):
-        notices.append(
-            Notice("cut", f"The model is that of trial {refits.fallback.number} instead.")
-        )
-        return refits.fallback, served, notices
+    if (fallback := refits.fallback) and (served := refitted(fallback)):
+        notices.append(Notice("cut", f"The model is that of trial {fallback.number} instead."))
+        return fallback, served, notices
     raise AutostackError(f"No model could be delivered. {notices[0].message}")

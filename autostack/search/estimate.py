@@ -1,65 +1,22 @@
-"""What to expect on new rows, free of the search's selection.
-
-The winner is the best of many trials on the same folds, so its score is too good. Instead, the
-choice is replayed inside each outer fold, by a rule fixed in advance and from that fold's inner
-predictions alone, and then scored on the fold. The replay reads nothing about the winner.
-"""
+"""What to expect on new rows, with an interval from a jackknife over blocks of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
 
-from autostack.candidate import Candidate
 from autostack.folds import assign_folds
-from autostack.library import FittedMember, Library
-from autostack.nested import FoldPrediction, mean_of_defined, meta_model, predict_fold
+from autostack.nested import FoldPrediction, mean_of_defined
 from autostack.problem import Problem
 from autostack.records import Comparison, Estimate
-from autostack.search.latency import Latency
+from autostack.search.replay import Replay
 
-PER_SLOT = 2
-SHORTLIST = 20
-# Rows train each other's models, so resampling them with the models fixed gives too narrow a spread.
+# Rows train each other's models, so leaving rows out with the models fixed shows too little spread.
 WIDENING = 1.3
 # The final model trains on more rows than the nested ones. Its error may be lower by this share
 # of the skill that those showed: little where noise rules, and more where there is none.
 LEARNING_ALLOWANCE = 0.2
-
-
-@dataclass(frozen=True)
-class Replay:
-    """One outer fold, predicted three ways."""
-
-    stack: FoldPrediction
-    single: FoldPrediction
-    average: FoldPrediction
-
-
-def shortlist(
-    library: Library, latency: Latency, rule: Candidate, index: int
-) -> list[FittedMember]:
-    """Each slot's best members on the inner rows of the outer fold at `index`, best first."""
-    chosen: list[FittedMember] = []
-    for fitted in sorted(library, key=lambda fitted: fitted.inner_losses[index]):
-        members = [other.member for other in chosen]
-        has_room = sum(member.slot == fitted.member.slot for member in members) < PER_SLOT
-        if has_room and latency.allows(latency.one_row(rule, [*members, fitted.member])):
-            chosen.append(fitted)
-    return chosen[:SHORTLIST] or [min(library, key=lambda fitted: fitted.latency_ms)]
-
-
-def replay_fold(problem: Problem, rule: Candidate, views: list[np.ndarray], outer: int) -> Replay:
-    """`rule` has the shortlist under the space's default meta-learner."""
-
-    def predicted(candidate: Candidate) -> FoldPrediction:
-        return predict_fold(
-            problem, meta_model(problem, candidate), views[: len(candidate.members)], outer
-        )
-
-    single = Candidate(rule.members[:1], "nonnegative")
-    return Replay(predicted(rule), predicted(single), predicted(Candidate(rule.members, "average")))
 
 
 def estimate(problem: Problem, replays: Sequence[Replay]) -> Estimate:

@@ -27,6 +27,7 @@ MAX_KEPT_META_FEATURES = 500_000  # cells; more would only weigh the model down
 class Refit:
     fit: Fit
     seconds: float
+    ended_at: float  # the time of day
     complete: bool  # False if the deadline cut its training short
 
 
@@ -52,7 +53,8 @@ def refit(
     arguments = problem.fit_arguments(rows)
     fit = Fit(member.learner, member.params, problem.task.n_classes, seed, **arguments)
     fit.advance(rounds or 0, lambda: time.time() > stop_at)
-    return Refit(fit.finish(), time.perf_counter() - began, fit.rounds >= 0.8 * (rounds or 0))
+    complete = fit.rounds >= 0.8 * (rounds or 0) or fit.learner is None
+    return Refit(fit.finish(), time.perf_counter() - began, time.time(), complete)
 
 
 def served_shares(problem: Problem, candidate: Candidate, library: Library) -> dict[str, float]:
@@ -71,7 +73,7 @@ def build_model(
     members: Sequence[FittedMember],
     fits: Sequence[list[Fit]],
 ) -> Model:
-    """Fit the meta-learner on out-of-fold predictions, and put it on top of the refitted members."""
+    """Fit the meta-learner on out-of-fold predictions, and put it over the refitted members."""
     data, task = problem.data, problem.task
     rows = problem.plan.predicted_rows
     outputs = [member.out_of_fold(problem.plan.fold) for member in members]

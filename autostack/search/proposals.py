@@ -28,7 +28,7 @@ ATTEMPTS = 8  # draws before a kind of trial is taken to have nothing new
 
 @dataclass(frozen=True)
 class Proposal:
-    """A trial's first half. The rest is chosen when the member is fitted, from what is known then."""
+    """A trial's first half. The rest is chosen once the member is fitted, from what is known."""
 
     kind: str
     member: Member | None = None
@@ -41,6 +41,7 @@ class Proposer:
         self.rng = np.random.default_rng(seed)
         self.leader: Trial | None = None
         self._pool: dict[str, tuple[Member, float]] = {}  # useful members and their shares, by key
+        self._averaged = False
         self._tried_members: set[str] = set()
         self._tried_candidates: set[str] = set()
 
@@ -48,6 +49,7 @@ class Proposer:
         self.study.tell(trial)
         self._tried_candidates.add(trial.candidate.key)
         self._tried_members.update(member.key for member in trial.candidate.members)
+        self._averaged |= trial.kind == "average"
         if trial.leads:
             self.leader = trial
         if trial.kind in ("start", "grow") and trial.weights:
@@ -64,7 +66,7 @@ class Proposer:
     def tune(self, affordable: Callable[[Member], bool], surely: bool = False) -> Proposal | None:
         """A trial with a new member; unless `surely`, only on its share of the calls."""
         chance = self.rng.random()
-        if not surely and (chance > GROW_SHARE + EXPLORE_SHARE or any(self._baselines())):
+        if not surely and (chance > GROW_SHARE + EXPLORE_SHARE or self.has_baseline()):
             return None
         kind = "explore" if chance < EXPLORE_SHARE else "grow"
         tunable = [name for name, slot in self.space.slots.items() if slot.ranges]
@@ -76,8 +78,8 @@ class Proposer:
                 return self._claim(kind, member)
         return self.start(affordable)
 
-    def baseline(self) -> Proposal | None:
-        return Proposal("recombine") if any(self._baselines()) else None
+    def has_baseline(self) -> bool:
+        return any(self._baselines())
 
     def complete(
         self, proposal: Proposal, trim: Callable[[Candidate], Candidate]
@@ -163,18 +165,18 @@ class Proposer:
             yield proposal.kind, self.default([*others, new])
 
     def _baselines(self) -> Iterator[tuple[str, Candidate]]:
-        """The simple candidates that a learned stack has to beat, if they are still untried."""
+        """The untried candidates that need no draw: those to beat, and the leader updated."""
         if self.leader is None:
             return
         error = self.space.problem.metric.error
         single = min(self.library, key=lambda fitted: error(fitted.score)).member
         offered = [("single", self.default([single]))]
         useful = [member for member in self._teams(self.space.slots) if self.share(member)]
-        averaged = any(
-            t.user_attrs["kind"] == "average" for t in self.study.study.get_trials(False)
-        )
-        if "average" in self.space.meta_learners and len(useful) > 1 and not averaged:
+        if "average" in self.space.meta_learners and len(useful) > 1 and not self._averaged:
             offered.append(("average", self._candidate(useful, "average")))
+        # New members are tried under the default top, so a leader with another one lags behind.
+        if useful and self.leader.candidate.meta_learner != self.default([]).meta_learner:
+            offered.append(("recombine", replace(self.leader.candidate, members=tuple(useful))))
         yield from (pair for pair in offered if pair[1].key not in self._tried_candidates)
 
     def _recombine(self, changes: int) -> Candidate:

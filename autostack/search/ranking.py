@@ -1,4 +1,6 @@
-"""Which of two trials is better."""
+"""What a score is worth, and which of two trials is better."""
+
+from typing import Any
 
 import numpy as np
 
@@ -7,11 +9,34 @@ from autostack.meta import get_meta_learner
 from autostack.nested import NestedScore
 from autostack.problem import Problem
 from autostack.records import Trial
+from autostack.search.latency import Latency
 
 # Each step of flexibility must gain this share of the loss, divided by the root of the row count:
 # 0.8% on 600 rows, and 0.1% on 40,000.
 PRICE_OF_FLEXIBILITY = 0.2
 PRICE_OF_MEMBER = 1e-4
+
+
+def describe(
+    problem: Problem, candidate: Candidate, scored: NestedScore, latency: Latency
+) -> dict[str, Any]:
+    """The fields of a scored candidate's trial."""
+    shares = dict(zip((member.name for member in candidate.members), scored.shares, strict=True))
+    served = [member for member in candidate.members if shares[member.name]]
+    latency_ms = latency.one_row(candidate, served)
+    if np.isnan(scored.score):
+        return {"error": f"{problem.metric.name} is undefined for its predictions"}
+    if not latency.allows(latency_ms):
+        return {"error": f"one row would take about {latency_ms:.2g} ms", "pruned": True}
+    return {
+        "score": scored.score,
+        "fold_scores": scored.fold_scores,
+        "loss": selection_loss(problem, candidate, scored),
+        "metrics": scored.metrics,
+        "weights": shares,
+        "latency_ms": latency_ms,
+        "batch_ms": latency.batch(served),
+    }
 
 
 def selection_loss(problem: Problem, candidate: Candidate, scored: NestedScore) -> float:

@@ -2,169 +2,157 @@
 
 import math
 from concurrent.futures import Future
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from autostack.candidate import Candidate, Member
+from autostack.candidate import Member
 from autostack.learners import get_learner
-from autostack.library import Library
-from autostack.nested import NestedScore
 from autostack.problem import Problem
 from autostack.records import Trial
-from autostack.search.costs import Costs
 from autostack.search.final import Refit, final_rounds, refit
 from autostack.search.latency import Latency
-from autostack.workers.executor import Executor
+from autostack.workers.executor import Executor, JobFailed, JobTimedOut
 
 COPIES_SHARE = 0.1  # of a time limit, for further seeds of the members that matter most
 # Further seeds are a small gain, so they may not take a model past these prediction times.
-COPIES_LATENCY_MS, COPIES_BATCH_MS = 12.0, 90.0
+COPIES_LATENCY_MS, COPIES_BATCH_MS = 12.0, 140.0
+LEAST_COPY_GAIN = 0.003
 SAFETY = 1.15
+
+Copies = dict[str, int]  # how many fits each served member gets, by name
+
+
+class _Job(NamedTuple):
+    key: str  # the member's
+    copy: int
+    row_set: int
 
 
 class Refits:
     """Plans the refits, so that the search can leave time for them, and then runs them."""
 
     def __init__(
-        self, problem: Problem, latency: Latency, executor: Executor, seconds: float | None
+        self,
+        problem: Problem,
+        latency: Latency,
+        executor: Executor,
+        seconds: float | None,
+        test_rows: int,
     ) -> None:
-        self.problem, self.latency, self.executor, self.seconds = (
-            problem,
-            latency,
-            executor,
-            seconds,
-        )
-        self.library: Library = latency.library
-        self.costs: Costs = latency.costs
+        self.problem, self.latency, self.executor = problem, latency, executor
+        self.library, self.costs, self.seconds = latency.library, latency.costs, seconds
         searched = problem.plan.fold >= 0
         # With a holdout, one model is scored on it, and a second then trains on it too.
         self.row_sets = [np.flatnonzero(searched)]
         if problem.held_out.any():
             self.row_sets.append(np.flatnonzero(searched | problem.held_out))
         self.fallback: Trial | None = None
-        self.last_fit_at = math.nan
-        self._jobs: dict[tuple[str, int, int], Future[Refit]] = {}  # by member, copy and row set
-        self._needed: tuple[Trial | None, float] = (None, 0.0)
+        self._unseen_rows = test_rows + int(problem.held_out.sum())
+        self._jobs: dict[_Job, Future[Refit]] = {}
+        self._needed: tuple[object, float] = (None, 0.0)
 
-    def describe(self, candidate: Candidate, scored: NestedScore) -> dict[str, Any]:
-        """What a trial records about a scored candidate."""
-        shares = dict(zip((m.name for m in candidate.members), scored.shares, strict=True))
-        served = [member for member in candidate.members if shares[member.name]]
-        return {
-            "score": scored.score,
-            "fold_scores": scored.fold_scores,
-            "metrics": scored.metrics,
-            "weights": shares,
-            "latency_ms": self.latency.one_row(candidate, served),
-            "batch_ms": self.latency.batch(served),
-        }
-
-    def insure(self, trial: Trial, stop_at: float = math.inf) -> None:
+    def insure(self, trial: Trial, stop_at: float) -> None:
         """Refit the first leader at once, so that there is a model whatever happens later."""
         if self.fallback is None:
             self.fallback = trial
-            self.submit(dict.fromkeys(m.name for m in trial.candidate.members), trial, stop_at)
+            copies = self.plan_copies(trial, trial.weights, -math.inf)
+            self.submit(trial, copies, stop_at, timeout=5 * self.makespan(trial, copies) + 3)
 
     def seconds_needed(self, leader: Trial) -> float:
         """The wall time from the last trial to a fitted model, if this trial wins."""
-        if self._needed[0] is not leader:
+        state = leader.number, sum(job.done() for job in self._jobs.values())
+        if self._needed[0] != state:
             shares = {name: share for name, share in leader.weights.items() if share > 0.01}
             copies = self.plan_copies(leader, shares, COPIES_SHARE * (self.seconds or 0))
-            scoring = leader.fit_seconds * (not leader.base_fits)
-            rows = len(self.problem.plan.predicted_rows) * (self.problem.task.n_classes or 1)
-            closing = 0.3 + 2 * scoring + rows * 1.2e-5
-            self._needed = leader, closing + SAFETY * self.makespan(leader, copies)
+            estimating = self.problem.plan.predicted_rows.size * (self.problem.task.n_classes or 1)
+            seconds = SAFETY * self.makespan(leader, copies) + 0.2 + estimating * 1e-5
+            self._needed = state, seconds + self.closing_seconds(leader)
         return self._needed[1]
 
-    def makespan(self, trial: Trial, copies: dict[str, int]) -> float:
+    def closing_seconds(self, trial: Trial) -> float:
+        """After the refits: to put the model together, time it, and score it on unseen rows."""
+        return 0.35 + self._unseen_rows * 2 * (trial.batch_ms or 0) / 1e6
+
+    def makespan(self, trial: Trial, copies: Copies) -> float:
         """The wall time of the refits that are not done yet, longest first."""
         loads = np.zeros(self.executor.capacity)
         todo = [
             self.costs.of_refit(self.library[member])
-            for member, copy, row_set in self._wanted(trial, copies)
-            if not ((job := self._jobs.get((member.key, copy, row_set))) and job.done())
+            for member, job in self._wanted(trial, copies)
+            if not (job in self._jobs and self._jobs[job].done())
         ]
         for seconds in sorted(todo, reverse=True):
             loads[loads.argmin()] += seconds
         return float(loads.max())
 
-    def plan_copies(self, trial: Trial, shares: dict[str, float], spare: float) -> dict[str, int]:
-        """How many seeds each member gets, for `spare` seconds more than one seed each takes."""
+    def plan_copies(self, trial: Trial, shares: dict[str, float], spare: float) -> Copies:
+        """How many seeds each member gets, for `spare` seconds more than the least would take."""
         members = {m.name: m for m in trial.candidate.members if m.name in shares}
         copies = {name: self.costs.least_copies(member) for name, member in members.items()}
         limit = self.makespan(trial, copies) + spare
         one_row = self.latency.one_row(trial.candidate, list(members.values()))
         batch = self.latency.batch(list(members.values()))
 
-        def gain(name: str) -> float:  # a further seed takes this much off the stack's variance
+        def gain(name: str) -> float:
+            """What a further seed takes off the stack's variance."""
+            if copies[name] >= get_learner(members[name].learner).useful_copies:
+                return 0.0
             return shares[name] ** 2 / (copies[name] * (copies[name] + 1))
 
-        growing = [name for name in members if get_learner(members[name].learner).useful_copies > 1]
-        while growing:
-            name = max(growing, key=gain)
-            fitted = self.library[members[name]]
-            worthwhile = (
-                gain(name) > 0.003
-                and copies[name] < get_learner(fitted.member.learner).useful_copies
-            )
-            slower, more = one_row + fitted.latency_ms, copies | {name: copies[name] + 1}
-            quick = slower < COPIES_LATENCY_MS and batch + fitted.batch_ms < COPIES_BATCH_MS
+        growing = list(members) if spare > 0 else []
+        while growing and gain(name := max(growing, key=gain)) > LEAST_COPY_GAIN:
+            fitted, more = self.library[members[name]], copies | {name: copies[name] + 1}
+            slower, slower_batch = one_row + fitted.latency_ms, batch + fitted.batch_ms
+            quick = slower < COPIES_LATENCY_MS and slower_batch < max(COPIES_BATCH_MS, 1.1 * batch)
             # Without a time limit, measured times have no say, so that the search repeats.
             fits = self.seconds is None or (quick and self.makespan(trial, more) <= limit)
-            if worthwhile and fits and self.latency.allows(slower):
-                copies, one_row, batch = more, slower, batch + fitted.batch_ms
+            if fits and self.latency.allows(slower):
+                copies, one_row, batch = more, slower, slower_batch
             else:
                 growing.remove(name)
         return copies
 
-    def submit(self, copies: dict[str, Any], trial: Trial, stop_at: float) -> list[Future[Refit]]:
-        """Every member's first fit comes before any further seed, and the longest go first."""
+    def submit(
+        self, trial: Trial, copies: Copies, stop_at: float, timeout: float | None = None
+    ) -> list[Future[Refit]]:
+        """Longest first. A fit that is under way is kept, and one that crashed is tried again."""
+        wanted = self._wanted(trial, copies)
+        wanted.sort(key=lambda pair: -self.costs.of_refit(self.library[pair[0]]))
+        for member, job in wanted:
+            if job not in self._jobs or _crashed(self._jobs[job]):
+                rounds, rows = final_rounds(self.library[member]), self.row_sets[job.row_set]
+                self._jobs[job] = self.executor.submit(
+                    refit, member, rounds, job.copy, rows, stop_at, urgent=True, timeout=timeout
+                )
+        return [self._jobs[job] for _, job in wanted]
 
-        def turn(wanted: tuple[Member, int, int]) -> tuple[bool, float]:
-            member, copy, _ = wanted
-            return copy >= self.costs.least_copies(member), -self.costs.of_refit(
-                self.library[member]
-            )
+    def arrived(self, member: Member, row_set: int) -> list[Refit]:
+        """A fit that was cut short serves only if there is no other."""
+        own = sorted(job for job in self._jobs if (job.key, job.row_set) == (member.key, row_set))
+        done = [self._jobs[job].result() for job in own if _succeeded(self._jobs[job])]
+        return [one for one in done if one.complete] or done[:1]
 
-        jobs = []
-        for member, copy, row_set in sorted(self._wanted(trial, copies), key=turn):
-            if (key := (member.key, copy, row_set)) not in self._jobs:
-                rounds, rows = final_rounds(self.library[member]), self.row_sets[row_set]
-                job = self.executor.submit(refit, member, rounds, copy, rows, stop_at, urgent=True)
-                self._jobs[key] = job
-            jobs.append(self._jobs[key])
-        return jobs
+    def why_missing(self, member: Member) -> str:
+        own = (future for job, future in self._jobs.items() if job.key == member.key)
+        return str(next((f.exception() for f in own if _crashed(f)), "it did not finish in time"))
 
-    def _wanted(self, trial: Trial, copies: dict[str, Any]) -> list[tuple[Member, int, int]]:
+    def done(self) -> list[Refit]:
+        return [future.result() for future in self._jobs.values() if _succeeded(future)]
+
+    def _wanted(self, trial: Trial, copies: Copies) -> list[tuple[Member, _Job]]:
         return [
-            (member, copy, row_set)
+            (member, _Job(member.key, copy, row_set))
             for member in trial.candidate.members
-            if member.name in copies
-            for copy in range(copies[member.name] or self.costs.least_copies(member))
+            for copy in range(copies.get(member.name, 0))
             for row_set in range(len(self.row_sets))
         ]
 
-    def arrived(self, member: Member, row_set: int) -> list[Refit]:
-        """What has arrived. A fit that was cut short serves only if there is no other."""
-        jobs = [
-            job
-            for (key, _, rows), job in self._jobs.items()
-            if (key, rows) == (member.key, row_set)
-        ]
-        done = [
-            job.result()
-            for job in jobs
-            if job.done() and not job.cancelled() and not job.exception()
-        ]
-        return [one for one in done if one.complete] or done[:1]
 
-    def problem_of(self, member: Member) -> str:
-        """Why a member has no refit."""
-        jobs = (job for (key, _, _), job in self._jobs.items() if key == member.key and job.done())
-        errors = (job.exception() for job in jobs if not job.cancelled())
-        return str(next(filter(None, errors), "it did not finish in time"))
+def _succeeded(future: Future[Refit]) -> bool:
+    return future.done() and not future.cancelled() and future.exception() is None
 
-    def busy_seconds(self) -> float:
-        done = (job for job in self._jobs.values() if job.done() and not job.cancelled())
-        return sum(job.result().seconds for job in done if not job.exception())
+
+def _crashed(future: Future[Refit]) -> bool:
+    error = future.exception() if future.done() and not future.cancelled() else None
+    return isinstance(error, JobFailed) and not isinstance(error, JobTimedOut)

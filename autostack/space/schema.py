@@ -38,7 +38,9 @@ class Interval(_Strict):
 
 
 def _form(value: Any) -> str | None:
-    return {list: "[choices]", dict: "[interval]", Interval: "[interval]"}.get(type(value))
+    if isinstance(value, dict | Interval):
+        return "[interval]"
+    return "[choices]" if isinstance(value, list) else None
 
 
 Range = Annotated[

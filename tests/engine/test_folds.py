@@ -70,7 +70,7 @@ def test_the_holdout_follows_the_plan(role):
 
 def test_too_few_groups_or_moments_are_refused():
     X, y = mixed_table("binary")
-    with pytest.raises(AutostackError, match="three|3"):
+    with pytest.raises(AutostackError, match="three"):
         problem_of(X, y, groups=np.arange(180) % 2)
-    with pytest.raises(AutostackError, match="three|3"):
+    with pytest.raises(AutostackError, match="three"):
         problem_of(X, y, order=np.arange(180) % 2)

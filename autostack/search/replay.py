@@ -1,0 +1,59 @@
+"""The search's choice, made again inside each outer fold.
+
+The winner is the best of many trials on the same folds, so its score is too good. The replay
+chooses members by a rule fixed in advance, from one outer fold's inner predictions alone, and
+predicts that fold with them. It reads nothing about the winner, and fits no base learner.
+"""
+
+from dataclasses import dataclass, replace
+
+from autostack.candidate import Candidate
+from autostack.library import FittedMember, Library
+from autostack.nested import FoldPrediction, meta_model, predict_fold
+from autostack.problem import Problem
+from autostack.search.latency import Latency
+
+PER_SLOT = 2
+SHORTLIST = 24
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One outer fold, predicted three ways."""
+
+    stack: FoldPrediction
+    single: FoldPrediction
+    average: FoldPrediction
+
+
+def replay(problem: Problem, library: Library, latency: Latency, rule: Candidate) -> list[Replay]:
+    """`rule` gives the top of the stack. If it has no members, each fold chooses its own."""
+
+    def predicted(top: Candidate, members: list[FittedMember], outer: int) -> FoldPrediction:
+        model = meta_model(problem, replace(top, members=tuple(m.member for m in members)))
+        return predict_fold(problem, model, [member.view(outer) for member in members], outer)
+
+    replays = []
+    for index, outer in enumerate(problem.plan.outer_folds):
+        offered = [library[member] for member in rule.members] or list(library)
+        ranked = sorted(offered, key=lambda fitted: fitted.inner_losses[index])
+        chosen = ranked if rule.members else _shortlist(ranked, latency, rule)
+        replays.append(
+            Replay(
+                stack=predicted(rule, chosen, outer),
+                single=predicted(Candidate((), "nonnegative"), chosen[:1], outer),
+                average=predicted(Candidate((), "average"), chosen, outer),
+            )
+        )
+    return replays
+
+
+def _shortlist(ranked: list[FittedMember], latency: Latency, top: Candidate) -> list[FittedMember]:
+    """Each slot's best members, as far as a cap on latency allows."""
+    chosen: list[FittedMember] = []
+    for fitted in ranked:
+        members = [other.member for other in chosen]
+        has_room = sum(member.slot == fitted.member.slot for member in members) < PER_SLOT
+        if has_room and latency.allows(latency.one_row(top, [*members, fitted.member])):
+            chosen.append(fitted)
+    return chosen[:SHORTLIST] or [min(ranked, key=lambda fitted: fitted.latency_ms)]
