@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from importlib import resources
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -47,10 +46,10 @@ _Loader.add_implicit_resolver(
 
 
 def shipped_spaces() -> dict[str, Path]:
-    try:
-        folder = Path(str(resources.files("autostack.search_spaces")))
-    except ModuleNotFoundError:  # imported straight from a checkout
-        folder = Path(__file__).parents[2] / "search_spaces"
+    package = Path(__file__).parents[1]
+    # Inside the package when it is installed, and beside it in a checkout.
+    folder = package / "search_spaces"
+    folder = folder if folder.is_dir() else package.with_name(folder.name)
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
