@@ -7,6 +7,7 @@ that predicting imports nothing else of `tracking`.
 import json
 import pickle
 import platform
+import sys
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
@@ -14,11 +15,16 @@ from typing import Any
 
 import pandas as pd
 
-from autostack.errors import AutostackError
-
 FORMAT = 1
 FACTS_FILE = "model.json"
 MODEL_FILE = "model.pkl"
+PACKAGE_FILE = "autostack.zip"
+
+# Last on the path, so that the model's copy of autostack never hides an installed one.
+if (_package := Path(__file__).with_name(PACKAGE_FILE)).exists():
+    sys.path.append(str(_package))
+
+from autostack.errors import AutostackError  # noqa: E402
 
 
 def read_facts(data_folder: Path) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def load_search(
         if run_id is None:
             name = name or store.last_search().data.tags[layout.NAME]
             champion = champion_of(store, layout.registered_name(name))
-            run_id = champion.run_id if champion else store.last_search(name).info.run_id
+            run_id = str(champion.run_id if champion else store.last_search(name).info.run_id)
         return StoredSearch(store, *store.find_run(run_id))
 
 

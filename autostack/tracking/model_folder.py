@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import yaml
@@ -95,26 +96,18 @@ def _signature(model: "Model") -> "ModelSignature":
 
 
 def _copy_code(code: Path, own_code: list[Path]) -> None:
-    from autostack.space.loading import shipped_spaces
-
-    package = Path(autostack.__file__).parent
-    _copy_files(package, code / "autostack", ("*.py", "*.html", "*.css"))
-    # MLflow puts this copy first on the path of whoever loads the model, so it has to be whole.
-    spaces = shipped_spaces()["default"].parent
-    _copy_files(spaces, code / "autostack" / "search_spaces", ("*.py", "*.yaml"))
+    """autostack goes as one archive, because a remote store takes a request for each file."""
+    code.mkdir()
     shutil.copyfile(loader.__file__, code / f"{LOADER_MODULE}.py")
+    package = Path(autostack.__file__).parent
+    with ZipFile(code / loader.PACKAGE_FILE, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for file in sorted(package.rglob("*.py")):
+            archive.write(file, file.relative_to(package.parent))
     for source in own_code:
-        if source.is_dir():
-            _copy_files(source, code / source.name, ("*.py",))
-        else:
-            shutil.copyfile(source, code / source.name)
-
-
-def _copy_files(source: Path, target: Path, patterns: tuple[str, ...]) -> None:
-    for file in [file for pattern in patterns for file in source.rglob(pattern)]:
-        copy = target / file.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+        for file in source.rglob("*.py") if source.is_dir() else [source]:
+            copy = code / file.relative_to(source.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 @contextmanager

@@ -127,8 +127,8 @@ class Tracker(Listener):
         writer = self._writer
         starting = 0.0 if writer.opened.is_set() else max(self._ready_at - time.monotonic(), 1.0)
         finishing = FINISH_SECONDS + SECONDS_PER_ROW * self._rows
-        if self._location.is_server:  # where each of the model's files is a request, both ways
-            finishing += 60 * writer.seconds_per_job
+        if self._location.is_server:  # about 45 requests, where a trial takes three
+            finishing += 15 * writer.seconds_per_job
         return starting + writer.backlog * writer.seconds_per_job + finishing
 
     def finish(self, result: Result, report_html: str) -> Logged:

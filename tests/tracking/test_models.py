@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from dataclasses import replace
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def test_an_export_pins_its_libraries_and_overwrites_nothing(logged, project):
     requirements = (project / "export" / "requirements.txt").read_text().splitlines()
     assert f"numpy=={np.__version__}" in requirements
     assert not any("autostack" in line or "optuna" in line for line in requirements)
-    assert (project / "export" / "code" / "autostack" / "search_spaces" / "fast.yaml").exists()
+    assert "autostack/model.py" in ZipFile(project / "export/code/autostack.zip").namelist()
     with pytest.raises(AutostackError, match="not empty"):
         export_model("export")
     assert sorted(os.listdir(project)) == ["export", "mlruns"]
