@@ -44,6 +44,7 @@ class SearchProgress(Listener):
         self.shown = list(data.notices)
         warn(self.shown)
         if resumed:
+            self.started_at -= resumed.elapsed
             say(err, f"Resuming after {wording.count(len(resumed.trials), 'trial')}.")
             for trial in resumed.trials:
                 self._count(trial)
@@ -95,7 +96,7 @@ class SearchProgress(Listener):
 
     @property
     def seconds(self) -> float:
-        """Since the command began."""
+        """Since the command began, and before that in a search that it resumed."""
         return time.monotonic() - self.started_at
 
 
