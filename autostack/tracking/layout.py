@@ -21,6 +21,7 @@ DERIVED_FROM = "autostack.derived_from"
 WINNER = "autostack.winner"
 MODEL_ID = "autostack.model_id"
 ERROR = "autostack.error"  # also on a failed trial
+SEARCH = "autostack.search"  # its own id; also on its trials, so that one filter finds them all
 DESCRIPTION = "mlflow.note.content"
 
 # Tags of a trial's run

@@ -11,7 +11,7 @@ import cloudpickle
 
 from autostack.library import FittedMember
 from autostack.records import Checkpoint, Result, Setup, Trial
-from autostack.tracking import layout, registry, search_files
+from autostack.tracking import layout, registry, search_files, view
 from autostack.tracking.description import as_text, describe
 from autostack.tracking.markers import Marker
 from autostack.tracking.preview import Preview
@@ -97,7 +97,9 @@ class SearchRun:
         """The params go last, so that a run that has them has its files too."""
         problem, data = setup.problem, setup.problem.data
         budget = {"autostack.seconds": setup.seconds, "autostack.trials": setup.trials}
-        self.store.log(self.run_id, tags=budget | {layout.ACTIVE_AT: timestamp()})
+        self.store.log(self.run_id, tags=budget | {layout.SEARCH: self.run_id})
+        state = view.view_state(self.run_id, problem.metric.greater_is_better)
+        self.store.client.set_experiment_tag(self.run.info.experiment_id, view.TAG, state)
         if self.run.data.params:
             return
         with self._staging() as folder:
@@ -183,6 +185,7 @@ class SearchRun:
 
 def _result_metrics(result: Result, model_bytes: int) -> list[tuple[str, float | None, int]]:
     values = {
+        "score": result.winner.score,  # which sorts the search next to its winner
         "selection_score": result.winner.score,
         "estimate": result.estimate.value,
         "estimate_low": result.estimate.interval[0],

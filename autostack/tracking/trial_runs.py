@@ -26,6 +26,7 @@ def log_trial(store: Store, search: "Run", trial: Trial, description: str) -> st
     record["candidate"]["members"] = list(members)
     tags = {
         layout.PARENT: search.info.run_id,
+        layout.SEARCH: search.info.run_id,
         layout.DESCRIPTION: description[: layout.MAX_TAG_LENGTH],
     }
     tags |= _split(layout.RECORD, to_json(record), layout.MAX_TAG_LENGTH)
@@ -38,7 +39,9 @@ def log_trial(store: Store, search: "Run", trial: Trial, description: str) -> st
 
     run = store.client.create_run(search.info.experiment_id, tags=tags, run_name=run_name(trial))
     store.log(run.info.run_id, params, _metrics(trial))
-    store.client.set_terminated(run.info.run_id, "FINISHED" if trial.error is None else "FAILED")
+    status = "FINISHED" if trial.error is None else "FAILED"
+    end_time = run.info.start_time + int(1000 * trial.fit_seconds)  # for the UI's Duration
+    store.client.set_terminated(run.info.run_id, status, end_time)
     return run.info.run_id
 
 

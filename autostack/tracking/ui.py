@@ -1,11 +1,11 @@
 """MLflow's UI on a store, served from this very process so that none is left behind."""
 
 import socket
+import warnings
 from collections.abc import Callable
-from urllib.parse import quote, urlencode
 
 from autostack.errors import AutostackError
-from autostack.tracking import layout
+from autostack.tracking import layout, view
 from autostack.tracking.isolation import environment, isolated
 from autostack.tracking.store import Store, open_store
 
@@ -34,7 +34,8 @@ def serve_ui(
         import uvicorn
 
         config = uvicorn.Config("mlflow.server.fastapi_app:app", log_level="critical")
-        config.load()
+        with warnings.catch_warnings(action="ignore"):  # about MLflow's own dependencies
+            config.load()
         on_ready(f"http://{HOST}:{listener.getsockname()[1]}/{page}")
         uvicorn.Server(config).run([listener])
 
@@ -50,8 +51,11 @@ def _listen(port: int) -> socket.socket:
 
 
 def _landing_page(store: Store) -> str:
-    """The last search's experiment. Without `workflowType`, the UI opens on its GenAI pages."""
-    query = urlencode({"workflowType": "machine_learning"}, quote_via=quote)
+    """The last search's runs. Without `workflowType`, the UI opens on its GenAI pages."""
+    query = "workflowType=machine_learning"
     for search in store.runs(f"tags.`{layout.FORMAT_TAG}` != ''", limit=1):
-        return f"#/experiments/{search.info.experiment_id}/runs?{query}"
+        experiment = store.client.get_experiment(search.info.experiment_id)
+        if search.info.run_id in experiment.tags.get(view.TAG, ""):
+            query += f"&viewStateShareKey={view.KEY}"
+        return f"#/experiments/{experiment.experiment_id}/runs?{query}"
     return f"#/experiments?{query}"

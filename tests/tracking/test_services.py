@@ -132,6 +132,7 @@ def test_the_ui_shows_a_moved_store_on_a_free_port(logged, project):
             address, _, page = ui.stdout.readline().partition("/#/")
             assert address.startswith("http://127.0.0.1:") and not address.endswith(f":{port}")
             assert page.startswith(f"experiments/{logged.experiment_id}/runs")
+            assert "viewStateShareKey=" in page
             report = urlopen(f"{address}/get-artifact?path=report.html&run_uuid={logged.run_id}")
             assert report.read() == b"<p>report</p>"
             assert not ui.children()
