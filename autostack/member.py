@@ -51,7 +51,7 @@ class _NumberTarget:
             self.offset = 0.0 if y.min() > 0 else y.mean() / 10
         y = self._shape(y)
         self.mean, self.spread = y.mean(), y.std() or 1.0
-        self.highest = y.max() + self.spread
+        self.highest = y.max() + self.spread / 4
 
     def _shape(self, y: np.ndarray) -> np.ndarray:
         return y if self.offset is None else np.log(y + self.offset)

@@ -12,7 +12,7 @@ from autostack.errors import AutostackError
 
 DEFAULT_SECONDS = 60.0
 MAX_FOLDS = 20  # the nested fits grow as the square of this
-SECONDS_IN = {"ms": 1e-3, "": 1, "s": 1, "m": 60, "min": 60, "h": 3_600}
+SECONDS_IN = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3_600.0}
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ def parse_duration(name: str, value: float | str | None) -> float | None:
     if not isinstance(value, str):
         return value
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", value.strip().lower())
-    if not match or match[2] not in SECONDS_IN:
+    if not match or (unit := match[2] or "s") not in SECONDS_IN:
         raise AutostackError(
             f"{name} must be a duration such as 90s, 2m, 1h or 5ms, not {value!r}."
         )
-    return float(match[1]) * SECONDS_IN[match[2]]
+    return float(match[1]) * SECONDS_IN[unit]

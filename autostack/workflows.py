@@ -14,6 +14,7 @@ from autostack.candidate import Candidate, digest
 from autostack.errors import AutostackError
 from autostack.problem import pose_problem
 from autostack.records import Checkpoint, Listener, Result, Setup
+from autostack.search.budget import member_seconds
 from autostack.search.run import Search
 from autostack.settings import Settings
 from autostack.space.binding import BoundSpace
@@ -78,7 +79,7 @@ def search(
             earlier = load_search(run_id=resume, tracking_uri=tracking_uri).setup
             name, max_rows = earlier.name, earlier.options["max_rows"]
         setup = _set_up(name, data, space, settings, max_rows)
-        bound = BoundSpace(space, setup.problem)
+        bound = BoundSpace(space, setup.problem, member_seconds(setup.seconds, executor.capacity))
         executor.share(setup.problem)
 
         tracker = _track(resources, tracking_uri, resumable) if tracking else None
@@ -88,12 +89,15 @@ def search(
         listeners = [*listeners, *filter(None, [tracker])]
         for listener in listeners:
             listener.started(setup, resumed)
+        sample = _sample(X)
+        if tracker:
+            tracker.keep_sample(sample)
         result = Search(
             setup,
             bound,
             executor,
             listeners,
-            _sample(X),
+            sample,
             started_at,
             settings.max_latency,
             resumed,

@@ -129,9 +129,7 @@ def kills(total=30, trials=40):
             if not finished:
                 run(*options)
             searches, whole = searches + 1, whole + is_whole(trials)
-    print(
-        f"kills: {done}, {at_the_end} after the last trial; {whole} of {searches} searches ended whole"
-    )
+    print(f"kills: {done}, {at_the_end} after the last trial; {whole} of {searches} searches whole")
 
 
 def count_runs(status=None, children=True):
@@ -210,7 +208,7 @@ def cluster(cases=((32, 1.0), (128, 1.0), (512, 1.0))):
             options = space_of({"sleeper": sleeper}, ["nonnegative"])
             found = run("--time", 45, "--cluster", local.scheduler_address, *options)
         print(
-            f"cluster: {slots} slots, {found['busy_share']:.0%} busy, {fits_per_second(2):.0f} fits a second"
+            f"cluster: {slots} slots, {found['busy_share']:.0%} busy, {fits_per_second(2):.0f} fits/s"
         )
 
 

@@ -15,6 +15,7 @@ slots:
       min_data_per_group: 20
       log_target: auto
     ranges: &booster_ranges
+      learning_rate: {low: 0.02, high: 0.12, log: true}
       num_leaves: {low: 3, high: 96, log: true}
       min_child_samples: {low: 2, high: 60, log: true}
       colsample_bytree: {low: 0.15, high: 1.0}
@@ -26,7 +27,7 @@ slots:
 
   lightgbm_crossed:
     learner: lightgbm
-    gain: 5
+    gain: 7
     start: {<<: *booster, crosses: 16, num_leaves: 14, colsample_bytree: 0.35}
     ranges: {<<: *booster_ranges, crosses: [8, 16, 32], extra_trees: [false, true]}
 

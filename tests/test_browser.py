@@ -94,7 +94,8 @@ def test_trials_can_be_sorted_filtered_and_compared(page, served):
     expect(run_links(page)).to_have_count(len(with_linear))
     slowest = max(with_linear, key=lambda row: row["latency_ms"])["latency_ms"]
     ties = "|".join(str(row["trial"]) for row in with_linear if row["latency_ms"] == slowest)
-    expect(run_links(page).first).to_have_text(re.compile(f"^({ties}) "))
+    top = min(run_links(page).all(), key=lambda link: link.bounding_box()["y"])  # rows are reused
+    expect(top).to_have_text(re.compile(f"^({ties}) "))
 
     page.get_by_role("checkbox", name="Select all runs").click()
     page.get_by_role("button", name="Compare", exact=True).click()

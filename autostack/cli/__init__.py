@@ -11,6 +11,7 @@ def main() -> None:
     started_at = time.monotonic() - time.process_time()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a label's letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # importing makes millions of objects, and hardly any garbage
 
     try:
         from autostack.cli.app import run

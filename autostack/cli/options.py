@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
+from autostack.settings import SECONDS_IN
+
 BYTES = {
     prefix + suffix: float(1024**power)
     for power, prefix in enumerate("kmgt", start=1)
@@ -23,11 +24,11 @@ def _quantity(written: str, units: Mapping[str, float], examples: str) -> float:
 
 
 def parse_time(written: str) -> float:
-    return _quantity(written, SECONDS | {"": 1.0}, "90s, 2m or 1h")
+    return _quantity(written, SECONDS_IN | {"": 1.0}, "90s, 2m or 1h")
 
 
 def parse_latency(written: str) -> float:
-    return _quantity(written, SECONDS, "5ms or 0.1s")
+    return _quantity(written, SECONDS_IN, "5ms or 0.1s")
 
 
 def parse_memory(written: str) -> int:

@@ -115,6 +115,9 @@ def search(
         cluster=cluster,
     )
 
+    # A space may name a learner in a module beside it, or here.
+    sys.path += [str(Path(space).resolve().parent), str(Path.cwd())]
+
     from autostack.workers.open_executor import open_executor
 
     # The workers start first, and load their libraries while this process loads its own.

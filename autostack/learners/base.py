@@ -1,5 +1,6 @@
 """What the engine asks of a learner."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ class Shape:
     rows: int
     columns: int
     n_classes: int  # 0 for regression
+    seconds: float = math.inf  # what the time limit can comfortably give it
 
     @property
     def outputs(self) -> int:

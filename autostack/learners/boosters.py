@@ -25,7 +25,9 @@ class Booster(StagedLearner):
     def defaults(cls, shape: Shape) -> dict[str, Any]:
         """Larger steps where a round is dear, so that one member leaves time for others."""
         work = (shape.rows + 2_000) * (shape.columns + 10) * shape.outputs
-        return {"learning_rate": round(float(np.clip(0.05 * (work / 1e5) ** 0.3, 0.05, 0.2)), 3)}
+        rate = min(0.2, 0.05 * max(1, work / 1e5) ** 0.3)
+        hurry = cls.cost(shape, {"learning_rate": rate, "num_leaves": 16}) / shape.seconds
+        return {"learning_rate": round(min(0.25, rate * max(1, hurry)), 3)}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:

@@ -10,7 +10,7 @@ from autostack.learners.base import StagedLearner
 from autostack.search.costs import Costs
 
 OVERHEAD_SECONDS = 8  # to start the workers and to log a model
-MAX_MEMBER_SHARE = 0.3  # of all the cores' time, for one staged member's nested fits
+USUAL_MEMBER_SHARE, MAX_MEMBER_SHARE = 0.12, 0.3  # of all the cores' time, for its nested fits
 LEAST_TRAINING = 0.6  # a staged member is worth starting if it gets this much of what it wants
 
 
@@ -62,6 +62,13 @@ class Window:
     def affords(self, member: Member) -> bool:
         wanted = self.costs.of_fit(member) * (LEAST_TRAINING if is_staged(member) else 1.1)
         return wanted <= self.allowance(member)
+
+
+def member_seconds(limit: float | None, workers: int) -> float:
+    """What one member's nested fits should cost, for a time limit to hold enough members."""
+    if limit is None:
+        return math.inf
+    return USUAL_MEMBER_SHARE * workers * max(limit - OVERHEAD_SECONDS, limit / 2)
 
 
 def is_staged(member: Member) -> bool:

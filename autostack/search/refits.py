@@ -1,6 +1,7 @@
 """Refitting the winner's members on all rows, within the time that is left."""
 
 import math
+import time
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ COPIES_SHARE = 0.1  # of a time limit, for further seeds of the members that mat
 # Further seeds are a small gain, so they may not take a model past these prediction times.
 COPIES_LATENCY_MS, COPIES_BATCH_MS = 12.0, 140.0
 LEAST_COPY_GAIN = 0.003
-SAFETY = 1.15
+SAFETY = 1.2
 
 Copies = dict[str, int]  # how many fits each served member gets, by name
 
@@ -50,6 +51,7 @@ class Refits:
         self.fallback: Trial | None = None
         self._unseen_rows = test_rows + int(problem.held_out.sum())
         self._jobs: dict[_Job, Future[Refit]] = {}
+        self._submitted_at: dict[_Job, float] = {}
         self._needed: tuple[object, float] = (None, 0.0)
 
     def insure(self, trial: Trial, stop_at: float) -> None:
@@ -61,7 +63,9 @@ class Refits:
 
     def seconds_needed(self, leader: Trial) -> float:
         """The wall time from the last trial to a fitted model, if this trial wins."""
-        state = leader.number, sum(job.done() for job in self._jobs.values())
+        # Asked for at every turn of the loop, so kept until the leader or the refits move on.
+        under_way = not all(job.done() for job in self._jobs.values())
+        state = leader.number, under_way and round(time.monotonic(), 1)
         if self._needed[0] != state:
             shares = {name: share for name, share in leader.weights.items() if share > 0.01}
             copies = self.plan_copies(leader, shares, COPIES_SHARE * (self.seconds or 0))
@@ -77,11 +81,7 @@ class Refits:
     def makespan(self, trial: Trial, copies: Copies) -> float:
         """The wall time of the refits that are not done yet, longest first."""
         loads = np.zeros(self.executor.capacity)
-        todo = [
-            self.costs.of_refit(self.library[member])
-            for member, job in self._wanted(trial, copies)
-            if not (job in self._jobs and self._jobs[job].done())
-        ]
+        todo = [self._seconds_to_go(member, job) for member, job in self._wanted(trial, copies)]
         for seconds in sorted(todo, reverse=True):
             loads[loads.argmin()] += seconds
         return float(loads.max())
@@ -122,6 +122,7 @@ class Refits:
         for member, job in wanted:
             if job not in self._jobs or _crashed(self._jobs[job]):
                 rounds, rows = final_rounds(self.library[member]), self.row_sets[job.row_set]
+                self._submitted_at[job] = time.monotonic()
                 self._jobs[job] = self.executor.submit(
                     refit, member, rounds, job.copy, rows, stop_at, urgent=True, timeout=timeout
                 )
@@ -139,6 +140,14 @@ class Refits:
 
     def done(self) -> list[Refit]:
         return [future.result() for future in self._jobs.values() if _succeeded(future)]
+
+    def _seconds_to_go(self, member: Member, job: _Job) -> float:
+        seconds = self.costs.of_refit(self.library[member])
+        if job not in self._jobs:
+            return seconds
+        if self._jobs[job].done():
+            return 0.0
+        return max(seconds - (time.monotonic() - self._submitted_at[job]), seconds / 4)
 
     def _wanted(self, trial: Trial, copies: Copies) -> list[tuple[Member, _Job]]:
         return [

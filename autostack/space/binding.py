@@ -1,5 +1,7 @@
 """A search space, narrowed to what suits one problem."""
 
+import math
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -30,8 +32,10 @@ def fit_shape(problem: Problem) -> Shape:
 class BoundSpace:
     """The slots and meta-learners that can be used here, and the members that slots make."""
 
-    def __init__(self, space: Space, problem: Problem) -> None:
-        self.problem, self.shape = problem, fit_shape(problem)
+    def __init__(self, space: Space, problem: Problem, member_seconds: float = math.inf) -> None:
+        """`member_seconds` is a comfortable cost for all of one member's nested fits."""
+        self.problem = problem
+        self.shape = replace(fit_shape(problem), seconds=member_seconds / len(problem.plan.splits))
         self.classification = bool(problem.task.n_classes)
         self.task = "classification" if self.classification else "regression"
         self.y = problem.data.y[problem.plan.fold >= 0]

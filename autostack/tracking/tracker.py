@@ -16,7 +16,7 @@ from autostack.tracking.writer import Writer
 HEARTBEAT_SECONDS = 2.0
 CLOSING_SECONDS = 10.0  # the longest that `close` waits for finished trials to be written
 # Typical times on a busy laptop core, for `seconds_needed`.
-IMPORT_SECONDS, NEW_DATABASE_SECONDS, FINISH_SECONDS, SECONDS_PER_ROW = 3.0, 3.0, 0.7, 4e-6
+FINISH_SECONDS, SECONDS_PER_ROW = 0.9, 4e-6
 
 
 class Tracker(Listener):
@@ -36,8 +36,6 @@ class Tracker(Listener):
         self._has_work = self._finished = self._closed = False
         self._elapsed = 0.0
         self._last_heartbeat = time.monotonic()
-        is_new = location.database and not location.database.exists()
-        self._ready_at = time.monotonic() + IMPORT_SECONDS + (NEW_DATABASE_SECONDS if is_new else 0)
         self._writer = Writer(location, between_jobs=self._heartbeat)
 
     def find_checkpoint(self, setup: Setup, resume: str | None = None) -> Checkpoint | None:
@@ -125,7 +123,7 @@ class Tracker(Listener):
 
     def seconds_needed(self) -> float:
         writer = self._writer
-        starting = 0.0 if writer.opened.is_set() else max(self._ready_at - time.monotonic(), 1.0)
+        starting = 0.0 if writer.opened.is_set() else 1.0  # the rest passes while workers fit
         finishing = FINISH_SECONDS + SECONDS_PER_ROW * self._rows
         if self._location.is_server:  # about 45 requests, where a trial takes three
             finishing += 15 * writer.seconds_per_job

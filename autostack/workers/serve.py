@@ -6,6 +6,7 @@ then with its outcome.
 """
 
 import ctypes
+import gc
 import importlib
 import os
 import signal
@@ -22,8 +23,11 @@ def main(handles: list[int], preload: list[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests_fd, replies_fd, lifeline_fd, shared_fd = map(_adopt, handles)
     _die_with_coordinator(lifeline_fd)
+    gc.set_threshold(100_000)  # importing makes millions of objects, and hardly any garbage
     for module in preload:
         importlib.import_module(module)
+    gc.freeze()
+    gc.set_threshold(2_000)
 
     with open(requests_fd, "rb") as requests, open(replies_fd, "wb") as replies:
         sys.path[:], layout = transport.unpack(transport.receive(requests))
