@@ -8,16 +8,17 @@ each, and an outer fold's stopping round is chosen from the curves of its inner 
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autostack.candidate import Member
 from autostack.folds import assign_folds
+from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.library import FittedMember
 from autostack.member import Fit
-from autostack.metrics import smooth_loss
+from autostack.metrics import mean_of_defined, smooth_loss
 from autostack.problem import Problem
 
 STAGE_GROWTH = 1.25  # each stage has this many times the rounds of the last
@@ -56,8 +57,11 @@ def fit_split(
     plan = problem.plan
     training, held = plan.training_rows(split), _held_rows(problem, split)
     if plan.ordered:
-        fit = _fit_forward(problem, member, training, allowance)
-        stage = _stage(problem, fit, fit.predict(problem.data.X[held]), held, slice(None), began)
+        rounds = _forward_rounds(problem, member, training, allowance)
+        restarted, fit = time.perf_counter(), _start(problem, member, training)
+        fit.advance(rounds)
+        predicted = fit.predict(problem.data.X[held])
+        stage = _stage(problem, fit, predicted, held, slice(None), restarted)
         curves = {split[0]: [stage]}
     else:
         fit = _start(problem, member, training, split)
@@ -74,11 +78,13 @@ def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> FittedMe
     """Turn all of a member's split fits into its entry in the library."""
     plan, width = problem.plan, problem.task.n_classes or 1
     fits = sorted(fits, key=lambda fit: fit.split)
-    views = np.full((1 if plan.ordered else plan.n_folds, len(plan.fold), width), np.nan, "f4")
+    shape = 1 if plan.ordered else plan.n_folds, len(plan.fold), width
+    views = np.full(shape, np.nan, _precision(problem))
     if plan.ordered:
         for fit in fits:
             views[0, plan.rows(fit.split[0])] = fit.curves[fit.split[0]][0].predicted
-        chosen = fits[-1].curves[plan.n_folds - 1]
+        # The last fit is the most like a refit, and has about twice the usual training rows.
+        chosen = [replace(s, seconds=s.seconds / 2) for s in fits[-1].curves[plan.n_folds - 1]]
     else:
         chosen = [s for o in plan.outer_folds for s in _fill_view(problem, fits, o, views[o])]
 
@@ -100,6 +106,11 @@ def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> FittedMe
 def watched_losses(fit: SplitFit) -> dict[int, float]:
     """The best loss that a fit reached on each fold that it left out."""
     return {fold: _best(curve).loss for fold, curve in fit.curves.items()}
+
+
+def _precision(problem: Problem) -> type:
+    """Probabilities can spare the digits; a target such as a timestamp cannot."""
+    return np.float32 if problem.task.n_classes else np.float64
 
 
 def _held_rows(problem: Problem, split: tuple[int, ...]) -> np.ndarray:
@@ -145,7 +156,7 @@ def _trace(
     record, stale = dict.fromkeys(watched, np.inf), dict.fromkeys(watched, 0)
     for rounds in _schedule(fit):
         fit.advance(rounds, out_of_time)
-        predicted = current().astype(np.float32)
+        predicted = current().astype(_precision(problem))
         for fold in (fold for fold in watched if stale[fold] < PATIENCE):
             stage = _stage(problem, fit, predicted, held, watched[fold], began)
             curves[fold].append(stage)
@@ -175,24 +186,21 @@ def _best(curve: list[Stage]) -> Stage:
     return min(curve, key=lambda stage: stage.loss)
 
 
-def _fit_forward(
+def _forward_rounds(
     problem: Problem, member: Member, rows: np.ndarray, allowance: float | None
-) -> Fit:
-    """Find the stopping round on the latest training rows, then train on them too."""
-    began, rounds = time.perf_counter(), 0
+) -> int:
+    """Where a staged learner should stop, judged on the latest fifth of its training rows."""
+    began, learner = time.perf_counter(), get_learner(member.learner)
+    if not issubclass(learner, StagedLearner):
+        return 0
     arguments = problem.fit_arguments(rows)
-    fit = _start(problem, member, rows)
-    if isinstance(fit.learner, StagedLearner):
-        block = assign_folds(len(rows), 5, groups=arguments["groups"], order=arguments["order"])
-        head, tail = rows[block < block.max()], rows[block == block.max()]
-        rounds = 5 * fit.learner.first_rounds  # for rows that are all from one moment
-        if len(head):
-            watched = {0: np.ones(len(tail), bool)}
-            half = allowance and allowance / 2
-            curves = _trace(problem, _start(problem, member, head), tail, watched, began, half)
-            rounds = _best(curves[0]).rounds
-    fit.advance(rounds)
-    return fit
+    block = assign_folds(len(rows), 5, groups=arguments["groups"], order=arguments["order"])
+    head, tail = rows[block < block.max()], rows[block == block.max()]
+    if not len(head):  # the rows are all from one moment
+        return 5 * learner.first_rounds
+    fit, watched = _start(problem, member, head), {0: np.ones(len(tail), bool)}
+    curves = _trace(problem, fit, tail, watched, began, allowance and allowance / 2)
+    return _best(curves[0]).rounds or learner.first_rounds
 
 
 def _fill_view(problem: Problem, fits: list[SplitFit], outer: int, view: np.ndarray) -> list[Stage]:
@@ -231,7 +239,7 @@ def _own_scores(problem: Problem, views: np.ndarray) -> tuple[float, float, list
         scores.append(problem.score(rows, view[rows], problem.threshold(inner, view[inner])))
         losses.append(problem.score(rows, view[rows], metric=smooth))
         inner_losses.append(problem.score(inner, view[inner], metric=smooth))
-    return float(np.nanmean(scores)), float(np.nanmean(losses)), inner_losses
+    return mean_of_defined(scores), mean_of_defined(losses), inner_losses
 
 
 def _time_prediction(problem: Problem, fit: Fit, held: np.ndarray) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from typing import IO
 import numpy as np
 
 from autostack.candidate import Member
+from autostack.metrics import Metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +18,7 @@ class FittedMember:
     """What is kept of a member's nested fits: predictions and costs, but no model."""
 
     member: Member
-    # float32, (folds, rows, classes or 1): each outer fold's view of every row. On the fold's
+    # (folds, rows, classes or 1): each outer fold's view of every row. On the fold's
     # own rows it is the outer prediction, and on the others the inner one. With time order one
     # view serves all folds. Rows without a prediction are NaN.
     views: np.ndarray
@@ -70,6 +71,10 @@ class Library:
         self._overflow.write(views.tobytes())
         self._overflow.flush()
         return np.asarray(np.memmap(self._overflow, views.dtype, "r", offset, views.shape))
+
+    def best_single(self, metric: Metric) -> FittedMember:
+        """The member with the best nested score; one that is undefined counts as the worst."""
+        return min(self, key=lambda fitted: np.nan_to_num(metric.error(fitted.score), nan=np.inf))
 
     def __getitem__(self, member: Member) -> FittedMember:
         return self._members[member.key]

@@ -4,7 +4,7 @@ A search scores thousands of small folds, so these skip scikit-learn's input val
 the tests hold them equal to scikit-learn's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -182,6 +182,11 @@ METRICS = {
 }
 
 
+def mean_of_defined(scores: Sequence[float]) -> float:
+    defined = [score for score in scores if not np.isnan(score)]
+    return float(np.mean(defined)) if defined else np.nan
+
+
 def smooth_loss(task: Task) -> Metric:
     """The loss that learners minimise."""
     return METRICS["log_loss" if task.n_classes else "rmse"]
@@ -213,9 +218,12 @@ class _Scorer:
 
     def __call__(self, y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task) -> float:
         weighted = {} if (w == 1).all() else {"sample_weight": w}
-        if task.classes is None:
-            return self.scorer(_AnswersOfRegressor(), p, y, **weighted)
-        return self.scorer(_AnswersOfClassifier(task.classes), p, task.classes[y], **weighted)
+        try:
+            if task.classes is None:
+                return self.scorer(_AnswersOfRegressor(), p, y, **weighted)
+            return self.scorer(_AnswersOfClassifier(task.classes), p, task.classes[y], **weighted)
+        except ValueError:  # how scikit-learn says "undefined", as for rows that lack a class
+            return np.nan
 
 
 def get_metric(metric: str | Callable[..., float] | None, task: Task) -> Metric:

@@ -11,7 +11,7 @@ from autostack.candidate import Candidate
 from autostack.features.passthrough import Passthrough
 from autostack.library import FittedMember
 from autostack.meta import get_meta_learner
-from autostack.metrics import METRICS
+from autostack.metrics import METRICS, mean_of_defined
 from autostack.problem import Problem
 from autostack.stack.meta_model import MetaModel
 
@@ -130,11 +130,6 @@ def score_candidate(
     began = time.perf_counter()
     folds = predict_folds(problem, candidate, members)
     return summarise(problem, folds, time.perf_counter() - began)
-
-
-def mean_of_defined(scores: Sequence[float]) -> float:
-    defined = [score for score in scores if not np.isnan(score)]
-    return float(np.mean(defined)) if defined else np.nan
 
 
 def _inputs(

@@ -75,10 +75,12 @@ def pose_problem(
         rows = rows[~held_out]
         if not 0 < len(rows) < len(held_out):
             raise AutostackError(f"These rows cannot be split for a holdout of {holdout:g}.")
-    if max_rows is not None and len(rows) > max_rows:
-        rows = _share_of(data, rows, max_rows / len(rows), seed)
-
     ordered = data.order is not None
+    if ordered and data.weight is not None:  # a weightless stretch of time could train nothing
+        rows = rows[data.weight[rows] > 0]
+    if max_rows is not None and len(rows) > max_rows:
+        rows = _sample(data, rows, max_rows, seed)
+
     fold = np.full(len(held_out), UNUSED)
     fold[rows] = _folds_of(data, rows, (folds or default_folds(len(rows))) + 2 * ordered, seed)
     problem = Problem(data, FoldPlan(fold, ordered), get_metric(metric, data.task), seed, held_out)
@@ -89,7 +91,9 @@ def pose_problem(
 
 def default_folds(n_rows: int) -> int:
     """Small tables need every row to train on; large ones need the time for more members."""
-    return 7 if n_rows < 150 else 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
+    if n_rows < 150:
+        return min(7, max(3, n_rows // 8))  # a fold's score needs a few rows to mean anything
+    return 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
@@ -107,13 +111,17 @@ def _folds_of(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.nd
     )
 
 
+def _sample(data: Dataset, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """That many of the rows, with the classes in proportion."""
+    labels = data.y[rows] if data.task.n_classes else np.zeros(len(rows))
+    shuffled = rows[np.lexsort((np.random.default_rng(seed).random(len(rows)), labels))]
+    return np.sort(shuffled[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
+
+
 def _share_of(data: Dataset, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
     """About that share of the rows, in whole groups; the latest ones, if there is an order."""
     if data.order is None and data.groups is None:
-        labels = data.y[rows] if data.task.n_classes else np.zeros(len(rows))
-        shuffled = rows[np.lexsort((np.random.default_rng(seed).random(len(rows)), labels))]
-        wanted = max(1, round(share * len(rows)))
-        return np.sort(shuffled[((np.arange(wanted) + 0.5) * len(rows) / wanted).astype(int)])
+        return _sample(data, rows, max(1, round(share * len(rows))), seed)
     piece = _folds_of(data, rows, 50, seed)
     if data.order is None:
         piece = np.random.default_rng(seed).permutation(piece.max() + 1)[piece]
@@ -136,18 +144,20 @@ def _check_metric(problem: Problem) -> None:
     metric, task, y = problem.metric, problem.task, problem.data.y
     if metric.name == "rmsle" and y.min() < 0:
         raise AutostackError("The metric rmsle is not defined for a target with negative values.")
-    scores = []
-    for outer in problem.plan.outer_folds:
-        rows = problem.plan.rows(outer)
-        truth = np.eye(task.n_classes)[y[rows]] if task.n_classes else y[rows, None]
-        try:
-            scores.append(problem.score(rows, truth))
-        except Exception as error:
-            raise AutostackError(
-                f"The metric {metric.name} cannot score this target: {error}"
-            ) from error
+
+    def score_of_truth(rows: np.ndarray) -> float:
+        return problem.score(
+            rows, np.eye(task.n_classes)[y[rows]] if task.n_classes else y[rows, None]
+        )
+
+    try:
+        scores = [score_of_truth(problem.plan.rows(outer)) for outer in problem.plan.outer_folds]
+    except Exception as error:  # a user's scorer can raise anything
+        raise AutostackError(
+            f"The metric {metric.name} cannot score this target: {error}"
+        ) from error
     if not np.isfinite(scores).any():
         raise AutostackError(
-            f"The metric {metric.name} is undefined on every fold, as none has targets that "
-            "differ. Choose another metric, or fewer folds."
+            f"The metric {metric.name} is undefined on every fold of this {task.kind} target. "
+            "Choose another metric, or fewer folds."
         )

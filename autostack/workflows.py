@@ -97,11 +97,11 @@ def search(
             bound,
             executor,
             listeners,
-            sample,
-            started_at,
-            settings.max_latency,
-            resumed,
-            unseen,
+            sample=sample,
+            started_at=started_at,
+            max_latency=settings.max_latency,
+            resumed=resumed,
+            test=unseen,
         ).run()
         executor.close()
         return _log(result, tracker)

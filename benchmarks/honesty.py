@@ -11,7 +11,6 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
 
 from autostack import workflows
 from autostack.settings import Settings
@@ -27,7 +26,8 @@ def search(X, y, test=None, **settings):
 
 def noisy_linear(rng, rows):
     X = rng.normal(size=(rows, 10))
-    return X, (rng.random(rows) < expit(X[:, :5] @ [0.8, -0.6, 0.4, 0.3, -0.2])).astype(int)
+    chance = 1 / (1 + np.exp(-X[:, :5] @ [0.8, -0.6, 0.4, 0.3, -0.2]))
+    return X, (rng.random(rows) < chance).astype(int)
 
 
 def quiet_nonlinear(rng, rows):
@@ -54,7 +54,7 @@ def noise_run(seed, space):
 def coverage_run(generator, rows, seed, space):
     X, y = generator(np.random.default_rng(seed), rows + TEST_ROWS)
     table = pd.DataFrame(X).add_prefix("x").assign(y=y)
-    result = search(table[:rows], "y", table[rows:], trials=8, seed=seed, space=space)
+    result = search(table[:rows], "y", table[rows:], trials=4, seed=seed, space=space)
     error, truth = result.setup.problem.metric.error, result.test.score
     good, bad = sorted(map(error, result.estimate.interval))
     return {

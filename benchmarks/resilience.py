@@ -207,9 +207,7 @@ def cluster(cases=((32, 1.0), (128, 1.0), (512, 1.0))):
         with LocalCluster(n_workers=1, threads_per_worker=slots, dashboard_address=None) as local:
             options = space_of({"sleeper": sleeper}, ["nonnegative"])
             found = run("--time", 45, "--cluster", local.scheduler_address, *options)
-        print(
-            f"cluster: {slots} slots, {found['busy_share']:.0%} busy, {fits_per_second(2):.0f} fits/s"
-        )
+        print(f"cluster: {slots} slots, {found['busy_share']:.0%} busy, {fits_per_second(2):.0f}/s")
 
 
 def rows():

@@ -178,9 +178,9 @@ slots:
 
 meta_learners:
   nonnegative:
-    start: {shrinkage: 4.0, min_weight: 0.02}
+    start: {shrinkage: 10.0, min_weight: 0.02}
     ranges:
-      shrinkage: [1.0, 4.0, 16.0]
+      shrinkage: [2.0, 10.0, 40.0]
       min_weight: [0.02, 0.06]
   greedy:
     start: {steps: 25}

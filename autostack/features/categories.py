@@ -33,7 +33,8 @@ class OneHot:
             own = counts[start : start + size]
             commonest = np.argsort(-own, kind="stable")[:MAX_INDICATORS]
             kept = commonest[own[commonest] > 1]
-            self.columns += [(column, int(level)) for level in kept[len(kept) <= 2 :]]
+            kept = kept[1:] if len(kept) <= 2 else kept
+            self.columns += [(column, int(level)) for level in kept]
         self.position = np.full(self.number.total, len(self.columns))
         for position, (column, level) in enumerate(self.columns):
             self.position[self.number.starts[column] + level] = position

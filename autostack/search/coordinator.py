@@ -17,6 +17,7 @@ import numpy as np
 from autostack.candidate import Candidate, Member
 from autostack.crossfit import assemble, fit_split
 from autostack.learners import LEARNERS
+from autostack.meta import META_LEARNERS
 from autostack.nested import NestedScore, score_candidate
 from autostack.records import Trial
 from autostack.search.flight import Flight, hopelessness
@@ -46,10 +47,12 @@ class Coordinator:
     def run(self, interrupted: Callable[[], bool]) -> StoppedBy:
         try:
             while not interrupted():
-                self._advance()
+                moved = self._advance()
                 if self.pacer.seconds_for_trials() <= 0:
                     return "time"
-                self._launch()
+                # Proposing draws random numbers, so idle turns must not do it in a fixed order.
+                if self.pacer.timed or moved or not self.flights:
+                    self._launch()
                 if not self.flights:
                     return self.pacer.why_idle(len(self.trials))
                 if not any(map(self._can_advance, self.flights)):
@@ -93,8 +96,10 @@ class Coordinator:
         in_turn = self.pacer.timed or flight is self.flights[0]
         return in_turn and (not flight.pending() or flight.failure() is not None)
 
-    def _advance(self) -> None:
-        for flight in list(self.flights):
+    def _advance(self) -> bool:
+        """Take each flight whose turn it is one step on, and say if any moved."""
+        moved = False
+        for flight in self.flights[: None if self.pacer.timed else 1]:
             if reason := self._screen(flight):
                 self._end_unscored(flight, reason, pruned=True)
             elif not self._can_advance(flight):
@@ -106,6 +111,8 @@ class Coordinator:
                 self._submit_scoring(flight)
             else:
                 self._end_scored(flight, flight.scoring.result())
+            moved = True
+        return moved
 
     def _screen(self, flight: Flight) -> str | None:
         """Learn a member's cost from its first fits, and say if they are a reason to give up."""
@@ -193,6 +200,9 @@ class Coordinator:
         running = [job for job in flight.pending() if not job.cancel()]
         member = flight.proposal.member
         built_in = member is not None and member.learner in LEARNERS
-        if flight.scoring is None and not (built_in and flight.seconds_per_fit < RESTART_SECONDS):
+        quick = built_in and flight.seconds_per_fit < RESTART_SECONDS
+        if flight.scoring is not None and flight.candidate is not None:
+            quick = flight.candidate.meta_learner in META_LEARNERS
+        if not quick:
             for job in running:
                 self.executor.abort(job)

@@ -21,6 +21,7 @@ from autostack.search.refits import SAFETY, Refits
 from autostack.search.replay import replay
 from autostack.table.dataset import Dataset
 
+LEAST_TRAINED = 0.3
 GRACE_SECONDS = 0.8  # better this late than without a member that the winner counts on
 
 
@@ -116,7 +117,11 @@ def _what_arrived(
         row_sets = range(len(refits.row_sets))
         return [m for m in trial.candidate.members if all(refits.arrived(m, r) for r in row_sets)]
 
+    if not any(member.name in shares for member in refitted(winner)):
+        refits.await_fallback()  # late is better than no model at all
     served = [member for member in refitted(winner) if member.name in shares]
+    # One that has hardly begun to train would be given the weight of the member that was scored.
+    served = [m for m in served if refits.arrived(m, 0)[0].trained >= LEAST_TRAINED] or served
     notices = []
     for member in winner.candidate.members:
         if member.name in shares and member not in served:

@@ -7,16 +7,18 @@ import numpy as np
 from scipy.special import stdtrit
 
 from autostack.folds import assign_folds
-from autostack.nested import FoldPrediction, mean_of_defined
+from autostack.metrics import mean_of_defined
+from autostack.nested import FoldPrediction
 from autostack.problem import Problem
 from autostack.records import Comparison, Estimate
 from autostack.search.replay import Replay
 
+FEWEST_BLOCKS = 3
 # Rows train each other's models, so leaving rows out with the models fixed shows too little spread.
-WIDENING = 1.3
+WIDENING = 1.15
 # The final model trains on more rows than the nested ones. Its error may be lower by this share
 # of the skill that those showed: little where noise rules, and more where there is none.
-LEARNING_ALLOWANCE = 0.2
+LEARNING_ALLOWANCE = 0.15
 
 
 def estimate(problem: Problem, replays: Sequence[Replay]) -> Estimate:
@@ -56,6 +58,8 @@ def _blocks(problem: Problem, rows: np.ndarray) -> np.ndarray:
     block = np.full(len(data.y), -1)
     # Seeded apart from the folds, which the blocks would otherwise line up with.
     block[rows] = assign_folds(len(rows), count, groups=groups, order=order, seed=problem.seed + 1)
+    if block.max() + 1 < FEWEST_BLOCKS:  # only the rows' spread is left to show
+        block[rows] = assign_folds(len(rows), count, seed=problem.seed + 1)
     return block
 
 

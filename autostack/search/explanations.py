@@ -8,6 +8,7 @@ from autostack.errors import Notice
 from autostack.problem import Problem
 from autostack.records import Trial
 from autostack.search.budget import OVERHEAD_SECONDS
+from autostack.search.estimate import FEWEST_BLOCKS
 from autostack.search.pacing import Pacer
 
 
@@ -26,14 +27,19 @@ def why_no_model(pacer: Pacer, trials: Sequence[Trial]) -> str:
 
 
 def about_rows(problem: Problem) -> Iterator[Notice]:
-    plan, offered = problem.plan, int((~problem.held_out).sum())
+    plan, data = problem.plan, problem.data
     sizes = np.bincount(plan.fold[plan.fold >= 0])
-    if sizes.sum() < offered:
-        which = "the latest" if plan.ordered else "a sample of"
+    offered = ~problem.held_out & (True if data.weight is None else data.weight > 0)
+    if (plan.fold[offered] < 0).any():
         yield Notice(
             "cut",
-            f"To end in time, the search and the model use {which} {sizes.sum():,} of the "
-            f"{offered:,} rows. Allow more time to use them all.",
+            f"To end in time, the search and the model use a sample of {sizes.sum():,} of the "
+            f"{offered.sum():,} rows. Allow more time to use them all.",
+        )
+    if len(plan.outer_folds) < FEWEST_BLOCKS:
+        yield Notice(
+            "time_order",
+            "Too few stretches of time are scored for the interval to cover change between them.",
         )
     if plan.ordered:
         yield Notice(

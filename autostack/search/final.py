@@ -28,7 +28,11 @@ class Refit:
     fit: Fit
     seconds: float
     ended_at: float  # the time of day
-    complete: bool  # False if the deadline cut its training short
+    trained: float  # the share of its rounds that the deadline allowed
+
+    @property
+    def complete(self) -> bool:
+        return self.trained >= 0.8
 
 
 def final_rounds(fitted: FittedMember) -> int | None:
@@ -53,8 +57,8 @@ def refit(
     arguments = problem.fit_arguments(rows)
     fit = Fit(member.learner, member.params, problem.task.n_classes, seed, **arguments)
     fit.advance(rounds or 0, lambda: time.time() > stop_at)
-    complete = fit.rounds >= 0.8 * (rounds or 0) or fit.learner is None
-    return Refit(fit.finish(), time.perf_counter() - began, time.time(), complete)
+    trained = fit.rounds / rounds if rounds and fit.rounds else 1.0
+    return Refit(fit.finish(), time.perf_counter() - began, time.time(), trained)
 
 
 def served_shares(problem: Problem, candidate: Candidate, library: Library) -> dict[str, float]:

@@ -79,7 +79,9 @@ class Pacer:
             return "trials"
         return "time" if self.timed and self._empty_draws < MAX_EMPTY_DRAWS else "exhausted"
 
-    def fit_limits(self, member: Member, flights: Sequence[Flight]) -> tuple[float | None, ...]:
+    def fit_limits(
+        self, member: Member, flights: Sequence[Flight]
+    ) -> tuple[float | None, float | None]:
         """When a staged fit should stop training, and when any fit is killed."""
         if not self.timed:
             return None, None

@@ -168,8 +168,7 @@ class Proposer:
         """The untried candidates that need no draw: those to beat, and the leader updated."""
         if self.leader is None:
             return
-        error = self.space.problem.metric.error
-        single = min(self.library, key=lambda fitted: error(fitted.score)).member
+        single = self.library.best_single(self.space.problem.metric).member
         offered = [("single", self.default([single]))]
         useful = [member for member in self._teams(self.space.slots) if self.share(member)]
         if "average" in self.space.meta_learners and len(useful) > 1 and not self._averaged:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ class Refits:
         if problem.held_out.any():
             self.row_sets.append(np.flatnonzero(searched | problem.held_out))
         self.fallback: Trial | None = None
+        self._insurance: list[Future[Refit]] = []
         self._unseen_rows = test_rows + int(problem.held_out.sum())
         self._jobs: dict[_Job, Future[Refit]] = {}
         self._submitted_at: dict[_Job, float] = {}
@@ -59,7 +60,12 @@ class Refits:
         if self.fallback is None:
             self.fallback = trial
             copies = self.plan_copies(trial, trial.weights, -math.inf)
-            self.submit(trial, copies, stop_at, timeout=5 * self.makespan(trial, copies) + 3)
+            timeout = 5 * self.makespan(trial, copies) + 3
+            self._insurance = self.submit(trial, copies, stop_at, timeout)
+
+    def await_fallback(self) -> None:
+        """Bounded by the timeout that its jobs were given."""
+        wait(self._insurance)
 
     def seconds_needed(self, leader: Trial) -> float:
         """The wall time from the last trial to a fitted model, if this trial wins."""
@@ -71,12 +77,20 @@ class Refits:
             copies = self.plan_copies(leader, shares, COPIES_SHARE * (self.seconds or 0))
             estimating = self.problem.plan.predicted_rows.size * (self.problem.task.n_classes or 1)
             seconds = SAFETY * self.makespan(leader, copies) + 0.2 + estimating * 1e-5
+            seconds += self._scoring_seconds(leader)
             self._needed = state, seconds + self.closing_seconds(leader)
         return self._needed[1]
 
     def closing_seconds(self, trial: Trial) -> float:
         """After the refits: to put the model together, time it, and score it on unseen rows."""
-        return 0.35 + self._unseen_rows * 2 * (trial.batch_ms or 0) / 1e6
+        meta_fits = 2 * len(self.row_sets) / len(self.problem.plan.outer_folds)
+        predicting = self._unseen_rows * 2 * (trial.batch_ms or 0) / 1e6
+        return 0.35 + meta_fits * self._scoring_seconds(trial) + predicting
+
+    def _scoring_seconds(self, trial: Trial) -> float:
+        new = [m for m in trial.candidate.members if m.name == trial.new_member and trial.base_fits]
+        fitting = sum(self.library[member].seconds for member in new)
+        return 0.0 if trial.kind == "fixed" else trial.fit_seconds - fitting
 
     def makespan(self, trial: Trial, copies: Copies) -> float:
         """The wall time of the refits that are not done yet, longest first."""

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from autostack.candidate import Candidate
@@ -67,7 +68,8 @@ class Search:
         # With a time limit, the nested fits share half of it equally.
         fits = max(1, len(new) * len(splits))
         allowance = budget.seconds and budget.left() * self.executor.capacity / fits / 2
-        jobs = [[self.executor.submit(fit_split, m, s, allowance) for s in splits] for m in new]
+        submit = partial(self.executor.submit, fit_split, timeout=budget.seconds and budget.left())
+        jobs = [[submit(member, split, allowance) for split in splits] for member in new]
         for member, own in zip(new, jobs, strict=True):
             try:
                 library.add(assemble(problem, member, [job.result() for job in own]))
@@ -103,6 +105,7 @@ class Search:
         costs = Costs(problem, learns=setup.seconds is not None)
         for fitted in earlier.members:
             library.add(fitted)
+            self.space.keep_start(fitted.member)
             costs.observe(fitted.member, fitted.seconds / costs.n_fits)
         reading_ms = milliseconds(problem.data.encoder.transform, self.sample[:1])
         latency = Latency(library, costs, reading_ms, self.max_latency)
@@ -131,7 +134,7 @@ class Search:
 
         latency_ms = milliseconds(delivery.model.predict, self.sample[:1])
         sample_ms = milliseconds(delivery.model.predict, self.sample, repeats=1)
-        single = min(library, key=lambda fitted: problem.metric.error(fitted.score))
+        single = library.best_single(problem.metric)
         return Result(
             setup=self.setup,
             trials=trials,

@@ -73,6 +73,11 @@ class BoundSpace:
             params = {k: v for k, v in params.items() if k in own or k not in other}
         return Member(name or f"{slot_name}_{digest(params)[:5]}", slot_name, slot.learner, params)
 
+    def keep_start(self, member: Member) -> None:
+        """A resumed search keeps its starting members, though its time limit would give others."""
+        if member.name in self.starts:
+            self.starts[member.name] = member
+
     @staticmethod
     def _serves(learner: type[Adapter], classification: bool) -> bool:
         return ("classification" if classification else "regression") in learner.tasks

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from importlib.util import find_spec
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -18,6 +19,7 @@ from autostack.learners import LEARNERS, get_learner
 from autostack.member import RECIPE_SWITCHES
 from autostack.meta import META_LEARNERS, get_meta_learner
 from autostack.space.schema import FORMAT, Entry, Interval, Slot, Space
+from autostack.stack import StackClassifier
 
 SECTIONS = ("slots", "meta_learners")
 SWITCH_CHOICES: dict[str, Collection[Any]] = {
@@ -95,6 +97,8 @@ def _load(path: Path, extending: tuple[Path, ...]) -> Space:
     for section in SECTIONS:
         for name, entry in getattr(space, section).items():
             _check_entry(f"{path}: {section}.{name}", entry)
+    if taken := sorted(space.slots.keys() & signature(StackClassifier).parameters):
+        raise AutostackError(f"{path}: slots.{taken[0]}: that name is a parameter of the stack.")
     return space
 
 

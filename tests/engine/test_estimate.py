@@ -12,15 +12,15 @@ MEMORISER = {"slots": {"extra_trees": {"start": {"n_estimators": 10}}, "lightgbm
 
 def test_on_noise_the_winner_looks_good_but_the_estimate_does_not(search):
     results = []
-    for seed in range(8):
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         results.append(
-            search(rng.normal(size=(160, 6)), rng.integers(0, 2, 160), trials=20, seed=seed)
+            search(rng.normal(size=(160, 6)), rng.integers(0, 2, 160), trials=12, seed=seed)
         )
     estimate = np.mean([result.estimate.value for result in results])
     assert estimate == pytest.approx(0.5, abs=0.04)
     assert np.mean([result.winner.score for result in results]) > estimate + 0.02
-    assert sum(r.estimate.interval[0] < 0.5 < r.estimate.interval[1] for r in results) >= 7
+    assert sum(r.estimate.interval[0] < 0.5 < r.estimate.interval[1] for r in results) >= 14
 
 
 @pytest.mark.parametrize("kind", ["binary", "regression"])

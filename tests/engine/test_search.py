@@ -160,3 +160,37 @@ def test_rare_classes_keep_their_column_and_a_finite_score(search, counts):
     ).all()
     assert result.model.predict_proba(X).shape == (60, len(counts))
     assert not any(trial.error for trial in result.trials)
+
+
+def test_a_scorer_that_is_undefined_on_some_rows_does_not_end_the_search(search):
+    X, _ = mixed_table("binary", rows=60)
+    result = search(X, np.repeat(["a", "b", "c"], [30, 27, 3]), metric="neg_log_loss")
+    assert result.estimate.interval[0] < result.estimate.value < 0
+
+
+def test_time_order_copes_with_a_weightless_past_and_with_three_moments(search):
+    X, y = mixed_table("regression")
+    result = search(X, y, order=np.arange(180) // 45, weight=(np.arange(180) >= 45) * 1.0)
+    assert not any(trial.error for trial in result.trials)
+    assert result.estimate.interval[1] > 1.05 * result.estimate.value
+    assert "cut" not in [notice.kind for notice in result.notices]
+
+
+def test_a_target_with_a_large_offset_keeps_its_digits(search):
+    X, y = mixed_table("regression")
+    assert search(X, y + 1.7e9).estimate.value == pytest.approx(
+        search(X, y).estimate.value, rel=0.01
+    )
+
+
+@pytest.mark.parametrize("columns", [["a"], ["colour"], ["note"]])
+@pytest.mark.parametrize("kind", ["multiclass", "regression"])
+def test_the_default_space_copes_with_a_tiny_table_of_one_column(search, kind, columns):
+    X, y = mixed_table(kind, rows=24)
+    X["note"] = [f"it was {round(a)} or so and rather {a:.2f} today" for a in X["a"]]
+    space = {"extends": "default", "slots": {"lightgbm": {"start": {"learning_rate": 0.3}}}}
+    result = search(
+        X[columns], y, space, trials=34, types={"note": "text"} if "note" in columns else None
+    )
+    assert [trial.error for trial in result.trials if trial.error] == []
+    assert len(result.model.predict(X)) == 24

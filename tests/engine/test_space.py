@@ -63,6 +63,7 @@ def test_a_space_saved_on_windows(tmp_path, encoding):
         ("extends: defualt", "extends: .*Did you mean 'default'"),
         ("extends: space.yaml", "extends itself"),
         ("slots:\n  svm: {}\n  svm: {}", "line 3: 'svm' is given twice"),
+        ("slots: {cv: {learner: svm}}", "slots.cv: that name is a parameter"),
         ("slots: [", "line 1"),
         ("format: 2", "newer release"),
         ("", "YAML mapping"),
