@@ -40,7 +40,7 @@ class Trial:
     kind: str  # start, grow, recombine, explore, single, average or fixed
     candidate: Candidate
     error: str | None = None  # why it has no score
-    pruned: bool = False  # the search gave its new member up, as too weak or too slow
+    pruned: bool = False  # the search gave it up, as too weak or too slow
     score: float | None = None  # the mean of the fold scores that are defined
     fold_scores: list[float] = field(default_factory=list)  # per outer fold; NaN if undefined
     loss: float | None = None  # what the search ranks by: smooth, with a price on complexity

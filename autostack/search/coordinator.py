@@ -105,8 +105,7 @@ class Coordinator:
             elif not self._can_advance(flight):
                 continue
             elif failure := flight.failure():
-                too_slow = isinstance(failure, JobTimedOut) and flight.scoring is None
-                self._end_unscored(flight, str(failure), pruned=too_slow)
+                self._end_unscored(flight, str(failure), pruned=isinstance(failure, JobTimedOut))
             elif flight.scoring is None:
                 self._submit_scoring(flight)
             else:
@@ -165,7 +164,7 @@ class Coordinator:
     def _end_scored(self, flight: Flight, scored: NestedScore) -> None:
         assert flight.candidate is not None
         self.busy_seconds += scored.seconds
-        facts = describe(self.problem, flight.candidate, scored, self.refits.latency)
+        facts = describe(self.problem, flight.kind, flight.candidate, scored, self.refits.latency)
         self._end(flight, flight.candidate, scored.seconds, **facts)
 
     def _end(self, flight: Flight, candidate: Candidate, seconds: float = 0, **facts: Any) -> None:

@@ -11,14 +11,17 @@ from autostack.problem import Problem
 from autostack.records import Trial
 from autostack.search.latency import Latency
 
-# Each step of flexibility must gain this share of the loss, divided by the root of the row count:
-# 0.8% on 600 rows, and 0.1% on 40,000.
-PRICE_OF_FLEXIBILITY = 0.2
-PRICE_OF_MEMBER = 1e-4
+# Prices are shares of the loss, divided by the root of the row count, as the noise in a score is.
+PRICE_OF_FLEXIBILITY = 0.2  # for each step of it
+# The best of many draws fits the outer folds' noise. On sixteen small tables, picking members by
+# their score on two thirds of the rows did 1.1% worse on the rest than weighing them all; at a
+# price of 1, no worse.
+PRICE_OF_PICKING = {"recombine": 1.0, "explore": 1.0, "single": 0.5}
+PRICE_OF_MEMBER = 1e-4  # whatever the row count; it breaks ties
 
 
 def describe(
-    problem: Problem, candidate: Candidate, scored: NestedScore, latency: Latency
+    problem: Problem, kind: str, candidate: Candidate, scored: NestedScore, latency: Latency
 ) -> dict[str, Any]:
     """The fields of a scored candidate's trial."""
     shares = dict(zip((member.name for member in candidate.members), scored.shares, strict=True))
@@ -31,7 +34,7 @@ def describe(
     return {
         "score": scored.score,
         "fold_scores": scored.fold_scores,
-        "loss": selection_loss(problem, candidate, scored),
+        "loss": selection_loss(problem, kind, candidate, scored),
         "metrics": scored.metrics,
         "weights": shares,
         "latency_ms": latency_ms,
@@ -39,8 +42,8 @@ def describe(
     }
 
 
-def selection_loss(problem: Problem, candidate: Candidate, scored: NestedScore) -> float:
-    """The nested error, steadied if the metric is noisy, with a price on complexity."""
+def selection_loss(problem: Problem, kind: str, candidate: Candidate, scored: NestedScore) -> float:
+    """The nested error, steadied if the metric is noisy, with a price on complexity and on luck."""
     metric = problem.metric
     loss = metric.error(scored.score)
     if metric.perfect is None:  # a user's scorer has no scale to price anything on
@@ -49,7 +52,7 @@ def selection_loss(problem: Problem, candidate: Candidate, scored: NestedScore) 
     if not metric.smooth:
         loss = np.sqrt((loss + 1 / n_rows) * scored.metrics["log_loss"])
     steps = get_meta_learner(candidate.meta_learner).flexibility + candidate.passthrough
-    price = steps * PRICE_OF_FLEXIBILITY / np.sqrt(n_rows)
+    price = (steps * PRICE_OF_FLEXIBILITY + PRICE_OF_PICKING.get(kind, 0)) / np.sqrt(n_rows)
     return float(loss * (1 + price + PRICE_OF_MEMBER * np.count_nonzero(scored.shares)))
 
 

@@ -86,7 +86,7 @@ class Search:
             base_fits=len(new) * len(splits),
             elapsed=budget.elapsed(),
             leads=True,
-            **describe(problem, candidate, scored, coordinator.refits.latency),
+            **describe(problem, "fixed", candidate, scored, coordinator.refits.latency),
         )
         if trial.error is not None:
             raise AutostackError(f"The stack could not be scored: {trial.error}.")

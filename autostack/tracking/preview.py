@@ -34,5 +34,6 @@ class Preview:
             [as_text(row_id), *(f"{value:.4g}" for value in values[:COLUMNS])]
             for row_id, values in zip(self._problem.data.row_ids[self._rows], features, strict=True)
         ]
+        header = [f"{name}&emsp;" for name in header]  # MLflow's tables have no padding
         lines = [f"|{'|'.join(cells)}|" for cells in [header, ["---"] * len(header), *body]]
         return "\n".join(["The first meta-features; `load_meta_features` gives all.", "", *lines])

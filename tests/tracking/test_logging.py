@@ -100,6 +100,7 @@ def test_each_trials_page_previews_its_meta_features(logged):
     for run in runs()[1]:
         if run.info.status == "FINISHED":
             _, _, header, _, first, *_ = run.data.tags["mlflow.note.content"].splitlines()
+            header = header.replace("&emsp;", "")
             names, cells = header.strip("|").split("|"), first.strip("|").split("|")
             row = load_meta_features(run.info.run_id).iloc[0]
             assert cells == [row["row_id"], *(f"{row[name]:.4g}" for name in names[1:])]

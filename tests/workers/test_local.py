@@ -138,6 +138,8 @@ def test_ctrl_c_reaches_only_the_coordinator(tmp_path):
     process = script(
         tmp_path,
         """
+        import signal
+        signal.signal(2, signal.default_int_handler)  # a shell's background jobs ignore it
         worker = executor.submit(lambda _: os.getpid()).result()
         try:
             os.kill(worker, 2)
