@@ -34,8 +34,12 @@ QUICK = {
 
 
 class Sleeper(DummyClassifier):
+    def __init__(self, seconds=1.0, random_state=None):
+        super().__init__(random_state=random_state)
+        self.seconds = seconds
+
     def fit(self, X, y, sample_weight=None):
-        time.sleep(self.constant)
+        time.sleep(self.seconds)
         return super().fit(X, y)
 
 
@@ -55,7 +59,8 @@ def space_of(slots, meta_learners=("nonnegative", "greedy", "average")):
 def start(*options):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     command = [*COMMAND, "--json", *map(str, options)]
-    return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment)
+    with open("search.log", "w") as log:
+        return psutil.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment)
 
 
 def run(*options, watch=lambda process: None):
@@ -67,6 +72,7 @@ def run(*options, watch=lambda process: None):
             peak = max(peak, sum(member.memory_info().rss for member in family))
             watch(process)
         time.sleep(0.2)
+    assert process.returncode == 0, Path("search.log").read_text()
     measured = {"wall_s": round(time.monotonic() - began, 1), "peak_mb": peak >> 20}
     return json.loads(process.stdout.read()) | measured
 
@@ -174,9 +180,9 @@ def growth(marks=(200, 2_000)):
         )
 
 
-def fits_per_second(skip):
+def fits_per_second(found, skip=2):
     """Leaves the first trials out, as start-up is the same for any number of workers."""
-    trials = load_search().trials
+    trials = load_search(run_id=found["run_id"]).trials
     return sum(t.base_fits for t in trials[skip + 1 :]) / (
         trials[-1].elapsed - trials[skip].elapsed
     )
@@ -189,25 +195,29 @@ def workers():
         for n in range(9)
     }
     for jobs in (1, 2):
-        run("--trials", 14, "--jobs", jobs, *space_of(slots))
-        print(f"workers: {jobs} make {fits_per_second(2):.2f} fits a second")
+        found = run("--trials", 14, "--jobs", jobs, *space_of(slots))
+        print(f"workers: {jobs} make {fits_per_second(found):.2f} fits a second")
 
 
-def cluster(cases=((32, 1.0), (128, 1.0), (512, 1.0))):
+def cluster(sizes=(32, 96), sleep=2.0):
+    """The scheduler and the workers share this process, and the cores with the coordinator."""
     from distributed import LocalCluster
 
     write_table(300)
-    for slots, sleep in cases:
-        span = {"low": sleep, "high": sleep * 1.2}
-        sleeper = {
-            "learner": "resilience.Sleeper",
-            "start": {"constant": sleep},
-            "ranges": {"constant": span, "random_state": {"low": 0, "high": 10**6}},
-        }
-        with LocalCluster(n_workers=1, threads_per_worker=slots, dashboard_address=None) as local:
-            options = space_of({"sleeper": sleeper}, ["nonnegative"])
-            found = run("--time", 45, "--cluster", local.scheduler_address, *options)
-        print(f"cluster: {slots} slots, {found['busy_share']:.0%} busy, {fits_per_second(2):.0f}/s")
+    ranges = {"seconds": {"low": sleep, "high": 1.2 * sleep}}
+    sleeper = {"learner": "resilience.Sleeper", "start": {"seconds": sleep}, "ranges": ranges}
+    slots = {f"s{n}": sleeper | {"start": {"seconds": sleep, "random_state": n}} for n in range(20)}
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    for size in sizes:
+        with LocalCluster(
+            n_workers=size, threads_per_worker=1, silence_logs=50, **local
+        ) as running:
+            options = space_of(slots, ["nonnegative"])
+            found = run("--time", 60, "--cluster", running.scheduler_address, *options)
+        busy, rate = found["busy_share"], fits_per_second(found)
+        print(
+            f"cluster: {size} workers are {busy:.0%} busy, at {rate:.0f} fits a second", flush=True
+        )
 
 
 def rows():
