@@ -199,25 +199,22 @@ def workers():
         print(f"workers: {jobs} make {fits_per_second(found):.2f} fits a second")
 
 
-def cluster(sizes=(32, 96), sleep=2.0):
-    """The scheduler and the workers share this process, and the cores with the coordinator."""
+def cluster(sizes=(32, 256), sleep=2.0):
+    """Two worker processes with many threads stand for that many workers, to spare the cores."""
     from distributed import LocalCluster
 
     write_table(300)
     ranges = {"seconds": {"low": sleep, "high": 1.2 * sleep}}
     sleeper = {"learner": "resilience.Sleeper", "start": {"seconds": sleep}, "ranges": ranges}
     slots = {f"s{n}": sleeper | {"start": {"seconds": sleep, "random_state": n}} for n in range(20)}
-    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     for size in sizes:
         with LocalCluster(
-            n_workers=size, threads_per_worker=1, silence_logs=50, **local
+            n_workers=2, threads_per_worker=size // 2, dashboard_address=None
         ) as running:
             options = space_of(slots, ["nonnegative"])
-            found = run("--time", 60, "--cluster", running.scheduler_address, *options)
+            found = run("--time", 45, "--cluster", running.scheduler_address, *options)
         busy, rate = found["busy_share"], fits_per_second(found)
-        print(
-            f"cluster: {size} workers are {busy:.0%} busy, at {rate:.0f} fits a second", flush=True
-        )
+        print(f"cluster: {size} slots are {busy:.0%} busy, at {rate:.0f} fits a second", flush=True)
 
 
 def rows():
