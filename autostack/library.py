@@ -1,6 +1,7 @@
 """Every fitted member's nested predictions, so that a member is fitted once per search."""
 
 import json
+import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
@@ -74,7 +75,7 @@ class Library:
 
     def best_single(self, metric: Metric) -> FittedMember:
         """The member with the best nested score; one that is undefined counts as the worst."""
-        return min(self, key=lambda fitted: np.nan_to_num(metric.error(fitted.score), nan=np.inf))
+        return min(self, key=lambda fitted: (math.isnan(fitted.score), metric.error(fitted.score)))
 
     def __getitem__(self, member: Member) -> FittedMember:
         return self._members[member.key]

@@ -54,6 +54,7 @@ class Proposer:
             self.leader = trial
         if trial.kind in ("start", "grow") and trial.weights:
             self._pool |= {m.key: (m, trial.weights[m.name]) for m in trial.candidate.members}
+            self._pool = {m.key: self._pool[m.key] for m in self._teams(self.space.slots)}
 
     def start(self, affordable: Callable[[Member], bool]) -> Proposal | None:
         """The most promising starting member that is still untried."""
@@ -154,7 +155,7 @@ class Proposer:
         if new is None:
             yield from self._baselines()
             for attempt in range(ATTEMPTS if self.leader else 0):
-                yield "recombine", self._recombine(changes=1 + attempt // 2)
+                yield "recombine", self._recombine(attempt)
         elif proposal.kind == "explore":
             drawn = [slot for slot in self.space.slots if self.study.draw(f"include.{slot}")]
             yield "explore", self._redraw_top(self.default([*self._teams(drawn), new]))
@@ -178,8 +179,12 @@ class Proposer:
             offered.append(("recombine", replace(self.leader.candidate, members=tuple(useful))))
         yield from (pair for pair in offered if pair[1].key not in self._tried_candidates)
 
-    def _recombine(self, changes: int) -> Candidate:
-        """The leader with a few include flags, or the top of the stack, drawn again."""
+    def _recombine(self, attempt: int) -> Candidate:
+        """The leader with a few include flags, or the top of the stack, drawn again.
+
+        After a draw that repeated a candidate, the next ones are wider, and uniform.
+        """
+        changes, uniform = 1 + attempt // 2, attempt > 0
         assert self.leader is not None
         leader = self.leader.candidate
         fitted = [slot for slot in self.space.slots if self._team(slot)]
@@ -187,21 +192,19 @@ class Proposer:
         new_top = self.rng.random() < 0.6
         for slot in self.rng.permutation(fitted)[: changes * (1 if new_top else 3)].tolist():
             others = [member for member in members if member.slot != slot]
-            included = self.study.draw(f"include.{slot}")
+            included = self.study.draw(f"include.{slot}", uniform)
             members = others + self._team(slot) if included else others or members
         candidate = replace(leader, members=tuple(members))
-        return self._redraw_top(candidate) if new_top else candidate
+        return self._redraw_top(candidate, uniform) if new_top else candidate
 
-    def _redraw_top(self, candidate: Candidate) -> Candidate:
+    def _redraw_top(self, candidate: Candidate, uniform: bool = False) -> Candidate:
         # The sampler soon settles on one top; the uniform draws keep the others in the running.
         def draw(name: str) -> Any:
-            choices = self.study.ranges.get(name, [True])
-            uniform = self.rng.random() < 0.4
-            return choices[self.rng.integers(len(choices))] if uniform else self.study.draw(name)
+            return self.study.draw(name, uniform or self.rng.random() < 0.4)
 
         name = draw("meta_learner")
         ranges = self.space.meta_learners[name].ranges
-        tuned = {param: self.study.draw(f"meta.{name}.{param}") for param in ranges}
+        tuned = {param: self.study.draw(f"meta.{name}.{param}", uniform) for param in ranges}
         members = list(candidate.members)
         return self._candidate(members, name, tuned, draw("use_probas"), draw("passthrough"))
 

@@ -23,6 +23,8 @@ from autostack.records import Trial
 from autostack.space.binding import BoundSpace
 from autostack.space.schema import Entry, Interval
 
+BEST, LATEST = 25, 150  # the trials that TPE reads in a long search
+
 
 class JointStudy:
     def __init__(self, space: BoundSpace, seed: int) -> None:
@@ -36,24 +38,39 @@ class JointStudy:
             self.ranges |= {f"{prefix}.{name}": span for name, span in entry.ranges.items()}
         self.distributions = {name: _distribution(span) for name, span in self.ranges.items()}
 
-        greater = space.problem.metric.greater_is_better
-        sampler = optuna.samplers.TPESampler(seed=seed, multivariate=False, constant_liar=False)
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self.study = optuna.create_study(
-            direction="maximize" if greater else "minimize", sampler=sampler
-        )
-        optuna.logging.set_verbosity(verbosity)
+        self._greater = space.problem.metric.greater_is_better
+        self._tpe = optuna.samplers.TPESampler(seed=seed, multivariate=False, constant_liar=False)
+        self._uniform = optuna.samplers.RandomSampler(seed)
+        self.study = self._history = self._new_study()
         self._draft = create_trial(state=TrialState.RUNNING)
 
-    def draw(self, name: str) -> Any:
-        """The sampler's proposal for one parameter."""
+    def _new_study(self) -> optuna.Study:
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        direction = "maximize" if self._greater else "minimize"
+        study = optuna.create_study(direction=direction, sampler=self._tpe)
+        optuna.logging.set_verbosity(verbosity)
+        return study
+
+    def _shorten_history(self) -> None:
+        """A draw costs in step with the trials that it reads, so it reads the best and latest."""
+        scored = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        older = sorted(scored[:-LATEST], key=lambda trial: trial.values, reverse=self._greater)
+        self._history = self._new_study()
+        self._history.add_trials(
+            create_trial(params=trial.params, distributions=trial.distributions, value=trial.value)
+            for trial in [*older[:BEST], *scored[-LATEST:]]
+        )
+
+    def draw(self, name: str, uniform: bool = False) -> Any:
+        """TPE's proposal for one parameter, or a uniform one."""
         if name not in self.ranges:  # use_probas, in a regression
             return True
         span, distribution = self.ranges[name], self.distributions[name]
         if distribution.single():
             return span.low if isinstance(span, Interval) else span[0]
-        value = self.study.sampler.sample_independent(self.study, self._draft, name, distribution)
+        sampler = self._uniform if uniform else self._tpe
+        value = sampler.sample_independent(self._history, self._draft, name, distribution)
         if not isinstance(span, Interval):
             return next(choice for choice in span if _as_choice(choice) == value)
         # Three digits are as fine as a hyperparameter matters, and keep the records readable.
@@ -75,6 +92,8 @@ class JointStudy:
             self.study.tell(asked, trial.score)
         else:
             self.study.tell(asked, state=TrialState.PRUNED if trial.pruned else TrialState.FAIL)
+        if asked.number > BEST + LATEST and asked.number % 25 == 0:
+            self._shorten_history()
 
 
 def _as_choice(value: Any) -> Any:

@@ -194,3 +194,11 @@ def test_the_default_space_copes_with_a_tiny_table_of_one_column(search, kind, c
     )
     assert [trial.error for trial in result.trials if trial.error] == []
     assert len(result.model.predict(X)) == 24
+
+
+def test_a_long_search_keeps_every_trial_in_its_study(search, monkeypatch):
+    monkeypatch.setattr("autostack.search.study.LATEST", 10)
+    monkeypatch.setattr("autostack.search.study.BEST", 3)
+    result = search(*mixed_table("regression"), trials=35)
+    assert [t.value for t in result.study.trials] == [t.score for t in result.trials]
+    assert len({trial.candidate.key for trial in result.trials}) == 35
