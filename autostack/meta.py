@@ -4,13 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
-from pkgutil import resolve_name
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from autostack import stack
-from autostack.learners import LEARNERS, tasks_of
+from autostack.learners import LEARNERS, import_estimator, tasks_of
 from autostack.member import MemberClassifier, MemberRegressor
 from autostack.stack.wrappers import Calibrated, OnLogOdds, OnResiduals
 
@@ -89,7 +88,7 @@ def get_meta_learner(name: str) -> MetaLearner:
     """A built-in meta-learner by name, or any estimator by import path."""
     if name in META_LEARNERS:
         return META_LEARNERS[name]
-    estimator = resolve_name(name)
+    estimator = import_estimator(name)
     parameters, tasks = list(signature(estimator).parameters), tasks_of(estimator)
     seeded = partial(estimator, random_state=0) if "random_state" in parameters else estimator
     return MetaLearner(

@@ -1,6 +1,7 @@
 """The `autostack` command. Each command imports what it needs, so that help is instant."""
 
 import gc
+import os
 import io
 import sys
 import time
@@ -12,6 +13,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a label's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # importing makes millions of objects, and hardly any garbage
+    sys.path.append(os.getcwd())  # for the user's own learners; last, so that it shadows nothing
 
     try:
         from autostack.cli.app import run

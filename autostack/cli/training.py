@@ -115,8 +115,7 @@ def search(
         cluster=cluster,
     )
 
-    # A space may name a learner in a module beside it, or here.
-    sys.path += [str(Path(space).resolve().parent), str(Path.cwd())]
+    sys.path.append(str(Path(space).resolve().parent))  # it may name a module beside it
 
     from autostack.workers.open_executor import open_executor
 

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from autostack.errors import AutostackError
 from autostack.learners import classic
 from autostack.learners.adapter import Adapter
 from autostack.learners.base import Learner
@@ -52,9 +53,18 @@ def get_learner(name: str) -> type[Learner]:
     """A built-in learner by name, or any estimator by import path."""
     if name in LEARNERS:
         return LEARNERS[name]
-    tasks = tasks_of(resolve_name(name))
+    tasks = tasks_of(import_estimator(name))
     traits = {"classifier": name, "regressor": name, "family": name, "tasks": tasks}
     return type("Imported", (Imported,), traits)
+
+
+def import_estimator(path: str) -> type:
+    try:
+        return resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise AutostackError(
+            f"{path} cannot be imported ({error}). Install it, or put its folder on PYTHONPATH."
+        ) from None
 
 
 def tasks_of(estimator_class: type) -> tuple[str, ...]:
