@@ -1,8 +1,8 @@
 """The `autostack` command. Each command imports what it needs, so that help is instant."""
 
 import gc
-import os
 import io
+import os
 import sys
 import time
 
