@@ -108,7 +108,7 @@ def watched_losses(fit: SplitFit) -> dict[int, float]:
     return {fold: _best(curve).loss for fold, curve in fit.curves.items()}
 
 
-def _precision(problem: Problem) -> type:
+def _precision(problem: Problem) -> type[np.floating]:
     """Probabilities can spare the digits; a target such as a timestamp cannot."""
     return np.float32 if problem.task.n_classes else np.float64
 

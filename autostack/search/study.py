@@ -17,6 +17,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.study import StudyDirection
 from optuna.trial import TrialState, create_trial
 
 from autostack.records import Trial
@@ -47,7 +48,7 @@ class JointStudy:
     def _new_study(self) -> optuna.Study:
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        direction = "maximize" if self._greater else "minimize"
+        direction = StudyDirection.MAXIMIZE if self._greater else StudyDirection.MINIMIZE
         study = optuna.create_study(direction=direction, sampler=self._tpe)
         optuna.logging.set_verbosity(verbosity)
         return study
