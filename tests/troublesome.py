@@ -13,7 +13,7 @@ class Hangs(DummyClassifier):
 
 
 class HangsOnAllRows(DummyClassifier):
-    """Is perfect in the nested fits, so that it wins, and never finishes its refit."""
+    """Is good in the nested fits, so that it wins, and never finishes its refit."""
 
     def fit(self, X, y, sample_weight=None):
         time.sleep(300 if len(y) > 150 else 0)
@@ -21,7 +21,7 @@ class HangsOnAllRows(DummyClassifier):
 
     def predict_proba(self, X):
         chance = 1 / (1 + np.exp(3 * X[:, 0]))
-        return np.column_stack([1 - chance, chance])[:, ::-1]
+        return np.column_stack([1 - chance, chance])
 
 
 class Exits(DummyClassifier):
