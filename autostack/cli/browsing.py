@@ -93,6 +93,8 @@ def report(
     """Complete a search's report, save it as one HTML file, and open it."""
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter("The report's name must end in .html.", param_hint="'--out'")
+    if path and not path.parent.is_dir():
+        raise AutostackError(f"There is no folder {str(path.parent)!r} for the report.")
     with redirect_stdout(sys.stderr):
         from autostack import tracking
         from autostack.report import slow
