@@ -33,18 +33,18 @@ def replay(problem: Problem, library: Library, latency: Latency, rule: Candidate
         model = meta_model(problem, replace(top, members=tuple(m.member for m in members)))
         return predict_fold(problem, model, [member.view(outer) for member in members], outer)
 
+    # A lone member gets the stack's own calibration, so that only the stacking differs.
+    alone = rule if rule.meta_learner == "nonnegative" else Candidate((), "nonnegative")
     replays = []
     for index, outer in enumerate(problem.plan.outer_folds):
         offered = [library[member] for member in rule.members] or list(library)
         ranked = sorted(offered, key=lambda fitted: fitted.inner_losses[index])
         chosen = ranked if rule.members else _shortlist(ranked, latency, rule)
-        replays.append(
-            Replay(
-                stack=predicted(rule, chosen, outer),
-                single=predicted(Candidate((), "nonnegative"), chosen[:1], outer),
-                average=predicted(Candidate((), "average"), chosen, outer),
-            )
-        )
+        stack = single = average = predicted(rule, chosen, outer)
+        if len(chosen) > 1:
+            single = predicted(alone, chosen[:1], outer)
+            average = predicted(Candidate((), "average"), chosen, outer)
+        replays.append(Replay(stack, single, average))
     return replays
 
 
