@@ -57,7 +57,7 @@ def search(
         option("5ms", "The longest that one prediction may take.", parser=options.parse_latency),
     ] = None,
     space: Annotated[
-        str, option("NAME|FILE", "default, fast, full, or your own YAML file.")
+        str, option("NAME|FILE", "default, fast, full, classic, or your own YAML file.")
     ] = "default",
     seed: Annotated[int, option("N", "Seeds the folds and fits.", min=0, max=2**31 - 1)] = 0,
     folds: Annotated[
