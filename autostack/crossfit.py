@@ -34,7 +34,7 @@ class Stage:
     rounds: int
     loss: float  # on the fold that its curve watches
     predicted: np.ndarray  # for all of the split's held-out rows
-    seconds: float  # from the start of the fit
+    seconds: float  # spent on training so far, which is all that a refit does
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def fit_split(
         rounds = _forward_rounds(problem, member, training, allowance)
         restarted, fit = time.perf_counter(), _start(problem, member, training)
         fit.advance(rounds)
-        predicted = fit.predict(problem.data.X[held])
-        stage = _stage(problem, fit, predicted, held, slice(None), restarted)
+        trained = time.perf_counter() - restarted
+        stage = _stage(problem, fit, fit.predict(problem.data.X[held]), held, slice(None), trained)
         curves = {split[0]: [stage]}
     else:
         fit = _start(problem, member, training, split)
@@ -150,15 +150,18 @@ def _trace(
     def out_of_time() -> bool:
         return allowance is not None and time.perf_counter() - began > allowance
 
+    trained = time.perf_counter() - began
     current = fit.follow(problem.data.X[held])
     length = max(PATIENCE + 1, MAX_CURVE_CELLS // (len(held) * (problem.task.n_classes or 1)))
     curves: dict[int, deque[Stage]] = {fold: deque(maxlen=length) for fold in watched}
     record, stale = dict.fromkeys(watched, np.inf), dict.fromkeys(watched, 0)
     for rounds in _schedule(fit):
+        resumed = time.perf_counter()
         fit.advance(rounds, out_of_time)
+        trained += time.perf_counter() - resumed
         predicted = current().astype(_precision(problem))
         for fold in (fold for fold in watched if stale[fold] < PATIENCE):
-            stage = _stage(problem, fit, predicted, held, watched[fold], began)
+            stage = _stage(problem, fit, predicted, held, watched[fold], trained)
             curves[fold].append(stage)
             stale[fold] = 0 if stage.loss < record[fold] * (1 - MIN_GAIN) else stale[fold] + 1
             record[fold] = min(record[fold], stage.loss)
@@ -173,13 +176,13 @@ def _stage(
     predicted: np.ndarray,
     held: np.ndarray,
     watched: np.ndarray | slice,
-    began: float,
+    seconds: float,
 ) -> Stage:
     if not np.isfinite(predicted).all():
         raise ValueError("its predictions are not finite")
     loss = problem.score(held[watched], predicted[watched], metric=smooth_loss(problem.task))
     # A fold whose rows all weigh nothing has no loss, and no say.
-    return Stage(fit.rounds, float(np.nan_to_num(loss)), predicted, time.perf_counter() - began)
+    return Stage(fit.rounds, float(np.nan_to_num(loss)), predicted, seconds)
 
 
 def _best(curve: list[Stage]) -> Stage:

@@ -65,7 +65,9 @@ def _learned(learner: str, parameters: Collection[str], flexibility: int) -> Met
 
 META_LEARNERS = {
     "nonnegative": MetaLearner(
-        stack.NonNegativeClassifier, stack.NonNegativeRegressor, ("shrinkage", "min_weight")
+        stack.NonNegativeClassifier,
+        partial(stack.NonNegativeRegressor, robust=True),
+        ("shrinkage", "min_weight"),
     ),
     "greedy": MetaLearner(_calibrated(stack.GreedyClassifier), stack.GreedyRegressor, ("steps",)),
     "average": MetaLearner(_calibrated(stack.VoteClassifier), stack.AverageRegressor),

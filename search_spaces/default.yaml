@@ -3,7 +3,7 @@ format: 1
 
 slots:
   lightgbm:
-    gain: 12
+    gain: 14
     start: &booster
       num_leaves: 16
       min_child_samples: 8
@@ -23,13 +23,15 @@ slots:
       reg_lambda: {low: 0.01, high: 30.0, log: true}
       max_bin: [63, 255]
       target_encode: [false, true]
+      crosses: [0, 16]
+      pairs: [0, 12]
       log_target: [false, true]
 
   lightgbm_crossed:
     learner: lightgbm
-    gain: 7
+    gain: 11
     start: {<<: *booster, crosses: 16, num_leaves: 14, colsample_bytree: 0.35}
-    ranges: {<<: *booster_ranges, crosses: [8, 16, 32], extra_trees: [false, true]}
+    ranges: {<<: *booster_ranges, crosses: [16, 32, 48], extra_trees: [false, true]}
 
   lightgbm_random:  # random thresholds, which smooth the steps of a tree
     learner: lightgbm
@@ -43,11 +45,24 @@ slots:
       target_encode: true
     ranges: *booster_ranges
 
+  lightgbm_paired:
+    learner: lightgbm
+    gain: 3
+    start: {<<: *booster, pairs: 12, extra_trees: true, num_leaves: 24, colsample_bytree: 0.35}
+    ranges: {<<: *booster_ranges, pairs: [6, 12, 20], pair_bins: [0, 12], extra_trees: [false, true]}
+
   lightgbm_shallow:
     learner: lightgbm
-    gain: 2
+    gain: 1.5
     start: {<<: *booster, num_leaves: 5, min_child_samples: 4, colsample_bytree: 0.35, encoding: dense}
-    ranges: {<<: *booster_ranges, num_leaves: {low: 2, high: 8}, extra_trees: [false, true]}
+    ranges: {<<: *booster_ranges, num_leaves: {low: 2, high: 12}, extra_trees: [false, true], projections: [0, 12]}
+
+  lightgbm_robust:
+    learner: lightgbm
+    gain: 3
+    task: regression
+    start: {<<: *booster, fair_c: 0.2, learning_rate: 0.05}
+    ranges: {<<: *booster_ranges, fair_c: [0.1, 0.2, 0.5]}
 
   xgboost:
     gain: 0.7
@@ -60,10 +75,10 @@ slots:
       target_encode: [false, true]
 
   mlp:
-    gain: 5
-    start: {scaling: log, weight_decay: 0.2, learning_rate: 0.007, log_target: auto}
+    gain: 6
+    start: &mlp {scaling: log, weight_decay: 0.2, learning_rate: 0.007, log_target: auto}
     ranges: &mlp_ranges
-      width: [64, 128, 192]
+      width: [64, 128, 224]
       depth: {low: 1, high: 3}
       activation: [silu, relu]
       learning_rate: {low: 0.002, high: 0.015, log: true}
@@ -71,66 +86,91 @@ slots:
       dropout: [0.0, 0.1, 0.3]
       input_noise: [0.0, 0.05, 0.15]
       scaling: [standard, log, quantile]
+      crosses: [0, 12, 24]
       log_target: [false, true]
+
+  mlp_paired:
+    learner: mlp
+    gain: 7
+    start: {<<: *mlp, pairs: 12}
+    ranges: {<<: *mlp_ranges, pairs: [6, 12, 20], pair_bins: [0, 12], splines: [0, 4, 12]}
 
   mlp_splines:
     learner: mlp
     gain: 5
     start: {scaling: log, splines: 10, activation: relu, dropout: 0.15, weight_decay: 0.05, log_target: auto}
-    ranges: {<<: *mlp_ranges, splines: [4, 8, 16, 24], target_encode: [false, true]}
+    ranges: {<<: *mlp_ranges, splines: [4, 8, 16, 32], target_encode: [false, true]}
 
   mlp_noisy:
     learner: mlp
-    gain: 1.5
+    gain: 3
     start: {width: 96, depth: 3, activation: relu, dropout: 0.1, input_noise: 0.15, weight_decay: 0.1, log_target: auto}
     ranges: *mlp_ranges
 
   mlp_shrunk:
     learner: mlp
-    gain: 1.5
+    gain: 2.5
     start: {scaling: log, splines: 6, dropout: 0.1, weight_decay: 1.0, learning_rate: 0.006, log_target: auto}
-    ranges: {<<: *mlp_ranges, splines: [3, 6, 12]}
+    ranges: {<<: *mlp_ranges, splines: [3, 6, 12], pairs: [0, 12]}
 
   gaussian_process:
-    gain: 3.5
+    gain: 2.5
     max_rows: 20000
     start: {scaling: log, log_target: auto}
     ranges: &process_ranges
       smoothness: [0.5, 1.5, 2.5]
-      steps: [12, 30, 50]
+      steps: [15, 30, 60]
+      neighbours: [1, 20]
       scaling: [standard, log, quantile]
       target_encode: [false, true]
-      crosses: [0, 12]
+      crosses: [0, 12, 24]
+      splines: [0, 3, 6]
+      batch_size: [320, 480]
       log_target: [false, true]
 
   gaussian_process_rough:
     learner: gaussian_process
-    gain: 2.5
+    gain: 4
     max_rows: 20000
-    start: {smoothness: 0.5, steps: 22, scaling: quantile, target_encode: true, log_target: auto}
+    start: {smoothness: 0.5, steps: 22, neighbours: 20, scaling: quantile, target_encode: true, log_target: auto}
+    ranges: *process_ranges
+
+  gaussian_process_warped:  # its metric stretches each part of a column's range on its own
+    learner: gaussian_process
+    gain: 5
+    max_rows: 20000
+    start:
+      {smoothness: 0.5, splines: 3, crosses: 16, neighbours: 20, scaling: log, target_encode: true, log_target: auto}
     ranges: *process_ranges
 
   gaussian_process_rotated:
     learner: gaussian_process
-    gain: 2.5
+    gain: 3.5
     max_rows: 10000
     start: {metric: full, steps: 18, log_target: auto}
-    ranges: *process_ranges
+    ranges: {<<: *process_ranges, steps: [10, 18, 30], pairs: [0, 10], pair_bins: [0, 12]}
 
   extra_trees:
-    gain: 3
+    gain: 3.5
     start: {n_estimators: 80, max_features: 0.5, target_encode: true, log_target: auto}
     ranges: &forest_ranges
       max_features: {low: 0.15, high: 1.0}
       target_encode: [false, true]
-      crosses: [0, 16, 32]
+      crosses: [0, 24, 48]
+      pairs: [0, 12]
 
   extra_trees_crossed:
     learner: extra_trees
-    gain: 2
+    gain: 4
     task: classification
-    start: {n_estimators: 80, max_features: 0.3, crosses: 16}
+    start: {n_estimators: 80, max_features: 0.7, crosses: 24, target_encode: true}
     ranges: *forest_ranges
+
+  extra_trees_rotated:
+    learner: extra_trees
+    gain: 1.5
+    start: {n_estimators: 80, max_features: 0.5, encoding: dense, projections: 12, target_encode: true, log_target: auto}
+    ranges: {<<: *forest_ranges, projections: [4, 12, 24]}
 
   random_forest:
     gain: 0.5
@@ -178,9 +218,9 @@ slots:
 
 meta_learners:
   nonnegative:
-    start: {shrinkage: 10.0, min_weight: 0.02}
+    start: {shrinkage: 30.0, min_weight: 0.02}
     ranges:
-      shrinkage: [2.0, 10.0, 40.0]
+      shrinkage: [3.0, 30.0, 150.0]
       min_weight: [0.02, 0.06]
   greedy:
     start: {steps: 25}

@@ -11,6 +11,8 @@ from autostack.features.categories import MAX_INDICATORS, OneHot, TargetMeans
 from autostack.features.crosses import Crosses
 from autostack.features.labels import Labels
 from autostack.features.numbers import Filler, Scaler, Splines
+from autostack.features.pairs import Pairs
+from autostack.features.projections import Projections
 from autostack.features.topics import Topics
 from autostack.table.matrix import Matrix
 
@@ -28,13 +30,20 @@ class Recipe:
     encoding: Encoding
     target_encode: bool = False  # replace categories by their mean target
     crosses: int = 0  # how many arithmetic crosses to add
+    pairs: int = 0  # how many pairs of columns to add the mean target of
+    pair_bins: int = 0  # quantiles of a continuous column, for it to be paired too
     splines: int = 0  # pieces per numeric column; dense only
+    projections: int = 0  # how many principal components to add; dense only
     scaling: str = "standard"  # dense only
     log_target: bool = False  # regression only
 
 
 class Encoder:
     """A recipe, fitted. Its output has the numbers first, and any category codes last."""
+
+    # Stored encoders may lack these.
+    pairs: Pairs | None = None
+    projections: Projections | None = None
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -57,6 +66,9 @@ class Encoder:
         if recipe.crosses and len(self.numeric) > 1:
             others = np.hstack([means, codes])
             self.crosses = Crosses(self._numbers(X), others, labels, recipe.crosses)
+        if recipe.pairs:
+            self.pairs = Pairs(recipe.pairs, recipe.pair_bins)
+            means = np.hstack([means, self.pairs.fit_transform(X.values, X.levels, labels)])
         numbers = self._all_numbers(X, means)
         if recipe.encoding != "native":
             self.filler = Filler(numbers)
@@ -65,6 +77,9 @@ class Encoder:
             self.scaler = Scaler(filled, recipe.scaling)
             self.splines = Splines(self.scaler.transform(filled), recipe.splines)
             self.one_hot = OneHot(codes, self.levels)
+            if recipe.projections:
+                plain = self._finish(numbers, codes)
+                self.projections = Projections(plain, labels, recipe.projections)
         self.key = hashlib.sha1(pickle.dumps(self.__dict__), usedforsecurity=False).digest()
         return self._finish(numbers, codes)
 
@@ -72,6 +87,8 @@ class Encoder:
         """Members whose encoders came out equal share one encoding of X."""
         if self.key not in X.cache:
             means = self.means.transform(X.values[:, self.averaged])
+            if self.pairs is not None:
+                means = np.hstack([means, self.pairs.transform(X.values)])
             X.cache[self.key] = self._finish(self._all_numbers(X, means), X.values[:, self.coded])
         return X.cache[self.key]
 
@@ -95,7 +112,8 @@ class Encoder:
         blocks = [scaled, self.splines.transform(scaled), gaps, self.one_hot.transform(codes)]
         if not any(block.shape[1] for block in blocks):  # every category was constant here
             blocks.append(np.zeros((len(codes), 1)))
-        return np.hstack(blocks, dtype=np.float32)
+        dense = np.hstack(blocks, dtype=np.float32)
+        return dense if self.projections is None else self.projections.transform(dense)
 
 
 def _topics_of(X: Matrix) -> Topics:

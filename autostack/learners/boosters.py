@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autostack.features.labels import Labels
+from autostack.features.usefulness import lightgbm_task
 from autostack.learners.base import Shape, StagedLearner, link
 
 
@@ -67,6 +68,7 @@ class LightGBM(Booster):
             "colsample_bynode",
             "colsample_bytree",
             "extra_trees",
+            "fair_c",
             "learning_rate",
             "linear_lambda",
             "linear_tree",
@@ -87,10 +89,9 @@ class LightGBM(Booster):
     def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
         import lightgbm
 
-        classes = self.n_classes = labels.n_classes
+        self.n_classes = labels.n_classes
         params = {
-            "objective": "multiclass" if classes > 2 else "binary" if classes else "l2",
-            "num_class": classes if classes > 2 else 1,
+            **lightgbm_task(self.n_classes),
             "subsample_freq": 1,
             "min_data_in_bin": 1 if len(X) < 1_000 else 3,
             **self.params,
@@ -101,6 +102,8 @@ class LightGBM(Booster):
             "feature_pre_filter": False,
             "verbosity": -1,
         }
+        if "fair_c" in params and not self.n_classes:
+            params["objective"] = "fair"  # squared for misses under fair_c, and linear beyond
         categorical = (X.shape[1] - len(levels) + np.flatnonzero(levels > 2)).tolist()
         data = lightgbm.Dataset(
             X, labels.y, weight=labels.weight, categorical_feature=categorical, params=params

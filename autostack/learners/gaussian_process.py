@@ -21,6 +21,7 @@ DEFAULTS: dict[str, Any] = {
     "steps": 30,
     "learning_rate": 0.15,
     "batch_size": 320,
+    "neighbours": 1,  # a batch is made of clumps of this many rows
 }
 EXPERT_ROWS = 2_600
 # A squared distance below the first is rounding, and the kernel is zero well before the second.
@@ -38,9 +39,10 @@ class GaussianProcess(Learner):
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         params = DEFAULTS | params
-        batch, expert = min(shape.rows, params["batch_size"]), min(shape.rows, EXPERT_ROWS)
+        batch, experts = min(shape.rows, params["batch_size"]), _n_experts(shape.rows)
+        size = shape.rows if experts == 1 else EXPERT_ROWS
         learning = params["steps"] * batch**2 * (batch + shape.columns * 3 + 400) * 5e-11
-        return 0.01 + learning + _n_experts(shape.rows) * expert**2 * (expert + 2_000) * 9e-12
+        return 0.01 + learning + experts * size**2 * (size + 2_000) * 9e-12
 
     def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
         self.params = DEFAULTS | self.params
@@ -54,7 +56,7 @@ class GaussianProcess(Learner):
         rng = np.random.default_rng(self.seed)
 
         self.centre = X.mean(axis=0)
-        self._learn_metric(X - self.centre, targets, weight, rng)
+        self._learn_metric(X, targets, weight, rng)
         self.points = self._project(X)
         self.hubs, regions = _regions(self.points, self.seed)
         self.experts = [(rows, self._solve(rows, targets, weight)) for rows in regions]
@@ -131,8 +133,8 @@ class GaussianProcess(Learner):
 
         for step in range(1, params["steps"] + 1):
             adopt()
-            rows = rng.permutation(len(X))[: params["batch_size"]]
-            gradient = self._gradient(X[rows], targets[rows], weight[rows])
+            rows = self._batch(X, rng)
+            gradient = self._gradient(X[rows] - self.centre, targets[rows], weight[rows])
             momentum = 0.8 * momentum + 0.2 * gradient
             variance = 0.95 * variance + 0.05 * gradient**2
             # The constant keeps columns with little evidence from moving as fast as the rest.
@@ -140,6 +142,17 @@ class GaussianProcess(Learner):
             fade = min(1, 2 * (1 - (step - 1) / params["steps"]))
             state -= params["learning_rate"] * fade * pace * direction
         adopt()
+
+    def _batch(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Random rows of a large table lie far apart; clumps also show what matters up close."""
+        size, clump = self.params["batch_size"], self.params["neighbours"]
+        scattered = rng.permutation(len(X))[:size]
+        if len(X) <= size or not 1 < clump <= size:
+            return scattered
+        points = self._project(X)
+        distances = _squared_distances(points[scattered[: size // clump]], points)
+        rows = np.unique(np.argpartition(distances, clump - 1, axis=1)[:, :clump])
+        return np.append(rows, scattered[~np.isin(scattered, rows)])[:size]
 
     def _gradient(self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Of the negative log marginal likelihood, with the signal's variance profiled out."""

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from autostack.candidate import Member
+from autostack.features.categories import MAX_TARGET_COLUMNS
+from autostack.features.usefulness import SAMPLE_ROWS
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.library import FittedMember
@@ -57,9 +59,13 @@ class Costs:
 
     def _modelled(self, member: Member) -> float:
         params, shape = member.params, self.shape
-        added = params.get("crosses", 0) + min(512, shape.columns * params.get("splines", 0)) // 2
+        crosses, pairs = params.get("crosses", 0), params.get("pairs", 0)
+        added = crosses + pairs * (1 + min(shape.outputs, MAX_TARGET_COLUMNS))
+        added += params.get("projections", 0)
+        added += min(512, (shape.columns + added) * params.get("splines", 0)) // 2
         learning = get_learner(member.learner).cost(
             replace(shape, columns=shape.columns + added), params
         )
-        crossing = (0.03 + min(shape.rows, 4_000) * 4e-5) * bool(params.get("crosses"))
-        return 0.005 + shape.rows * shape.columns * 1e-7 + crossing + learning
+        picking = (0.03 + min(shape.rows, SAMPLE_ROWS) * 4e-5) * (bool(crosses) + bool(pairs))
+        per_row = shape.columns * 1e-7 + bool(pairs) * 1e-5
+        return 0.005 + shape.rows * per_row + picking + learning

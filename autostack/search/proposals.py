@@ -23,6 +23,7 @@ from autostack.space.binding import BoundSpace
 
 MEMBERS_PER_SLOT = 3
 GROW_SHARE, EXPLORE_SHARE = 0.45, 0.05
+IDLE_FAMILY = 0.15  # the share of the weight that even a useless family may yet earn
 ATTEMPTS = 8  # draws before a kind of trial is taken to have nothing new
 
 
@@ -42,13 +43,13 @@ class Proposer:
         self.leader: Trial | None = None
         self._pool: dict[str, tuple[Member, float]] = {}  # useful members and their shares, by key
         self._averaged = False
-        self._tried_members: set[str] = set()
+        self._tried_members: dict[str, Member] = {}
         self._tried_candidates: set[str] = set()
 
     def observe(self, trial: Trial) -> None:
         self.study.tell(trial)
         self._tried_candidates.add(trial.candidate.key)
-        self._tried_members.update(member.key for member in trial.candidate.members)
+        self._tried_members |= {member.key: member for member in trial.candidate.members}
         self._averaged |= trial.kind == "average"
         if trial.leads:
             self.leader = trial
@@ -58,8 +59,11 @@ class Proposer:
 
     def start(self, affordable: Callable[[Member], bool]) -> Proposal | None:
         """The most promising starting member that is still untried."""
-        waiting = [m for m in self.space.starts.values() if m.key not in self._tried_members]
-        for member in sorted(waiting, key=self._promise, reverse=True):
+        waiting: dict[str, Member] = {}
+        for member in self.space.starts.values():
+            if member.key not in self._tried_members:
+                waiting.setdefault(member.key, member)  # an idle switch can make two slots alike
+        for member in sorted(waiting.values(), key=self._promise, reverse=True):
             if affordable(member):
                 return self._claim("start", member)
         return None
@@ -117,14 +121,17 @@ class Proposer:
         return self._candidate(members, next(iter(self.space.meta_learners)))
 
     def _claim(self, kind: str, member: Member) -> Proposal:
-        self._tried_members.add(member.key)
+        self._tried_members[member.key] = member
         return Proposal(kind, member)
 
     def _promise(self, member: Member) -> float:
-        """Expected gain per second: more if the member's family has been of use on this table."""
+        """Expected gain per second. An untried family comes first, then one that has been of use."""
         family = get_learner(member.learner).family
-        kin = [s for m, s in self._pool.values() if get_learner(m.learner).family == family]
-        suits = 0.25 + 2 * sum(kin) / len(kin) ** 0.5 if kin else 1.0
+        kin = [m for m in self._tried_members.values() if get_learner(m.learner).family == family]
+        suits = 1.0
+        if kin:
+            known = [share for other, share in self._pool.values() if other in kin]
+            suits = (IDLE_FAMILY + (sum(known) if known else 0.6)) / (1 + len(kin)) ** 0.5
         return self.space.slots[member.slot].gain * suits / self.costs.of_member(member) ** 0.5
 
     def _promise_of_slot(self, name: str) -> float:

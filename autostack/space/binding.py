@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from autostack.candidate import Member, digest
 from autostack.errors import AutostackError, Notice
+from autostack.features.pairs import has_few_values
 from autostack.features.topics import N_TOPICS
 from autostack.learners import get_learner
 from autostack.learners.adapter import Adapter
@@ -62,7 +64,10 @@ class BoundSpace:
             "log_target": self.classification or self.y.min() < 0,
             "target_encode": not (X.levels > 2).any(),
             "crosses": (X.levels == 0).sum() < 2,
+            "pairs": not params.get("pair_bins") and not self._can_pair,
+            "pair_bins": not params.get("pairs"),
             "splines": False,
+            "projections": False,
         }
         params = {k: v for k, v in params.items() if k not in idle or (v and not idle[k])}
         if issubclass(learner, Adapter):  # such as an SVR's epsilon, in a classification
@@ -77,6 +82,12 @@ class BoundSpace:
         """A resumed search keeps its starting members, though its time limit would give others."""
         if member.name in self.starts:
             self.starts[member.name] = member
+
+    @cached_property
+    def _can_pair(self) -> bool:
+        X = self.problem.data.X
+        columns = zip(X.values.T, X.levels, strict=True)
+        return sum(bool(levels) or has_few_values(column) for column, levels in columns) > 1
 
     @staticmethod
     def _serves(learner: type[Adapter], classification: bool) -> bool:

@@ -20,6 +20,7 @@ from autostack.stack.nonnegative import (
     least_squares_weights,
     log_loss_weights,
     log_odds,
+    robust_weights,
 )
 
 
@@ -115,11 +116,21 @@ class NonNegativeClassifier(ClassCombiner, _NonNegative):
 class NonNegativeRegressor(ValueCombiner, _NonNegative):
     """Least squares with weights >= 0 and an intercept.
 
-    Takes the parameters of `NonNegativeClassifier`. They do not depend on the target's units.
+    Takes the parameters of `NonNegativeClassifier`, which do not depend on the target's units.
+    With `robust`, rows that are missed by far have less say in the members' shares.
     """
 
+    robust = False  # for stored models without it
+
+    def __init__(
+        self, shrinkage: float = 2.0, min_weight: float = 0.0, robust: bool = False
+    ) -> None:
+        super().__init__(shrinkage, min_weight)
+        self.robust = robust
+
     def _fit(self, X: Any, predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> None:
-        self._solve(least_squares_weights, predictions[:, :, 0].T, y, row_weights)
+        solver = robust_weights if self.robust else least_squares_weights
+        self._solve(solver, predictions[:, :, 0].T, y, row_weights)
 
     def _combine(self, X: Any, predictions: np.ndarray) -> np.ndarray:
         return super()._combine(X, predictions) + self.intercept_

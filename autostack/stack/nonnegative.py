@@ -11,6 +11,7 @@ from scipy.optimize import nnls
 PROBABILITY_FLOOR = 1e-5
 BIAS_FIRMNESS = 5.0  # the bias's penalty, as a multiple of the weights'
 MIN_ROWS_FOR_BIAS = 5
+FAR_MISS = 3.0  # times the median one
 MAX_NEWTON_STEPS = 50
 TOLERANCE = 1e-8  # of the loss per row
 
@@ -29,6 +30,25 @@ def least_squares_weights(
     gram = weighted @ predictions.T + shrinkage * noise * np.eye(len(predictions))
     weights = _minimise_quadratic(gram, weighted @ y)
     return weights, float(centre - centres @ weights)
+
+
+def robust_weights(
+    predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray, shrinkage: float
+) -> tuple[np.ndarray, float]:
+    """As above, but the members' shares come from one reweighting towards Huber's loss.
+
+    Under squared error, the few rows that are missed by far would choose the shares. The overall
+    scale and the intercept still come from it, so that the prediction stays a mean.
+    """
+    weights, intercept = least_squares_weights(predictions, y, row_weights, shrinkage)
+    misses = np.abs(weights @ predictions + intercept - y)
+    usual = np.quantile(misses, 0.5, weights=row_weights, method="inverted_cdf")
+    if not usual or not weights.any():
+        return weights, intercept
+    tempered = row_weights / np.maximum(misses / (FAR_MISS * usual), 1)
+    shares, _ = least_squares_weights(predictions, y, tempered, shrinkage)
+    scale, intercept = least_squares_weights((shares @ predictions)[None], y, row_weights, 0.0)
+    return scale * shares, intercept
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
