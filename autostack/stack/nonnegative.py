@@ -11,7 +11,9 @@ from scipy.optimize import nnls
 PROBABILITY_FLOOR = 1e-5
 BIAS_FIRMNESS = 5.0  # the bias's penalty, as a multiple of the weights'
 MIN_ROWS_FOR_BIAS = 5
-FAR_MISS = 3.0  # times the median one
+# A miss is far from this many times the median one. Past that many rows the bar rises, as far
+# misses are then numerous enough to be evidence.
+FAR_MISS, FEW_ROWS = 3.0, 1_000
 MAX_NEWTON_STEPS = 50
 TOLERANCE = 1e-8  # of the loss per row
 
@@ -45,7 +47,8 @@ def robust_weights(
     usual = np.quantile(misses, 0.5, weights=row_weights, method="inverted_cdf")
     if not usual or not weights.any():
         return weights, intercept
-    tempered = row_weights / np.maximum(misses / (FAR_MISS * usual), 1)
+    far = FAR_MISS * usual * max(1, row_weights.sum() / FEW_ROWS) ** 0.5
+    tempered = row_weights / np.maximum(misses / far, 1)
     shares, _ = least_squares_weights(predictions, y, tempered, shrinkage)
     scale, intercept = least_squares_weights((shares @ predictions)[None], y, row_weights, 0.0)
     return scale * shares, intercept
