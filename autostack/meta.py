@@ -43,6 +43,11 @@ def _calibrated(build: Callable[..., Any], cross_fit: bool = False) -> Callable[
     return lambda **params: Calibrated(build(**params), cross_fit=cross_fit)
 
 
+def _nonnegative_classifier(robust: bool = False, **params: Any) -> BaseEstimator:
+    """One entry of a space serves both tasks, and only regression has far misses."""
+    return stack.NonNegativeClassifier(**params)
+
+
 def _classifier_of(learner: str) -> Callable[..., Any]:
     def build(rounds: int | None = None, **params: Any) -> BaseEstimator:
         return OnLogOdds(MemberClassifier(learner, params, rounds))
@@ -65,9 +70,7 @@ def _learned(learner: str, parameters: Collection[str], flexibility: int) -> Met
 
 META_LEARNERS = {
     "nonnegative": MetaLearner(
-        stack.NonNegativeClassifier,
-        partial(stack.NonNegativeRegressor, robust=True),
-        ("shrinkage", "min_weight"),
+        _nonnegative_classifier, stack.NonNegativeRegressor, ("shrinkage", "min_weight", "robust")
     ),
     "greedy": MetaLearner(_calibrated(stack.GreedyClassifier), stack.GreedyRegressor, ("steps",)),
     "average": MetaLearner(_calibrated(stack.VoteClassifier), stack.AverageRegressor),

@@ -78,6 +78,8 @@ def search(
         if resume is not None:  # more time must not change the folds
             earlier = load_search(run_id=resume, tracking_uri=tracking_uri).setup
             name, max_rows = earlier.name, earlier.options["max_rows"]
+            if settings.space == Settings.space:  # the default may have changed since
+                space = Space.model_validate(earlier.space)
         setup = _set_up(name, data, space, settings, max_rows)
         bound = BoundSpace(space, setup.problem, member_seconds(setup.seconds, executor.capacity))
         executor.share(setup.problem)

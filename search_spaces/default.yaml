@@ -218,7 +218,7 @@ slots:
 
 meta_learners:
   nonnegative:
-    start: {shrinkage: 30.0, min_weight: 0.02}
+    start: {shrinkage: 30.0, min_weight: 0.02, robust: true}
     ranges:
       shrinkage: [3.0, 30.0, 150.0]
       min_weight: [0.02, 0.06]

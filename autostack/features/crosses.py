@@ -1,6 +1,5 @@
 """Sums, differences, products and ratios of columns, which trees can only approximate."""
 
-import math
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +8,7 @@ from autostack.features.labels import Labels
 from autostack.features.usefulness import sample_rows, split_gains
 
 OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-FEWEST_PARENTS = 7  # of the most useful columns, which are crossed with each other
+PARENTS = 7  # how many of the most useful columns are crossed with each other
 
 Cross = tuple[str, int, int]
 
@@ -21,10 +20,9 @@ class Crosses:
         rows = sample_rows(len(numbers))
         numbers, others = numbers[rows], others[rows]
         gains = split_gains(np.hstack([numbers, others]), labels, rows)[: numbers.shape[1]]
-        n_parents = max(FEWEST_PARENTS, math.isqrt(3 * count))
         self.generations: list[list[Cross]] = []
         for _ in range(2):
-            parents = sorted(np.argsort(-gains, kind="stable")[:n_parents].tolist())
+            parents = sorted(np.argsort(-gains, kind="stable")[:PARENTS].tolist())
             taken = {cross for generation in self.generations for cross in generation}
             offered = [(op, a, b) for a, b in combinations(parents, 2) for op in OPERATIONS]
             if not (offered := [cross for cross in offered if cross not in taken]):

@@ -66,7 +66,7 @@ class Encoder:
         if recipe.crosses and len(self.numeric) > 1:
             others = np.hstack([means, codes])
             self.crosses = Crosses(self._numbers(X), others, labels, recipe.crosses)
-        if recipe.pairs:
+        if recipe.pairs and X.shape[1]:
             self.pairs = Pairs(recipe.pairs, recipe.pair_bins)
             means = np.hstack([means, self.pairs.fit_transform(X.values, X.levels, labels)])
         numbers = self._all_numbers(X, means)

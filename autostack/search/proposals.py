@@ -125,7 +125,7 @@ class Proposer:
         return Proposal(kind, member)
 
     def _promise(self, member: Member) -> float:
-        """Expected gain per second. An untried family comes first, then one that has been of use."""
+        """Expected gain per second. An untried family comes first, then a useful one."""
         family = get_learner(member.learner).family
         kin = [m for m in self._tried_members.values() if get_learner(m.learner).family == family]
         suits = 1.0

@@ -43,6 +43,10 @@ RECIPES = [
     member_of("linear", splines=4, scaling="quantile", target_encode=True),
     member_of("gaussian_process", steps=5, metric="full", smoothness=2.5, scaling="log"),
     member_of("mlp", width=16, learning_rate=0.03, activation="relu", dropout=0.1, input_noise=0.1),
+    member_of("mlp", width=16, learning_rate=0.03, pairs=3, pair_bins=4),
+    member_of("extra_trees", n_estimators=10, encoding="dense", projections=3),
+    member_of("lightgbm", learning_rate=0.3, fair_c=0.5, pairs=20),
+    member_of("gaussian_process", steps=5, batch_size=40, neighbours=10),
 ]
 CASES += [pytest.param(m, k, id=f"{m.learner}-recipe-{k}") for m in RECIPES for k in KINDS]
 
@@ -124,3 +128,16 @@ def test_local_experts_predict_as_well_as_one_process(monkeypatch):
     experts, split = error()
     assert experts > 3
     assert split < 1.1 * whole < 0.2
+
+
+def test_clumped_batches_find_detail_that_scattered_ones_take_for_noise():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (2_500, 2)).astype(np.float32)
+    y = X[:, 0] + np.sin(25 * X[:, 0]) * np.sin(25 * X[:, 1])
+
+    def error(neighbours):
+        process = GaussianProcess({"batch_size": 40, "neighbours": neighbours}, 0)
+        process.fit(X[:2_000], Labels(y[:2_000], 0), np.zeros(0))
+        return np.std(process.predict(X[2_000:])[:, 0] - y[2_000:])
+
+    assert error(10) < 0.7 * error(1)

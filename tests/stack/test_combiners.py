@@ -107,6 +107,16 @@ def test_the_regressor_tells_highly_correlated_members_apart():
     assert NonNegativeRegressor().fit(X, y).weights_[0] > 0.93
 
 
+def test_one_far_miss_costs_a_good_member_less_under_robust_weights():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=400) * 10
+    X = y[:, None] + rng.normal(size=(400, 2)) * [0.5, 1]
+    X[0, 0] += 40
+    plain, robust = (NonNegativeRegressor(robust=on).fit(X, y) for on in (False, True))
+    assert robust.weights_[0] > 1.5 * plain.weights_[0]
+    assert_allclose(robust.predict(X).mean(), y.mean())
+
+
 def test_a_constant_target_is_predicted_by_the_intercept():
     X = np.full((10, 2), 3.0)
     assert_allclose(NonNegativeRegressor().fit(X, np.full(10, 7.0)).predict(X), 7)

@@ -1,0 +1,60 @@
+"""What the recipes' added columns are for."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from tables import fit_member, member_of, problem_of
+
+from autostack.features.labels import Labels
+from autostack.features.pairs import Pairs
+from autostack.space.binding import BoundSpace
+from autostack.space.loading import load_space
+
+
+def test_pairs_show_a_linear_model_what_only_two_columns_together_say():
+    rng = np.random.default_rng(0)
+    day, shop = rng.integers(8, size=(2, 1_200))
+    y = rng.normal(size=(8, 8))[day, shop] + rng.normal(0, 0.1, len(day))
+    X = pd.DataFrame({"day": day, "shop": np.array(list("abcdefgh"))[shop]})
+    problem = problem_of(X.assign(noise=rng.normal(size=len(X))), y)
+    plain, paired = (fit_member(problem, member_of("linear", pairs=n)).score for n in (0, 2))
+    assert paired < 0.4 * plain
+
+
+def test_no_training_row_sees_its_own_label_in_a_pair():
+    rng = np.random.default_rng(0)
+    values, y = rng.integers(40, size=(2_000, 2)).astype(float), rng.normal(size=2_000)
+    encoded = Pairs(3, 0).fit_transform(values, np.array([40, 40]), Labels(y, 0))
+    assert np.abs(np.corrcoef(encoded.T, y)[-1, :-1]).max() < 0.1
+
+
+def test_a_new_value_or_a_first_gap_is_no_known_pair():
+    values = np.array([[1.0], [3.0]] * 20)
+    pairs = Pairs(1, 0)
+    pairs.fit_transform(values, np.zeros(1, int), Labels(values[:, 0], 0))
+    assert pairs.transform(values).all()
+    assert not pairs.transform(np.array([[0.0], [2.0], [4.0], [np.nan]])).any()
+
+
+@pytest.mark.parametrize("column", [np.arange(100.0), np.full(100, np.nan), np.ones(100)])
+def test_columns_that_cannot_pair_add_nothing(column):
+    values, pairs = column[:, None], Pairs(4, 0)
+    labels = Labels(np.arange(100.0), 0)
+    assert pairs.fit_transform(values, np.zeros(1, int), labels).shape == (100, 0)
+    assert pairs.transform(values[:1]).shape == (1, 0)
+
+
+def test_a_table_of_continuous_columns_gets_no_paired_starts():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    starts = BoundSpace(load_space("default"), problem_of(X, X[:, 0] * X[:, 1])).starts
+    assert starts["mlp_paired"].key == starts["mlp"].key
+
+
+def test_projections_let_a_tree_cut_along_a_slant():
+    X = np.random.default_rng(0).normal(size=(400, 10))
+    problem = problem_of(X, X.sum(axis=1))
+    tree = {"encoding": "dense", "max_depth": 4}
+    plain, slanted = (
+        fit_member(problem, member_of("decision_tree", projections=n, **tree)).score for n in (0, 2)
+    )
+    assert slanted < 0.4 * plain
