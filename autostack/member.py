@@ -96,7 +96,8 @@ class Fit:
         self.rounds = 0
         if self.target.is_constant:
             return
-        labels = Labels(self.target.encode(y), len(self.target.seen), sample_weight, groups, order)
+        encoded_y, n_seen = self.target.encode(y), len(self.target.seen)
+        labels = Labels(encoded_y, n_seen, sample_weight, groups, order, seed)
         self.encoder = Encoder(recipe)
         encoded = self.encoder.fit_transform(X, labels)
         self.learner = kind({name: params[name] for name in params if name not in switches}, seed)

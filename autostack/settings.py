@@ -67,13 +67,18 @@ class Settings:
         return DEFAULT_SECONDS if self.time is None and self.trials is None else self.time
 
 
+def parse_amount(written: str, units: Mapping[str, float]) -> float | None:
+    """A number and its unit, such as "2m" or "8 GB"; None if the text is not that."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z]*)", written.strip().lower())
+    return float(found[1]) * units[found[2]] if found and found[2] in units else None
+
+
 def parse_duration(name: str, value: float | str | None) -> float | None:
     """Seconds, from a number or from text such as "90s", "2m", "1h" or "5ms"."""
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([a-z]*)", value.strip().lower())
-    if not match or (unit := match[2] or "s") not in SECONDS_IN:
+    if (seconds := parse_amount(value, SECONDS_IN | {"": 1.0})) is None:
         raise AutostackError(
             f"{name} must be a duration such as 90s, 2m, 1h or 5ms, not {value!r}."
         )
-    return float(match[1]) * SECONDS_IN[unit]
+    return seconds

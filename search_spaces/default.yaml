@@ -163,7 +163,7 @@ slots:
     learner: extra_trees
     gain: 4
     task: classification
-    start: {n_estimators: 80, max_features: 0.7, crosses: 24, target_encode: true}
+    start: {n_estimators: 60, max_features: 0.7, crosses: 24, target_encode: true}
     ranges: *forest_ranges
 
   extra_trees_rotated:

@@ -1,13 +1,12 @@
 """Options that several commands share, and the parsing of values with units."""
 
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from autostack.settings import SECONDS_IN
+from autostack.settings import SECONDS_IN, parse_amount
 
 BYTES = {
     prefix + suffix: float(1024**power)
@@ -17,10 +16,9 @@ BYTES = {
 
 
 def _quantity(written: str, units: Mapping[str, float], examples: str) -> float:
-    found = re.fullmatch(r"\s*(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*", written.lower())
-    if not found or found[2] not in units or not float(found[1]):
+    if not (amount := parse_amount(written, units)):
         raise typer.BadParameter(f"{written!r} is not a positive amount such as {examples}.")
-    return float(found[1]) * units[found[2]]
+    return amount
 
 
 def parse_time(written: str) -> float:

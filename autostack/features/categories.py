@@ -6,7 +6,6 @@ from autostack.features.labels import Labels
 from autostack.folds import assign_folds
 
 MAX_INDICATORS = 32  # per column; rarer levels are left to target means
-MAX_TARGET_COLUMNS = 8  # with more classes than this, the commonest stand for them all
 PRIOR_ROWS = 10  # how many rows' worth of the overall mean each level starts with
 
 
@@ -46,25 +45,25 @@ class OneHot:
 
 
 class TargetMeans:
-    """Each level's mean target, shrunk towards the overall mean."""
+    """Each level's mean target, shrunk towards the overall mean; with `counts`, also its size."""
 
-    def __init__(self, levels: np.ndarray) -> None:
-        self.number = _Levels(levels)
+    def __init__(self, levels: np.ndarray, counts: bool = False) -> None:
+        self.number, self.counts = _Levels(levels), counts
 
     def fit_transform(self, codes: np.ndarray, labels: Labels) -> np.ndarray:
         """Encode the training rows so that none sees its own label, group or future."""
-        targets = labels.as_columns()
-        targets = targets[:, np.sort(np.argsort(-targets.sum(axis=0))[:MAX_TARGET_COLUMNS])]
-        weight = labels.weight_or_ones()
+        targets, weight = labels.main_columns(), labels.weight_or_ones()
         centred = (targets - np.average(targets, axis=0, weights=weight)) * weight[:, None]
         level = self.number(codes)
-        self.means = self._means(level, centred, weight)
+        self.means = self._means(level, centred, weight, 1.0)
 
-        fold = assign_folds(len(codes), 8, groups=labels.groups, order=labels.order)
-        out = np.empty((*codes.shape, targets.shape[1]), np.float32)
+        fold = assign_folds(
+            len(codes), 8, groups=labels.groups, order=labels.order, seed=labels.seed
+        )
+        out = np.empty((*codes.shape, self.means.shape[1]), np.float32)
         for current in np.unique(fold):
             known = fold != current if labels.order is None else fold < current
-            means = self._means(level[known], centred[known], weight[known])
+            means = self._means(level[known], centred[known], weight[known], known.mean() or 1.0)
             out[fold == current] = means[level[fold == current]]
         return out.reshape(len(codes), -1)
 
@@ -72,9 +71,16 @@ class TargetMeans:
         width = codes.shape[1] * self.means.shape[1]
         return self.means[self.number(codes)].reshape(len(codes), width)
 
-    def _means(self, level: np.ndarray, weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def _means(
+        self, level: np.ndarray, weighted: np.ndarray, weight: np.ndarray, share: float
+    ) -> np.ndarray:
+        """A row for each level, from rows that are that `share` of all."""
+
         def total(values: np.ndarray) -> np.ndarray:
             return np.bincount(level.ravel(), values.repeat(level.shape[1]), self.number.total)
 
-        sums = np.column_stack([total(column) for column in weighted.T])
-        return (sums / (total(weight)[:, None] + PRIOR_ROWS)).astype(np.float32)
+        sizes = total(weight)
+        columns = [total(column) / (sizes + PRIOR_ROWS) for column in weighted.T]
+        if self.counts:
+            columns.append(np.log1p(sizes / share))
+        return np.column_stack(columns).astype(np.float32)

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from autostack.features.labels import Labels
-from autostack.features.usefulness import sample_rows, split_gains
+from autostack.features.usefulness import SAMPLE_ROWS, split_gains
 
 OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 PARENTS = 7  # how many of the most useful columns are crossed with each other
@@ -17,7 +17,7 @@ class Crosses:
     """Picks crosses by their use to a quick booster, then crosses those once more."""
 
     def __init__(self, numbers: np.ndarray, others: np.ndarray, labels: Labels, count: int) -> None:
-        rows = sample_rows(len(numbers))
+        rows = labels.sample(SAMPLE_ROWS)
         numbers, others = numbers[rows], others[rows]
         gains = split_gains(np.hstack([numbers, others]), labels, rows)[: numbers.shape[1]]
         self.generations: list[list[Cross]] = []

@@ -6,10 +6,13 @@ import numpy as np
 
 from autostack.features.categories import TargetMeans
 from autostack.features.labels import Labels
-from autostack.features.usefulness import sample_rows, split_gains
+from autostack.features.usefulness import SAMPLE_ROWS, split_gains
 
 PARENTS = 8  # how many of the most useful columns are paired with each other
-FEW_VALUES, MANY_VALUES, ROWS_PER_VALUE = 12, 128, 30  # for a number to count as a category
+PICKING_ROWS = 20_000  # more than a booster needs to rank pairs, as their means need rows too
+# For a number to count as a category. It does not grow with the rows, or a refit would pair
+# columns that the scored fits did not.
+FEW_VALUES = 64
 
 
 class Pairs:
@@ -23,85 +26,84 @@ class Pairs:
 
     def fit_transform(self, values: np.ndarray, levels: np.ndarray, labels: Labels) -> np.ndarray:
         """Encode the training rows so that none sees its own label, group or future."""
-        rows = sample_rows(len(values))
-        singles = _categories_as_numbers(values, levels, labels)[rows]
-        self.edges: dict[int, np.ndarray] = {}
-        for column in np.argsort(-split_gains(singles, labels, rows), kind="stable").tolist():
-            if len(edges := self._edges(values[:, column], bool(levels[column]))) > 1:
-                self.edges[column] = edges
-            if len(self.edges) == PARENTS:
+        rows = labels.sample(PICKING_ROWS)
+        sample, their_labels = values[rows], labels[rows]
+        ranked = np.arange(min(len(rows), SAMPLE_ROWS))
+        singles = _categories_as_numbers(sample, levels, their_labels)[ranked]
+
+        self.cells: dict[int, _Values | _Quantiles] = {}
+        for column in np.argsort(-split_gains(singles, their_labels, ranked), kind="stable"):
+            own = values[:, column]
+            if levels[column] or has_few_values(own):
+                self.cells[column] = _Values(own)
+            elif self.bins:
+                self.cells[column] = _Quantiles(own, self.bins)
+            if len(self.cells) == PARENTS:
                 break
-        self.pairs = list(combinations_with_replacement(self.edges, 2))
-        encoded = self._fit_pairs(values, labels)
-        if len(self.pairs) <= self.count:
-            return encoded
-        gains = split_gains(np.hstack([encoded[rows], singles]), labels, rows)[: encoded.shape[1]]
-        best = np.argsort(-gains.reshape(len(self.pairs), -1).sum(axis=1), kind="stable")
-        self.pairs = [self.pairs[position] for position in best[: self.count]]
-        return self._fit_pairs(values, labels)
+        self.pairs = list(combinations_with_replacement(self.cells, 2))
+        if len(self.pairs) > self.count:
+            offered = self._fit_means(sample, their_labels)[ranked]
+            gains = split_gains(np.hstack([offered, singles]), their_labels, ranked)
+            by_pair = gains[: offered.shape[1]].reshape(len(self.pairs), -1).sum(axis=1)
+            self.pairs = [self.pairs[i] for i in np.argsort(-by_pair, kind="stable")[: self.count]]
+        return self._fit_means(values, labels)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        codes, counts = self._look_up(self._keys(values))
-        return _by_pair(self.means.transform(codes), counts)
+        return self.means.transform(self._codes(self._keys(values)))
 
-    def _edges(self, column: np.ndarray, is_category: bool) -> np.ndarray:
-        """The highest value of each of the column's cells. Gaps sort last, into their own."""
-        if is_category or has_few_values(column):
-            return np.unique(column)
-        if not self.bins:
-            return column[:0]
-        inner = np.nanquantile(column, np.arange(1, self.bins) / self.bins, method="lower")
-        return np.append(np.unique(inner), np.inf)
-
-    def _fit_pairs(self, values: np.ndarray, labels: Labels) -> np.ndarray:
+    def _fit_means(self, values: np.ndarray, labels: Labels) -> np.ndarray:
         keys = self._keys(values)
-        self.seen = [np.unique(own, return_counts=True) for own in keys]
-        self.means = TargetMeans(np.array([len(known) for known, _ in self.seen], int))
-        codes, counts = self._look_up(keys)
-        return _by_pair(self.means.fit_transform(codes, labels), counts - 1)  # less the row itself
+        self.seen = [_Values(own) for own in keys]
+        self.means = TargetMeans(np.array([seen.size for seen in self.seen], int), counts=True)
+        return self.means.fit_transform(self._codes(keys), labels)
 
     def _keys(self, values: np.ndarray) -> np.ndarray:
         """Per pair and row, one number for the two cells."""
-        cells = {column: _cells(edges, values[:, column]) for column, edges in self.edges.items()}
-        keys = [cells[a] * (len(self.edges[b]) + 1) + cells[b] for a, b in self.pairs]
+        cell = {column: cells(values[:, column]) for column, cells in self.cells.items()}
+        keys = [cell[a] * self.cells[b].size + cell[b] for a, b in self.pairs]
         return np.reshape(keys, (len(keys), len(values)))
 
-    def _look_up(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Codes and counts. Only combinations that training saw have a code, to save memory."""
-        codes, counts = np.empty((2, *keys.shape))
-        for pair, (own, (known, sizes)) in enumerate(zip(keys, self.seen, strict=True)):
-            position = np.minimum(np.searchsorted(known, own), len(known) - 1)
-            found = known[position] == own
-            codes[pair], counts[pair] = np.where(found, position, np.nan), sizes[position] * found
-        return codes.T, counts.T
+    def _codes(self, keys: np.ndarray) -> np.ndarray:
+        """Only combinations that training saw are numbered, so memory follows the rows."""
+        codes = [seen(own) for seen, own in zip(self.seen, keys, strict=True)]
+        return np.reshape(codes, keys.shape).T
+
+
+class _Values:
+    """A cell for each value that training saw, a gap included, and a last one for any other."""
+
+    def __init__(self, column: np.ndarray) -> None:
+        self.known = np.unique(column)
+        self.size = len(self.known) + 1
+
+    def __call__(self, column: np.ndarray) -> np.ndarray:
+        position = np.searchsorted(self.known, column)
+        nearest = self.known.take(position, mode="clip")
+        same = (nearest == column) | (np.isnan(nearest) & np.isnan(column))
+        return np.where(same, position, len(self.known))
+
+
+class _Quantiles:
+    """A cell for each quantile, and a last one for gaps, which sort after infinity."""
+
+    def __init__(self, column: np.ndarray, bins: int) -> None:
+        inner = np.nanquantile(column, np.arange(1, bins) / bins, method="lower")
+        self.tops = np.append(np.unique(inner), np.inf)
+        self.size = len(self.tops) + 1
+
+    def __call__(self, column: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.tops, column)
 
 
 def has_few_values(column: np.ndarray) -> bool:
-    """Whether a numeric column's values recur often enough for each to have a mean target."""
-    most = np.clip(len(column) // ROWS_PER_VALUE, FEW_VALUES, MANY_VALUES)
-    return bool(len(np.unique(column[sample_rows(len(column))])) <= most)
-
-
-def _by_pair(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each pair's means, followed by its count."""
-    if not counts.shape[1]:
-        return means
-    blocks = [means.reshape(*counts.shape, -1), np.log1p(counts)[:, :, None]]
-    return np.concatenate(blocks, axis=2, dtype=np.float32).reshape(len(counts), -1)
-
-
-def _cells(edges: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """A value that is no edge of a column of distinct values is new, and gets a spare cell."""
-    cells = np.searchsorted(edges, column)
-    if np.isposinf(edges[-1]):
-        return cells
-    return np.where(edges.take(cells, mode="clip") > column, len(edges), cells)
+    """Whether a numeric column has few enough values for each to have a mean target."""
+    return len(np.unique(column[:: len(column) // SAMPLE_ROWS + 1])) <= FEW_VALUES
 
 
 def _categories_as_numbers(values: np.ndarray, levels: np.ndarray, labels: Labels) -> np.ndarray:
-    """Codes have no order, so a booster would underrate them."""
+    """Codes have no order, so a booster would underrate them. One class's mean stands for each."""
     numbers, coded = np.clip(values, -1e30, 1e30), levels > 0
     if coded.any():
         means = TargetMeans(levels[coded]).fit_transform(values[:, coded], labels)
-        numbers[:, coded] = means[:, :: means.shape[1] // coded.sum()]
+        numbers[:, coded] = means.reshape(len(values), coded.sum(), -1)[:, :, 0]
     return numbers

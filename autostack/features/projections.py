@@ -3,6 +3,7 @@
 import numpy as np
 
 from autostack.features.labels import Labels
+from autostack.features.usefulness import SAMPLE_ROWS
 
 RIDGE = 10.0
 
@@ -14,9 +15,10 @@ class Projections:
         from sklearn.linear_model import Ridge
         from sklearn.utils.extmath import randomized_svd
 
-        centred = X.astype(float) - X.mean(axis=0)
-        ridge = Ridge(RIDGE).fit(centred, labels.as_columns(), labels.weight)
-        components = randomized_svd(centred, min(count, *X.shape), random_state=0)[2]
+        rows = labels.sample(SAMPLE_ROWS)
+        centred, labels = X[rows].astype(float) - X.mean(axis=0), labels[rows]
+        ridge = Ridge(RIDGE).fit(centred, labels.main_columns(), labels.weight)
+        components = randomized_svd(centred, min(count, *centred.shape), random_state=0)[2]
         self.directions = np.vstack([ridge.coef_, components]).T
 
     def transform(self, X: np.ndarray) -> np.ndarray:

@@ -4,19 +4,7 @@ import numpy as np
 
 from autostack.features.labels import Labels
 
-SAMPLE_ROWS = 4_000
-
-
-def sample_rows(n_rows: int) -> np.ndarray:
-    """As many rows as it takes to rank columns."""
-    return np.random.default_rng(0).permutation(n_rows)[:SAMPLE_ROWS]
-
-
-def lightgbm_task(n_classes: int) -> dict[str, str | int]:
-    """The parameters that tell LightGBM what it predicts."""
-    if n_classes > 2:
-        return {"objective": "multiclass", "num_class": n_classes}
-    return {"objective": "binary" if n_classes else "l2"}
+SAMPLE_ROWS = 4_000  # enough to rank columns
 
 
 def split_gains(X: np.ndarray, labels: Labels, rows: np.ndarray) -> np.ndarray:
@@ -24,13 +12,14 @@ def split_gains(X: np.ndarray, labels: Labels, rows: np.ndarray) -> np.ndarray:
     import lightgbm
 
     params = {
-        **lightgbm_task(labels.n_classes),
+        **labels.lightgbm_task(),
         "learning_rate": 0.25,
         "num_leaves": 8,
         "min_data_in_leaf": min(20, max(2, len(rows) // 10)),
         "feature_fraction": 0.4,
         "max_bin": 63,
         "force_col_wise": True,
+        "seed": labels.seed,
         "num_threads": 1,
         "verbosity": -1,
     }

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from autostack.features.labels import Labels
-from autostack.features.usefulness import lightgbm_task
 from autostack.learners.base import Shape, StagedLearner, link
 
 
@@ -91,7 +90,7 @@ class LightGBM(Booster):
 
         self.n_classes = labels.n_classes
         params = {
-            **lightgbm_task(self.n_classes),
+            **labels.lightgbm_task(),
             "subsample_freq": 1,
             "min_data_in_bin": 1 if len(X) < 1_000 else 3,
             **self.params,
@@ -104,6 +103,8 @@ class LightGBM(Booster):
         }
         if "fair_c" in params and not self.n_classes:
             params["objective"] = "fair"  # squared for misses under fair_c, and linear beyond
+            # Its curvature vanishes for far misses, where a free step would overshoot.
+            params["max_delta_step"] = 0.5 / params.get("learning_rate", 0.1)
         categorical = (X.shape[1] - len(levels) + np.flatnonzero(levels > 2)).tolist()
         data = lightgbm.Dataset(
             X, labels.y, weight=labels.weight, categorical_feature=categorical, params=params

@@ -151,12 +151,11 @@ def error_likeness(result: Result, seen: Sample, names: list[str]) -> Grid | Non
     rows, y = seen.rows[some], seen.y[some]
     errors = []
     for name in names:
-        views = result.members[name].views
-        view = np.clip(problem.plan.fold[rows], 0, len(views) - 1)
+        predicted = result.members[name].out_of_fold(problem.plan.fold)[rows]
         if problem.task.kind == "multiclass":
-            errors.append(1 - views[view, rows, y])
+            errors.append(1 - predicted[np.arange(len(y)), y])
         else:
-            errors.append(y - views[view, rows, -1])
+            errors.append(y - predicted[:, -1])
     with np.errstate(invalid="ignore", divide="ignore"):
         likeness = np.nan_to_num(np.corrcoef(errors))
     # Members of one stack are all alike, so the shades span only what is there.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from autostack.candidate import Member
-from autostack.features.categories import MAX_TARGET_COLUMNS
+from autostack.features.labels import MAX_TARGET_COLUMNS
 from autostack.features.usefulness import SAMPLE_ROWS
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner

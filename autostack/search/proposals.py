@@ -23,7 +23,8 @@ from autostack.space.binding import BoundSpace
 
 MEMBERS_PER_SLOT = 3
 GROW_SHARE, EXPLORE_SHARE = 0.45, 0.05
-IDLE_FAMILY = 0.15  # the share of the weight that even a useless family may yet earn
+# Shares of the stack's weight: what any family may yet earn, and a guess for one not yet scored.
+IDLE_SHARE, AWAITED_SHARE = 0.15, 0.6
 ATTEMPTS = 8  # draws before a kind of trial is taken to have nothing new
 
 
@@ -44,12 +45,14 @@ class Proposer:
         self._pool: dict[str, tuple[Member, float]] = {}  # useful members and their shares, by key
         self._averaged = False
         self._tried_members: dict[str, Member] = {}
+        self._in_flight: set[str] = set()
         self._tried_candidates: set[str] = set()
 
     def observe(self, trial: Trial) -> None:
         self.study.tell(trial)
         self._tried_candidates.add(trial.candidate.key)
         self._tried_members |= {member.key: member for member in trial.candidate.members}
+        self._in_flight -= {member.key for member in trial.candidate.members}
         self._averaged |= trial.kind == "average"
         if trial.leads:
             self.leader = trial
@@ -122,16 +125,18 @@ class Proposer:
 
     def _claim(self, kind: str, member: Member) -> Proposal:
         self._tried_members[member.key] = member
+        self._in_flight.add(member.key)
         return Proposal(kind, member)
 
     def _promise(self, member: Member) -> float:
-        """Expected gain per second. An untried family comes first, then a useful one."""
+        """Expected gain per second. More for a family that is untried, or useful here."""
         family = get_learner(member.learner).family
         kin = [m for m in self._tried_members.values() if get_learner(m.learner).family == family]
         suits = 1.0
         if kin:
-            known = [share for other, share in self._pool.values() if other in kin]
-            suits = (IDLE_FAMILY + (sum(known) if known else 0.6)) / (1 + len(kin)) ** 0.5
+            awaited = all(other.key in self._in_flight for other in kin)
+            share = AWAITED_SHARE if awaited else sum(map(self.share, kin))
+            suits = (IDLE_SHARE + share) / (1 + len(kin)) ** 0.5
         return self.space.slots[member.slot].gain * suits / self.costs.of_member(member) ** 0.5
 
     def _promise_of_slot(self, name: str) -> float:

@@ -15,10 +15,12 @@ from autostack.search.final import Refit, final_rounds, refit
 from autostack.search.latency import Latency
 from autostack.workers.executor import Executor, JobFailed, JobTimedOut
 
-COPIES_SHARE = 0.1  # of a time limit, for further seeds of the members that matter most
+COPIES_SHARE = 0.12  # of a time limit, for further seeds of the members that matter most
 # Further seeds are a small gain, so they may not take a model past these prediction times.
-COPIES_LATENCY_MS, COPIES_BATCH_MS = 12.0, 140.0
+COPIES_LATENCY_MS, COPIES_BATCH_MS = 15.0, 200.0
 LEAST_COPY_GAIN = 0.003
+# Copies that each pick their own crosses or pairs differ this many times more than others do.
+PICKING_VARIANCE, PICKING_COPIES = 3.0, 6
 SAFETY = 1.2
 
 Copies = dict[str, int]  # how many fits each served member gets, by name
@@ -107,18 +109,21 @@ class Refits:
         limit = self.makespan(trial, copies) + spare
         one_row = self.latency.one_row(trial.candidate, list(members.values()))
         batch = self.latency.batch(list(members.values()))
+        most_batch = max(COPIES_BATCH_MS, 1.25 * batch)
 
         def gain(name: str) -> float:
             """What a further seed takes off the stack's variance."""
-            if copies[name] >= get_learner(members[name].learner).useful_copies:
-                return 0.0
-            return shares[name] ** 2 / (copies[name] * (copies[name] + 1))
+            member, count = members[name], copies[name]
+            variance, useful = 1.0, get_learner(member.learner).useful_copies
+            if member.params.get("crosses") or member.params.get("pairs"):
+                variance, useful = PICKING_VARIANCE, PICKING_COPIES
+            return (count < useful) * variance * shares[name] ** 2 / (count * (count + 1))
 
         growing = list(members) if spare > 0 else []
         while growing and gain(name := max(growing, key=gain)) > LEAST_COPY_GAIN:
             fitted, more = self.library[members[name]], copies | {name: copies[name] + 1}
             slower, slower_batch = one_row + fitted.latency_ms, batch + fitted.batch_ms
-            quick = slower < COPIES_LATENCY_MS and slower_batch < max(COPIES_BATCH_MS, 1.1 * batch)
+            quick = slower < COPIES_LATENCY_MS and slower_batch < most_batch
             # Without a time limit, measured times have no say, so that the search repeats.
             fits = self.seconds is None or (quick and self.makespan(trial, more) <= limit)
             if fits and self.latency.allows(slower):

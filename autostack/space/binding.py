@@ -66,8 +66,7 @@ class BoundSpace:
             "crosses": (X.levels == 0).sum() < 2,
             "pairs": not params.get("pair_bins") and not self._can_pair,
             "pair_bins": not params.get("pairs"),
-            "splines": False,
-            "projections": False,
+            **dict.fromkeys(["splines", "projections"], False),  # idle only when zero
         }
         params = {k: v for k, v in params.items() if k not in idle or (v and not idle[k])}
         if issubclass(learner, Adapter):  # such as an SVR's epsilon, in a classification

@@ -11,9 +11,9 @@ from scipy.optimize import nnls
 PROBABILITY_FLOOR = 1e-5
 BIAS_FIRMNESS = 5.0  # the bias's penalty, as a multiple of the weights'
 MIN_ROWS_FOR_BIAS = 5
-# A miss is far from this many times the median one. Past that many rows the bar rises, as far
+# A miss is far from this many times the RMSE. Past that many rows the bar rises, as far
 # misses are then numerous enough to be evidence.
-FAR_MISS, FEW_ROWS = 3.0, 1_000
+FAR_MISS, FEW_ROWS = 2.0, 1_000
 MAX_NEWTON_STEPS = 50
 TOLERANCE = 1e-8  # of the loss per row
 
@@ -44,13 +44,16 @@ def robust_weights(
     """
     weights, intercept = least_squares_weights(predictions, y, row_weights, shrinkage)
     misses = np.abs(weights @ predictions + intercept - y)
-    usual = np.quantile(misses, 0.5, weights=row_weights, method="inverted_cdf")
+    # Not the median miss, by which every row but the zeros of a sparse target would be far.
+    usual = np.sqrt(np.average(misses**2, weights=row_weights))
     if not usual or not weights.any():
         return weights, intercept
     far = FAR_MISS * usual * max(1, row_weights.sum() / FEW_ROWS) ** 0.5
     tempered = row_weights / np.maximum(misses / far, 1)
     shares, _ = least_squares_weights(predictions, y, tempered, shrinkage)
-    scale, intercept = least_squares_weights((shares @ predictions)[None], y, row_weights, 0.0)
+    shares = shares / (shares.sum() or 1)
+    blend, penalty = (shares @ predictions)[None], shrinkage * shares @ shares
+    scale, intercept = least_squares_weights(blend, y, row_weights, penalty)
     return scale * shares, intercept
 
 

@@ -59,9 +59,12 @@ class Tracker(Listener):
         if "data" in changed and "folds" in changed:
             changed.remove("folds")  # they follow from the data
         if changed:
+            way_out = (
+                "--space to keep its own" if changed == ["space"] else "--resume to start anew"
+            )
             raise AutostackError(
                 f"{refusal}: the {' and the '.join(changed)} changed, so new scores would not "
-                "compare with its own. Leave out --resume to start a new search."
+                f"compare with its own. Leave out {way_out}."
             )
         if setup.name != tags.get(layout.NAME):
             raise AutostackError(f"{refusal} under another name: it is {tags.get(layout.NAME)!r}.")

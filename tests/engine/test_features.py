@@ -28,17 +28,22 @@ def test_no_training_row_sees_its_own_label_in_a_pair():
     assert np.abs(np.corrcoef(encoded.T, y)[-1, :-1]).max() < 0.1
 
 
-def test_a_new_value_or_a_first_gap_is_no_known_pair():
-    values = np.array([[1.0], [3.0]] * 20)
-    pairs = Pairs(1, 0)
-    pairs.fit_transform(values, np.zeros(1, int), Labels(values[:, 0], 0))
+def test_no_training_row_sees_its_own_group_in_a_pair():
+    groups = np.arange(200) // 10
+    labels = Labels(groups.astype(float), 0, groups=groups)
+    assert not Pairs(1, 0).fit_transform(groups[:, None] * 1.0, np.zeros(1, int), labels).any()
+
+
+@pytest.mark.parametrize(("known", "new"), [(np.nan, 4.0), (4.0, np.nan)])
+def test_a_new_value_or_a_first_gap_is_no_known_pair(known, new):
+    values, pairs = np.array([[1.0], [3.0], [known]] * 20), Pairs(1, 0)
+    pairs.fit_transform(values, np.zeros(1, int), Labels(np.array([1.0, 2, 9] * 20), 0))
     assert pairs.transform(values).all()
-    assert not pairs.transform(np.array([[0.0], [2.0], [4.0], [np.nan]])).any()
+    assert not pairs.transform(np.array([[0.0], [2.0], [new]])).any()
 
 
-@pytest.mark.parametrize("column", [np.arange(100.0), np.full(100, np.nan), np.ones(100)])
-def test_columns_that_cannot_pair_add_nothing(column):
-    values, pairs = column[:, None], Pairs(4, 0)
+def test_continuous_columns_add_nothing_without_bins():
+    values, pairs = np.arange(100.0)[:, None], Pairs(4, 0)
     labels = Labels(np.arange(100.0), 0)
     assert pairs.fit_transform(values, np.zeros(1, int), labels).shape == (100, 0)
     assert pairs.transform(values[:1]).shape == (1, 0)
