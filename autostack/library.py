@@ -35,9 +35,12 @@ class FittedMember:
     def view(self, outer: int) -> np.ndarray:
         return self.views[outer if len(self.views) > 1 else 0]
 
-    def out_of_fold(self, fold: np.ndarray) -> np.ndarray:
-        """Each row as the models that left its fold out predict it."""
-        return self.views[np.clip(fold, 0, len(self.views) - 1), np.arange(len(fold))]
+    def out_of_fold(self, fold: np.ndarray, shift: int = 0) -> np.ndarray:
+        """Each row's mean prediction by the fits that left its fold out.
+
+        With a `shift`, its prediction by just one: the fit that also left out the fold that far on.
+        """
+        return self.views[(fold + shift) % len(self.views), np.arange(len(fold))]
 
     def save(self, path: Path) -> None:
         """Write an .npz file, which opens without pickle."""

@@ -14,10 +14,11 @@ from autostack.problem import Problem
 def meta_feature_frame(
     problem: Problem, candidate: Candidate, members: Sequence[FittedMember], nested: bool = False
 ) -> pd.DataFrame:
-    """One out-of-fold row per predicted row, as the candidate's final meta-learner sees it.
+    """One row per predicted row: its members' mean out-of-fold predictions.
 
     With `nested`, each outer fold's view instead, with the target and any weights. The rows
-    whose `fold` equals `outer_fold` were scored; the others trained that fold's meta-learner.
+    whose `fold` equals `outer_fold` were scored; the others trained that fold's meta-learner,
+    and the final one.
     """
     plan, data = problem.plan, problem.data
     model = meta_model(problem, candidate)

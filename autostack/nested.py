@@ -61,10 +61,15 @@ def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
 
 
 def fit_meta(
-    problem: Problem, model: MetaModel, outputs: Sequence[np.ndarray], rows: np.ndarray
+    problem: Problem,
+    model: MetaModel,
+    outputs: Sequence[np.ndarray],
+    rows: np.ndarray,
+    repeats: int = 1,
 ) -> float | None:
-    """Fit the model on those rows of the members' outputs, and give its decision threshold."""
-    model.fit(*_inputs(problem, model, outputs, rows), problem.data.y[rows], problem.weight(rows))
+    """Fit the model on the members' outputs for those rows, and give its decision threshold."""
+    X, y = _passed_through(problem, model, rows), problem.data.y[rows]
+    model.fit(outputs, X, y, problem.weight(rows), repeats)
     if not problem.metric.on_labels:
         return None
     return problem.threshold(rows, apply_meta(problem, model, outputs, rows))
@@ -73,7 +78,7 @@ def fit_meta(
 def apply_meta(
     problem: Problem, model: MetaModel, outputs: Sequence[np.ndarray], rows: np.ndarray
 ) -> np.ndarray:
-    inputs = _inputs(problem, model, outputs, rows)
+    inputs = outputs, _passed_through(problem, model, rows)
     if not problem.task.n_classes:
         return model.predict(*inputs)[:, None]
     if hasattr(model.meta_learner_, "predict_proba"):
@@ -95,9 +100,9 @@ def predict_fold(
     problem: Problem, model: MetaModel, views: Sequence[np.ndarray], outer: int
 ) -> FoldPrediction:
     """Train on the fold's inner predictions, and predict from its outer ones."""
-    threshold = fit_meta(problem, model, views, problem.plan.inner_rows(outer))
-    rows = problem.plan.rows(outer)
-    predicted = apply_meta(problem, model, views, rows)
+    inner, rows = problem.plan.inner_rows(outer), problem.plan.rows(outer)
+    threshold = fit_meta(problem, model, [view[inner] for view in views], inner)
+    predicted = apply_meta(problem, model, [view[rows] for view in views], rows)
     if not np.isfinite(predicted).all():
         raise ValueError("the meta-learner's predictions are not finite")
     return FoldPrediction(rows, predicted, threshold, member_shares(model))
@@ -132,7 +137,5 @@ def score_candidate(
     return summarise(problem, folds, time.perf_counter() - began)
 
 
-def _inputs(
-    problem: Problem, model: MetaModel, outputs: Sequence[np.ndarray], rows: np.ndarray
-) -> tuple[list[np.ndarray], Any]:
-    return [output[rows] for output in outputs], problem.data.X[rows] if model.passthrough else None
+def _passed_through(problem: Problem, model: MetaModel, rows: np.ndarray) -> Any:
+    return problem.data.X[rows] if model.passthrough else None

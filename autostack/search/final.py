@@ -14,12 +14,15 @@ from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.library import FittedMember, Library
 from autostack.member import Fit, MemberClassifier, MemberRegressor, bag_rows
+from autostack.meta import get_meta_learner
 from autostack.model import Model, SearchedClassifier, SearchedRegressor
 from autostack.nested import fit_meta, member_shares, meta_model, meta_options
 from autostack.problem import Problem
 from autostack.stack import StackClassifier, StackRegressor
+from autostack.stack.meta_model import MetaModel
 from autostack.table.matrix import Matrix
 
+MAX_POOLED_ROWS = 20_000  # past this, more of a row's predictions only cost time
 MAX_KEPT_META_FEATURES = 500_000  # cells; more would only weigh the model down
 
 
@@ -61,11 +64,26 @@ def refit(
     return Refit(fit.finish(), time.perf_counter() - began, time.time(), trained)
 
 
+def fit_top(
+    problem: Problem, candidate: Candidate, members: Sequence[FittedMember]
+) -> tuple[MetaModel, float | None]:
+    """The final meta-learner and its threshold, trained on inner predictions as the scored were.
+
+    The outer ones are means of several fits, and steadier than a refit is. Weights learned on
+    them were overconfident, and cost 2% on small tables.
+    """
+    plan, model = problem.plan, meta_model(problem, candidate)
+    repeats = min(plan.n_folds - 1, max(1, MAX_POOLED_ROWS // len(plan.predicted_rows)))
+    if plan.ordered or get_meta_learner(candidate.meta_learner).flexibility:
+        repeats = 1  # a flexible one could recognise a row that comes again
+    shifts, rows = range(1, repeats + 1), plan.predicted_rows
+    outputs = [np.vstack([m.out_of_fold(plan.fold, s)[rows] for s in shifts]) for m in members]
+    return model, fit_meta(problem, model, outputs, np.tile(rows, repeats), repeats)
+
+
 def served_shares(problem: Problem, candidate: Candidate, library: Library) -> dict[str, float]:
     """The members to which the final meta-learner gives any weight, with their shares."""
-    model = meta_model(problem, candidate)
-    outputs = [library[member].out_of_fold(problem.plan.fold) for member in candidate.members]
-    fit_meta(problem, model, outputs, problem.plan.predicted_rows)
+    model, _ = fit_top(problem, candidate, [library[member] for member in candidate.members])
     return {
         name: share for name, share in zip(model.names, member_shares(model), strict=True) if share
     }
@@ -77,7 +95,7 @@ def build_model(
     members: Sequence[FittedMember],
     fits: Sequence[list[Fit]],
 ) -> Model:
-    """Fit the meta-learner on out-of-fold predictions, and put it over the refitted members."""
+    """Fit the meta-learner, and put it over the refitted members."""
     data, task = problem.data, problem.task
     rows = problem.plan.predicted_rows
     outputs = [member.out_of_fold(problem.plan.fold) for member in members]
@@ -91,23 +109,19 @@ def build_model(
         encoder=clone(data.encoder),
         **meta_options(problem, candidate),
     )
+    top, threshold = fit_top(problem, candidate, members)
     stack = clone(recipe).assemble(
+        meta_model=top,
         encoder=data.encoder,
         members=estimators,
         outputs=[output[rows] for output in outputs],
-        X=data.X[rows],
         y=data.y[rows],
         classes=task.classes,
-        sample_weight=problem.weight(rows),
         index=data.row_ids[rows],
         keep_meta_features=sum(output.size for output in outputs) <= MAX_KEPT_META_FEATURES,
     )
     model: Model = SearchedRegressor(recipe)
     if task.n_classes:
-        tuned = problem.metric.on_labels and task.positive is not None
-        threshold = (
-            fit_meta(problem, meta_model(problem, candidate), outputs, rows) if tuned else None
-        )
         model = SearchedClassifier(recipe, task.positive, threshold)
     model.stack_ = stack
     return model
@@ -129,7 +143,8 @@ def held_out_predictor(
     """The candidate's stack, trained without the last outer fold; and that fold's rows."""
     plan = problem.plan
     outer, model = plan.outer_folds[-1], meta_model(problem, candidate)
-    fit_meta(problem, model, [member.view(outer) for member in members], plan.inner_rows(outer))
+    inner = plan.inner_rows(outer)
+    fit_meta(problem, model, [member.view(outer)[inner] for member in members], inner)
     training = plan.training_rows((outer,))
     fits = [
         refit(problem, member.member, member.rounds, 0, training, math.inf).fit if share else None

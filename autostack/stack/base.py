@@ -95,8 +95,9 @@ class BaseStack(NamedMembers):
         sample_weight: np.ndarray | None = None,
         index: Any = None,
         keep_meta_features: bool = True,
+        meta_model: MetaModel | None = None,
     ) -> Self:
-        """Become fitted from parts that are fitted already. Only the meta-learner is fitted.
+        """Become fitted from parts that are fitted already. The top is fitted, unless given.
 
         `members` are the fitted counterparts of `self.members`, and `outputs` their out-of-fold
         predictions, as `MetaModel` takes them, for the rows `X` (encoded), `y` and `index`. In a
@@ -108,15 +109,16 @@ class BaseStack(NamedMembers):
         positions = None if classes is None else np.arange(len(classes))
         methods = [self._method(member) for member in members]
         bags = [[adopt_member(member, self._method(member), positions)] for member in members]
-        meta_model = self._new_meta_model(methods, classes)
-        self._keep(encoder, bags, meta_model.fit(outputs, X, y, sample_weight), classes)
+        if meta_model is None:
+            meta_model = self._new_meta_model(methods, classes).fit(outputs, X, y, sample_weight)
+        self._keep(encoder, bags, meta_model, classes)
         if keep_meta_features:
             self._keep_meta_features(outputs, np.arange(len(y)) if index is None else index)
         return self
 
     @property
     def train_meta_features_(self) -> pd.DataFrame:
-        """The members' predictions that trained the meta-learner, in the input's row order."""
+        """The members' out-of-fold predictions, in the input's row order."""
         check_is_fitted(self)
         if self._train_meta_features is None:
             raise AttributeError("This stack was stored without train_meta_features_.")

@@ -36,11 +36,11 @@ class Combiner(BaseEstimator):
         row_weights = np.ones(len(y))
         if sample_weight is not None:
             row_weights = normalised(sample_weight, len(y), "sample_weight", "row") * len(y)
-        self._fit(X, self._predictions(X), y, row_weights)
+        self._fit(X, self._predictions(X), y, row_weights / self.layout_.repeats)
         return self
 
     def _fit(self, X: Any, predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> None:
-        """Set `weights_`. Predictions are (rows, members, classes or 1); row weights average 1."""
+        """Set `weights_`. Predictions are (rows, members, classes or 1); weights count rows."""
         raise NotImplementedError
 
     def _combine(self, X: Any, predictions: np.ndarray) -> np.ndarray:

@@ -160,10 +160,11 @@ class GreedyClassifier(ClassCombiner, _Greedy):
 
     def _fit(self, X: Any, predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> None:
         truth = np.maximum(predictions[np.arange(len(y)), :, y].T, PROBABILITY_FLOOR, order="C")
+        shares = row_weights / row_weights.sum()
 
         def losses_after(counts: np.ndarray) -> np.ndarray:
             totals = truth + counts @ truth
-            return np.log(counts.sum() + 1) - np.log(totals, out=totals) @ row_weights / len(y)
+            return np.log(counts.sum() + 1) - np.log(totals, out=totals) @ shares
 
         self._select(losses_after)
 

@@ -20,6 +20,7 @@ class Layout:
     n_classes: int = 0  # 0 in a regression
     dropped: str | None = None  # the probability column left out: "first", "last" or None
     margins: tuple[int, ...] = ()  # the members that give decision values, not probabilities
+    repeats: int = 1  # how many times each training row comes, with another fit's predictions
 
     def columns(self, member: int) -> slice:
         """Which columns of a member's output become meta-features."""

@@ -1,6 +1,7 @@
 """From the members' outputs to meta-features, and from those to a prediction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -70,7 +71,12 @@ class MetaModel:
         return self
 
     def fit(
-        self, outputs: Outputs, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None
+        self,
+        outputs: Outputs,
+        X: Any,
+        y: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        repeats: int = 1,
     ) -> Self:
         """Fit a clone of the meta-learner. One that takes no weights is fitted without them."""
         features = self.fit_features(outputs, X).features(outputs, X)
@@ -81,8 +87,9 @@ class MetaModel:
             self.seen_, y = np.unique(y, return_inverse=True)
             if len(self.seen_) == 1:
                 learner = DummyClassifier()
+        told = replace(self.layout, repeats=repeats)
         self.meta_learner_ = fit_with(
-            learner, features, y, sample_weight=sample_weight, layout=self.layout
+            learner, features, y, sample_weight=sample_weight, layout=told
         )
         return self
 

@@ -129,3 +129,12 @@ def test_export_suggests_commands_that_survive_a_space(autostack, searched):
     install = shlex.split(ran.out.splitlines()[1])
     assert install[:3] == ["pip", "install", "-r"]
     assert "scikit-learn" in Path(install[3]).read_text()
+
+
+def test_a_resume_keeps_the_searchs_own_space(autostack, searched):
+    line = f"search churn.csv --target churn --folds 3 --trials 7 --resume {searched['run_id']}"
+    refused = autostack(f"{line} --space fast")
+    assert refused.status == 1
+    assert "Leave out --space" in " ".join(refused.err.split())
+    assert autostack(f"{line} --json").json["trials"] == 7
+    assert set(load_search().setup.space["slots"]) == {"linear", "naive_bayes", "knn"}

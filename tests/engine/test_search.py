@@ -4,10 +4,12 @@ import signal
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import f1_score, roc_auc_score
 from tables import KINDS, mixed_table
 
 from autostack import AutostackError, StackClassifier, crossfit
+from autostack.meta_features import meta_feature_frame
 from autostack.records import Listener
 
 
@@ -202,3 +204,17 @@ def test_a_long_search_keeps_every_trial_in_its_study(search, monkeypatch):
     result = search(*mixed_table("regression"), trials=35)
     assert [t.value for t in result.study.trials] == [t.score for t in result.trials]
     assert len({trial.candidate.key for trial in result.trials}) == 35
+
+
+def test_the_final_weights_come_from_the_logged_inner_predictions(search):
+    space = {"slots": {"linear": {}, "knn": {}}, "meta_learners": {"nonnegative": {}}}
+    space["meta_learners"]["nonnegative"] = {"start": {"shrinkage": 0.0}}
+    result = search(*mixed_table("regression"), space, trials=2)
+    candidate = result.winner.candidate
+    members = [result.members[member.name] for member in candidate.members]
+    frame = meta_feature_frame(result.setup.problem, candidate, members, nested=True)
+    inner, stack = frame.query("fold != outer_fold"), result.model.stack_
+    by_hand = LinearRegression(positive=True).fit(
+        inner[list(stack.named_members_)], inner["target"]
+    )
+    np.testing.assert_allclose(stack.meta_learner_.weights_, by_hand.coef_, rtol=1e-5)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -185,3 +187,12 @@ def test_dynamic_selection_ignores_rows_without_weight():
 def test_bad_parameters_are_named(combiner, message):
     with pytest.raises(AutostackError, match=message):
         combiner.fit([[0.1, 0.2], [0.8, 0.7]], [0, 1])
+
+
+@pytest.mark.parametrize("combiner", [NonNegativeClassifier(shrinkage=50), GreedyClassifier()])
+def test_rows_that_come_again_count_once(combiner):
+    proba, y = probabilities(3)
+    X, layout = proba.reshape(len(y), -1), Layout(proba.shape[1], 3)
+    once = combiner.fit(X, y, layout=layout).weights_
+    combiner.fit(np.tile(X, (4, 1)), np.tile(y, 4), layout=replace(layout, repeats=4))
+    assert_allclose(combiner.weights_, once, atol=1e-4)
