@@ -6,6 +6,7 @@ so that time grows in step with the rows.
 """
 
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,20 +70,27 @@ class GaussianProcess(Learner):
         nearest = _squared_distances(points, self.hubs).argmin(axis=1)
         raw = np.empty((len(X), len(self.mean)))
         for expert in np.unique(nearest):
-            rows, coefficients = self.experts[expert]
             asked = np.flatnonzero(nearest == expert)
-            raw[asked] = self._kernel_sums(points[asked], self.points[rows], coefficients)
+            raw[asked] = self._kernel_sums(points[asked], expert)
         return self._link(raw, self.sharpness) if self.n_classes else raw + self.mean
 
-    def _kernel_sums(self, a: np.ndarray, b: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """The kernel between a and b, times the coefficients.
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_anchors"}
+
+    @cached_property
+    def _anchors(self) -> list[np.ndarray]:
+        """Each expert's points, laid out so that one product gives squared distances."""
+        own = (self.points[rows].astype(float) for rows, _ in self.experts)
+        return [np.vstack([b.T, np.einsum("ij,ij->i", b, b), np.ones(len(b))]) for b in own]
+
+    def _kernel_sums(self, a: np.ndarray, expert: int) -> np.ndarray:
+        """The kernel between a and the expert's points, times its coefficients.
 
         Sums are in float64, as float32's rounding varies with the batch, and large coefficients
         of both signs would amplify that. Small blocks stay in the processor's cache.
         """
-        a, b = a.astype(float), b.astype(float)
+        a, b, coefficients = a.astype(float), self._anchors[expert], self.experts[expert][1]
         a = np.column_stack([-2 * a, np.ones(len(a)), np.einsum("ij,ij->i", a, a)])
-        b = np.vstack([b.T, np.einsum("ij,ij->i", b, b), np.ones(len(b))])
         sums = []
         for block in np.array_split(a, len(a) * b.shape[1] // 60_000 + 1):
             squared = (block @ b).astype(np.float32)

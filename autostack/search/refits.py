@@ -17,7 +17,7 @@ from autostack.workers.executor import Executor, JobFailed, JobTimedOut
 
 COPIES_SHARE = 0.12  # of a time limit, for further seeds of the members that matter most
 # Further seeds are a small gain, so they may not take a model past these prediction times.
-COPIES_LATENCY_MS, COPIES_BATCH_MS = 15.0, 200.0
+COPIES_LATENCY_MS, COPIES_BATCH_MS = 12.0, 160.0
 LEAST_COPY_GAIN = 0.003
 # Copies that each pick their own crosses or pairs differ this many times more than others do.
 PICKING_VARIANCE, PICKING_COPIES = 3.0, 6
@@ -109,7 +109,7 @@ class Refits:
         limit = self.makespan(trial, copies) + spare
         one_row = self.latency.one_row(trial.candidate, list(members.values()))
         batch = self.latency.batch(list(members.values()))
-        most_batch = max(COPIES_BATCH_MS, 1.25 * batch)
+        most_batch = max(COPIES_BATCH_MS, 1.15 * batch)
 
         def gain(name: str) -> float:
             """What a further seed takes off the stack's variance."""
