@@ -6,7 +6,7 @@ from typing import Any
 
 from autostack.errors import AutostackError
 
-FORMAT = 1
+FORMAT = 2
 CHAMPION = "champion"
 UNNAMED_EXPERIMENT = "autostack"
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 FACTS_FILE = "model.json"
 MODEL_FILE = "model.pkl"
 PACKAGE_FILE = "autostack.zip"
