@@ -17,8 +17,7 @@ def meta_feature_frame(
     """One row per predicted row: its members' mean out-of-fold predictions.
 
     With `nested`, each outer fold's view instead, with the target and any weights. The rows
-    whose `fold` equals `outer_fold` were scored; the others trained that fold's meta-learner,
-    and the final one.
+    whose `fold` equals `outer_fold` were scored; the others trained that fold's meta-learner.
     """
     plan, data = problem.plan, problem.data
     model = meta_model(problem, candidate)

@@ -80,6 +80,13 @@ def main():
         )
     )
 
+    if "autostack-starts" in errors.index:
+        longest = errors.loc["autostack-starts"].index.max()
+        starts, searched = (errors.loc[name, longest] for name in ("autostack-starts", "autostack"))
+        earned = pd.DataFrame({"starts": starts, "search": searched, "ratio": searched / starts})
+        print(markdown(earned))
+        print(f"The search against its starts: {geometric_mean(earned['ratio']):.3f}\n")
+
     print(markdown(headline[["estimate", "low", "high", "error"]]))
     gap = headline["error"] / headline["estimate"] - 1
     inside = headline["error"].between(headline["low"], headline["high"]).sum()

@@ -21,6 +21,7 @@ from autostack.table.matrix import Matrix
 # dense: gaps are filled, numbers are scaled, and categories are indicators.
 Encoding = Literal["native", "ordinal", "dense"]
 MAX_NATIVE_LEVELS = 250
+MAX_CACHED_BYTES = 2**28  # about; past it, a large batch is encoded again for each member
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,15 @@ class Encoder:
 
     def transform(self, X: Matrix) -> np.ndarray:
         """Members whose encoders came out equal share one encoding of X."""
-        if self.key not in X.cache:
-            means = self.means.transform(X.values[:, self.averaged])
-            if self.pairs is not None:
-                means = np.hstack([means, self.pairs.transform(X.values)])
-            X.cache[self.key] = self._finish(self._all_numbers(X, means), X.values[:, self.coded])
-        return X.cache[self.key]
+        if self.key in X.cache:
+            return X.cache[self.key]
+        means = self.means.transform(X.values[:, self.averaged])
+        if self.pairs is not None:
+            means = np.hstack([means, self.pairs.transform(X.values)])
+        encoded = self._finish(self._all_numbers(X, means), X.values[:, self.coded])
+        if encoded.nbytes * (len(X.cache) + 1) <= MAX_CACHED_BYTES:
+            X.cache[self.key] = encoded
+        return encoded
 
     def _numbers(self, X: Matrix) -> np.ndarray:
         return np.clip(X.values[:, self.numeric], -1e30, 1e30)  # learners work in float32

@@ -50,6 +50,7 @@ class GaussianProcess(Learner):
         self.params = DEFAULTS | self.params
         if self.params["metric"] not in ("diagonal", "full"):
             raise ValueError(f"metric is diagonal or full, not {self.params['metric']!r}")
+        self.__dict__.pop("_anchors", None)
         self.n_classes = labels.n_classes
         weight = labels.weight_or_ones().astype(np.float32)
         targets = labels.as_columns()

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from autostack.candidate import Candidate, Member
+from autostack.folds import FoldPlan
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.library import FittedMember, Library
@@ -64,6 +65,13 @@ def refit(
     return Refit(fit.finish(), time.perf_counter() - began, time.time(), trained)
 
 
+def pooled_repeats(plan: FoldPlan, candidate: Candidate) -> int:
+    """How many of each row's inner predictions train the final meta-learner."""
+    if plan.ordered or get_meta_learner(candidate.meta_learner).flexibility:
+        return 1  # a flexible one could recognise a row that comes again
+    return min(plan.n_folds - 1, max(1, MAX_POOLED_ROWS // len(plan.predicted_rows)))
+
+
 def fit_top(
     problem: Problem, candidate: Candidate, members: Sequence[FittedMember]
 ) -> tuple[MetaModel, float | None]:
@@ -73,9 +81,7 @@ def fit_top(
     them were overconfident, and cost 2% on small tables.
     """
     plan, model = problem.plan, meta_model(problem, candidate)
-    repeats = min(plan.n_folds - 1, max(1, MAX_POOLED_ROWS // len(plan.predicted_rows)))
-    if plan.ordered or get_meta_learner(candidate.meta_learner).flexibility:
-        repeats = 1  # a flexible one could recognise a row that comes again
+    repeats = pooled_repeats(plan, candidate)
     shifts, rows = range(1, repeats + 1), plan.predicted_rows
     outputs = [np.vstack([m.out_of_fold(plan.fold, s)[rows] for s in shifts]) for m in members]
     return model, fit_meta(problem, model, outputs, np.tile(rows, repeats), repeats)

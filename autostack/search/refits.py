@@ -11,7 +11,7 @@ from autostack.candidate import Member
 from autostack.learners import get_learner
 from autostack.problem import Problem
 from autostack.records import Trial
-from autostack.search.final import Refit, final_rounds, refit
+from autostack.search.final import Refit, final_rounds, pooled_repeats, refit
 from autostack.search.latency import Latency
 from autostack.workers.executor import Executor, JobFailed, JobTimedOut
 
@@ -85,7 +85,9 @@ class Refits:
 
     def closing_seconds(self, trial: Trial) -> float:
         """After the refits: to put the model together, time it, and score it on unseen rows."""
-        meta_fits = 2 * len(self.row_sets) / len(self.problem.plan.outer_folds)
+        plan = self.problem.plan
+        passes = (1 + pooled_repeats(plan, trial.candidate)) * len(self.row_sets)
+        meta_fits = passes / len(plan.outer_folds)
         predicting = self._unseen_rows * 2 * (trial.batch_ms or 0) / 1e6
         return 0.35 + meta_fits * self._scoring_seconds(trial) + predicting
 

@@ -69,7 +69,8 @@ def log_loss_weights(
     """Weights and a bias per class, for `log_odds`, by Newton steps projected onto weights >= 0."""
     loss = _LogLoss(odds, y, row_weights, shrinkage)
     n_members, n_odds, n_rows = odds.shape
-    has_bias = np.bincount(y[row_weights > 0], minlength=n_odds + 1).min() >= MIN_ROWS_FOR_BIAS
+    rarest = np.bincount(y[row_weights > 0], minlength=n_odds + 1).min()
+    has_bias = round(rarest * row_weights.mean()) >= MIN_ROWS_FOR_BIAS  # repeats count once
     n_free = n_members + (n_odds if has_bias else 0)
 
     # Starting unsure keeps Newton steps short of the flat region where members are overconfident.

@@ -67,7 +67,8 @@ class Calibrated(_ClassifierWrapper):
         # Vote counts reach 0 and 1, where no temperature could soften them.
         self.floor_ = VOTE_FLOOR if (chances < 1e-12).mean() > 0.05 else 0.0
         self.link_ = NonNegativeClassifier(shrinkage=0.5)
-        self.link_.fit(chances + self.floor_, y, sample_weight, Layout(1, layout.n_classes))
+        alone = Layout(1, layout.n_classes, repeats=layout.repeats)
+        self.link_.fit(chances + self.floor_, y, sample_weight, alone)
         return self
 
     @property

@@ -59,12 +59,12 @@ class Tracker(Listener):
         if "data" in changed and "folds" in changed:
             changed.remove("folds")  # they follow from the data
         if changed:
-            way_out = (
-                "--space to keep its own" if changed == ["space"] else "--resume to start anew"
-            )
+            way_out = "Leave out --resume to start a new search."
+            if changed == ["space"]:
+                way_out = "Leave out --space to keep its own, and give the same --max-latency."
             raise AutostackError(
                 f"{refusal}: the {' and the '.join(changed)} changed, so new scores would not "
-                f"compare with its own. Leave out {way_out}."
+                f"compare with its own. {way_out}"
             )
         if setup.name != tags.get(layout.NAME):
             raise AutostackError(f"{refusal} under another name: it is {tags.get(layout.NAME)!r}.")
