@@ -15,7 +15,7 @@ _HOMES = {
     "StackRegressor": "stack",
     "load_best": "tracking",
     "load_meta_features": "tracking",
-    "nested_score": "evaluate",
+    "nested_score": "nesting.hand_built",
 }
 __all__ = list(_HOMES)
 

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from autostack import workflows
-from autostack.leaderboard import leaderboard
+from autostack.search.leaderboard import leaderboard
 from autostack.settings import Settings, parse_duration
+from autostack.workflows import training as workflows
 
 # The notices that change how a result should be read. All of them are in `warnings_`.
 LOUD_NOTICES = ("leak", "identifier", "rare_class", "cut", "failed_trials", "latency")

@@ -15,9 +15,9 @@ import pandas as pd
 import psutil
 from clusters import wait_until
 
-from autostack.records import Listener, Result
+from autostack.search.records import Listener, Result
 from autostack.tracking import Tracker
-from autostack.tracking.store import open_store
+from autostack.tracking.store.client import open_store
 
 
 def customers(rows=160):

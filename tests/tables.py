@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from autostack.candidate import Member
-from autostack.crossfit import assemble, fit_split
-from autostack.problem import pose_problem
+from autostack.model.fit import RECIPE_SWITCHES
+from autostack.nesting.candidate import Member
+from autostack.nesting.crossfit import assemble, fit_split
+from autostack.nesting.problem import pose_problem
 from autostack.table.dataset import prepare
 
 KINDS = ("binary", "multiclass", "regression")
@@ -37,7 +38,8 @@ def problem_of(X, y, *, metric=None, folds=3, **roles):
 
 
 def member_of(learner, **params):
-    return Member(learner, learner, learner, params)
+    recipe = {name: params.pop(name) for name in RECIPE_SWITCHES if name in params}
+    return Member(learner, learner, learner, params, recipe)
 
 
 def fit_member(problem, member):

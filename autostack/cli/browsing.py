@@ -44,8 +44,8 @@ def leaderboard(
 ) -> None:
     """List a search's trials, the winner first."""
     from autostack import tracking
-    from autostack.leaderboard import leaderboard, rank
     from autostack.report import wording
+    from autostack.search.leaderboard import leaderboard, rank
 
     stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
     stored = stored if run else before_promotions(stored, tracking_uri)

@@ -7,8 +7,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from autostack.cli.terminal import err, say, show_table, text, warn
 from autostack.errors import Notice
-from autostack.records import Checkpoint, Listener, Setup, Trial
 from autostack.report import wording
+from autostack.search.records import Checkpoint, Listener, Setup, Trial
 from autostack.table.dataset import Dataset
 
 MAX_COLUMNS_SHOWN = 30

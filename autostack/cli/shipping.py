@@ -12,7 +12,7 @@ from autostack.errors import AutostackError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from autostack.model import Model
+    from autostack.model.searched import Model
 
 
 def predict(
@@ -39,7 +39,7 @@ def predict(
     """Predict every row of a table, into a column named prediction."""
     from autostack import tracking
     from autostack.report import wording
-    from autostack.table.writing import predict_file
+    from autostack.table.predicting import predict_file
 
     model = tracking.load_best(name=name, run_id=run, tracking_uri=tracking_uri)
     with working("Predicting") as advance:
@@ -60,7 +60,7 @@ def _answers(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    from autostack.model import SearchedRegressor
+    from autostack.model.searched import SearchedRegressor
 
     if isinstance(model, SearchedRegressor):
         if proba or threshold is not None:

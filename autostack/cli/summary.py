@@ -8,12 +8,12 @@ from rich.console import Console
 
 from autostack.cli.progress import SearchProgress
 from autostack.cli.terminal import command, err, out, say, show_json, text, warn
-from autostack.records import Result
 from autostack.report import wording
 from autostack.report.wording import number
+from autostack.search.records import Result
 from autostack.tracking import Logged
-from autostack.tracking.location import Location
-from autostack.workflows import Outcome
+from autostack.tracking.store.location import Location
+from autostack.workflows.training import Outcome
 
 # Notices that bear on the score, or on which rows made it, and so are said again beside it.
 REPEATED = {"leak", "rare_class", "missing_target", "copies", "cut", "time_order"}

@@ -122,12 +122,12 @@ def search(
     # The workers start first, and load their libraries while this process loads its own.
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
         with working("Reading the table"):
-            from autostack import workflows
             from autostack.cli.progress import SearchProgress
             from autostack.cli.summary import summarise
             from autostack.table import names
             from autostack.table.reading import read_table
-            from autostack.tracking.layout import registered_name
+            from autostack.tracking.store.layout import registered_name
+            from autostack.workflows import training as workflows
 
             frame = read_table(data, columns=[target], sheet=sheet)
             [target] = names.find([target], list(frame.columns))
@@ -168,10 +168,11 @@ def refit(
 ) -> None:
     """Train the champion's recipe on new data, score it, and make it the champion."""
     with redirect_stdout(sys.stderr):
-        from autostack import tracking, workflows
+        from autostack import tracking
         from autostack.cli.progress import SearchProgress
         from autostack.cli.summary import summarise
         from autostack.table.reading import read_table
+        from autostack.workflows import training as workflows
 
         stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
         frame = read_table(data, columns=[stored.setup.problem.data.target], sheet=sheet)
@@ -197,9 +198,10 @@ def promote(
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
     with redirect_stdout(sys.stderr):
-        from autostack import tracking, workflows
+        from autostack import tracking
         from autostack.cli.progress import SearchProgress
         from autostack.cli.summary import summarise
+        from autostack.workflows import training as workflows
 
         stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
         if trial is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from autostack.features.labels import Labels
-from autostack.folds import assign_folds
+from autostack.validation.folds import assign_folds
 
 MAX_INDICATORS = 32  # per column; rarer levels are left to target means
 PRIOR_ROWS = 10  # how many rows' worth of the overall mean each level starts with

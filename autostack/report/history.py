@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from autostack.metrics import Metric
-from autostack.records import Trial
 from autostack.report.chart import Axis, Chart, Range
-from autostack.task import Task
+from autostack.search.records import Trial
+from autostack.validation.metrics import Metric
+from autostack.validation.task import Task
 
 MIN_SETTINGS = 8  # of one slot, before anything is said about its hyperparameters
 
@@ -109,7 +109,7 @@ def hyperparameters(trials: Sequence[Trial], limit: int = 10) -> list[Effect]:
     for trial in trials:
         for member in trial.candidate.members:
             if member.name == trial.new_member and trial.kind == "grow" and leading and trial.loss:
-                tried[member.slot].append((member.params, trial.loss - leading))
+                tried[member.slot].append((member.params | member.recipe, trial.loss - leading))
         leading = trial.loss if trial.leads else leading
 
     effects = []

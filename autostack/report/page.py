@@ -6,10 +6,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from autostack import __version__
-from autostack.leaderboard import faster_runners_up, rank
-from autostack.records import Result
 from autostack.report import history, predictions, wording
 from autostack.report.chart import Range, about_zero
+from autostack.search.leaderboard import faster_runners_up, rank
+from autostack.search.records import Result
 
 LEADERS = 10
 RUNNERS_UP = 5

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autostack.metrics import decide
-from autostack.records import Result
 from autostack.report.chart import Axis, Chart
 from autostack.report.wording import shorten
+from autostack.search.records import Result
+from autostack.validation.metrics import decide
 
 MAX_CELLS = 400_000  # of predictions that are drawn from; more would cost the search its time
 MIN_ROWS = 2_000

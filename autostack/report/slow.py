@@ -11,14 +11,14 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from autostack.candidate import Candidate
-from autostack.library import FittedMember, Library
-from autostack.nested import score_candidate
-from autostack.problem import Problem
-from autostack.records import Trial
+from autostack.nesting.candidate import Candidate
+from autostack.nesting.library import Library, NestedMember
+from autostack.nesting.problem import Problem
+from autostack.nesting.scoring import score_candidate
 from autostack.report.chart import Range, spread_of
 from autostack.report.page import templates
-from autostack.search.final import held_out_predictor, served_shares
+from autostack.search.delivery.assembly import held_out_predictor, served_shares
+from autostack.search.records import Trial
 from autostack.table.columns import Text
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
@@ -42,7 +42,7 @@ def complete(
     run_id: str,
     problem: Problem,
     winner: Trial,
-    members: Sequence[FittedMember],
+    members: Sequence[NestedMember],
     advance: Progress,
 ) -> str:
     """Fill the page's gaps. `members` are the winner's."""
@@ -69,7 +69,7 @@ def complete(
 
 
 def contributions(
-    problem: Problem, candidate: Candidate, members: Sequence[FittedMember], names: Sequence[str]
+    problem: Problem, candidate: Candidate, members: Sequence[NestedMember], names: Sequence[str]
 ) -> list[Range]:
     """How much worse the stack scores without each named member, fold by fold."""
     if len(names) < 2:

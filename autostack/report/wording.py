@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from autostack.candidate import Candidate
-from autostack.folds import UNUSED
-from autostack.nested import member_shares
-from autostack.problem import Problem
-from autostack.records import Comparison, Result, TestScore, Trial
+from autostack.nesting.candidate import Candidate
+from autostack.nesting.problem import Problem
+from autostack.nesting.scoring import member_shares
+from autostack.search.records import Comparison, Result, TestScore, Trial
 from autostack.table.encoder import ColumnSummary
-from autostack.task import Task
+from autostack.validation.folds import UNUSED
+from autostack.validation.task import Task
 
 STOPS = {"interrupt": ", stopped by Ctrl-C", "exhausted": ", with nothing left to try"}
 

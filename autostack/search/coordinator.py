@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from autostack.candidate import Candidate, Member
-from autostack.crossfit import assemble, fit_split
 from autostack.learners import LEARNERS
-from autostack.meta import META_LEARNERS
-from autostack.nested import NestedScore, score_candidate
-from autostack.records import Trial
+from autostack.model.meta_learners import META_LEARNERS
+from autostack.nesting.candidate import Candidate, Member
+from autostack.nesting.crossfit import assemble, fit_split
+from autostack.nesting.scoring import NestedScore, score_candidate
 from autostack.search.flight import Flight, hopelessness
-from autostack.search.pacing import Pacer, StoppedBy
-from autostack.search.ranking import beats, describe
+from autostack.search.proposing.ranking import beats, describe
+from autostack.search.records import Trial
+from autostack.search.timing.pacing import Pacer, StoppedBy
 from autostack.workers.executor import JobTimedOut
 
 RESTART_SECONDS = 1.5  # a fit that is quicker than this is not worth killing a worker for

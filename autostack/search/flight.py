@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autostack.candidate import Candidate
-from autostack.crossfit import SplitFit, watched_losses
-from autostack.library import FittedMember
-from autostack.metrics import smooth_loss
-from autostack.nested import NestedScore
-from autostack.problem import Problem
-from autostack.search.proposals import Proposal
+from autostack.nesting.candidate import Candidate
+from autostack.nesting.crossfit import SplitFit, watched_losses
+from autostack.nesting.library import NestedMember
+from autostack.nesting.problem import Problem
+from autostack.nesting.scoring import NestedScore
+from autostack.search.proposing.proposer import Proposal
+from autostack.validation.metrics import smooth_loss
 from autostack.workers.executor import JobFailed
 
 # How many times the best member's loss marks a new one as hopeless, for log loss and for RMSE.
@@ -23,7 +23,7 @@ class Flight:
     proposal: Proposal
     fits: list[Future[SplitFit]] = field(default_factory=list)
     seconds_per_fit: float = 0.0  # expected
-    fitted: FittedMember | None = None
+    fitted: NestedMember | None = None
     screened: bool = False
     kind: str = ""
     candidate: Candidate | None = None
@@ -46,7 +46,7 @@ class Flight:
         return None
 
 
-def hopelessness(problem: Problem, fits: list[SplitFit], best: FittedMember) -> str | None:
+def hopelessness(problem: Problem, fits: list[SplitFit], best: NestedMember) -> str | None:
     """Why a member's first fits rule it out, if they do."""
     metric, theirs, ours = smooth_loss(problem.task), [], []
     for fit in fits:

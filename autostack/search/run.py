@@ -8,22 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from autostack.candidate import Candidate
-from autostack.crossfit import assemble, fit_split
 from autostack.errors import AutostackError
-from autostack.library import Library
-from autostack.nested import score_candidate
-from autostack.records import Checkpoint, Listener, Result, Setup, Trial
-from autostack.search import explanations
-from autostack.search.budget import OVERHEAD_SECONDS, Budget
+from autostack.nesting.candidate import Candidate
+from autostack.nesting.crossfit import assemble, fit_split
+from autostack.nesting.library import Library
+from autostack.nesting.scoring import score_candidate
 from autostack.search.coordinator import Coordinator
-from autostack.search.costs import Costs
-from autostack.search.delivery import deliver
-from autostack.search.latency import Latency, milliseconds
-from autostack.search.pacing import Pacer, StoppedBy
-from autostack.search.proposals import Proposer
-from autostack.search.ranking import describe
-from autostack.search.refits import Refits
+from autostack.search.delivery import notices as explanations
+from autostack.search.delivery.deliver import deliver
+from autostack.search.delivery.final_fits import Refits
+from autostack.search.proposing.proposer import Proposer
+from autostack.search.proposing.ranking import describe
+from autostack.search.records import Checkpoint, Listener, Result, Setup, Trial
+from autostack.search.timing.budget import OVERHEAD_SECONDS, Budget
+from autostack.search.timing.costs import Costs
+from autostack.search.timing.latency import Latency, milliseconds
+from autostack.search.timing.pacing import Pacer, StoppedBy
 from autostack.space.binding import BoundSpace
 from autostack.table.dataset import Dataset
 from autostack.workers.executor import Executor, JobFailed

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from autostack.candidate import Member, digest
 from autostack.errors import AutostackError, Notice
 from autostack.features.pairs import has_few_values
 from autostack.features.topics import N_TOPICS
 from autostack.learners import get_learner
 from autostack.learners.adapter import Adapter
 from autostack.learners.base import Shape
-from autostack.meta import get_meta_learner
-from autostack.problem import Problem
+from autostack.model.fit import RECIPE_SWITCHES
+from autostack.model.meta_learners import get_meta_learner
+from autostack.nesting.candidate import Member, digest
+from autostack.nesting.problem import Problem
 from autostack.space.schema import Entry, Space
 
 SMALL_TABLE = 150  # under this many rows, only the plainest meta-learners are worth the risk
@@ -75,7 +76,9 @@ class BoundSpace:
                 for task in (self.classification, not self.classification)
             )
             params = {k: v for k, v in params.items() if k in own or k not in other}
-        return Member(name or f"{slot_name}_{digest(params)[:5]}", slot_name, slot.learner, params)
+        name = name or f"{slot_name}_{digest(params)[:5]}"
+        recipe = {k: params.pop(k) for k in list(params) if k in RECIPE_SWITCHES}
+        return Member(name, slot_name, slot.learner, params, recipe)
 
     def keep_start(self, member: Member) -> None:
         """A resumed search keeps its starting members, though its time limit would give others."""

@@ -16,8 +16,8 @@ from autostack.errors import AutostackError, did_you_mean
 from autostack.features.numbers import SCALINGS
 from autostack.features.recipe import Encoding
 from autostack.learners import LEARNERS, get_learner
-from autostack.member import RECIPE_SWITCHES
-from autostack.meta import META_LEARNERS, get_meta_learner
+from autostack.model.fit import RECIPE_SWITCHES
+from autostack.model.meta_learners import META_LEARNERS, get_meta_learner
 from autostack.space.schema import FORMAT, Entry, Interval, Slot, Space
 from autostack.stack import StackClassifier
 

@@ -18,8 +18,8 @@ from autostack.stack.members import FittedMember, adopt_member, fit_member, is_f
 from autostack.stack.meta_model import MetaModel
 from autostack.stack.naming import NamedMembers
 from autostack.stack.routing import keyword_for
-from autostack.stack.rows import Rows, count_rows
 from autostack.stack.splits import Split, make_splits
+from autostack.validation.rows import Rows, count_rows
 
 Bag = list[FittedMember]  # the models whose mean is one member's output
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from autostack.errors import AutostackError, did_you_mean
 from autostack.stack.layout import Layout
+from autostack.validation.rows import normalised
 
 
 class Combiner(BaseEstimator):
@@ -71,16 +72,6 @@ class ClassCombiner(ClassifierMixin, Combiner):
 class ValueCombiner(RegressorMixin, Combiner):
     def predict(self, X: Any) -> np.ndarray:
         return self._combine(_as_matrix(X), self._predictions(X))[:, 0]
-
-
-def normalised(weights: Any, count: int, name: str, unit: str) -> np.ndarray:
-    """Weights that sum to one; equal ones for None."""
-    weights = np.ones(count) if weights is None else np.asarray(weights, dtype=float)
-    if weights.shape != (count,):
-        raise AutostackError(f"{name} needs one number per {unit}: {count}, not {weights.size}.")
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise AutostackError(f"{name} must be finite and non-negative, and not all zero.")
-    return weights / weights.sum()
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:

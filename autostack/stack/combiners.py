@@ -13,7 +13,6 @@ from autostack.stack.combiner_base import (
     ValueCombiner,
     check_choice,
     check_count,
-    normalised,
 )
 from autostack.stack.nonnegative import (
     PROBABILITY_FLOOR,
@@ -22,6 +21,7 @@ from autostack.stack.nonnegative import (
     log_odds,
     robust_weights,
 )
+from autostack.validation.rows import normalised
 
 
 class VoteClassifier(ClassCombiner):

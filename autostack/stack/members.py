@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from autostack.errors import AutostackError
 from autostack.stack.layout import spread_margins
 from autostack.stack.routing import fit_with
-from autostack.stack.rows import Rows, count_rows
+from autostack.validation.rows import Rows, count_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils import check_random_state
 
 from autostack.errors import AutostackError
-from autostack.folds import assign_folds
-from autostack.stack.rows import Rows
+from autostack.validation.folds import assign_folds
+from autostack.validation.rows import Rows
 
 Split = tuple[np.ndarray, np.ndarray]
 

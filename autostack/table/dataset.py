@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from autostack.errors import AutostackError, Notice
-from autostack.table import limits, names, notices, roles
+from autostack.table import limits, names, roles
 from autostack.table.cells import Cells, Table
+from autostack.table.checks import notices
+from autostack.table.checks.copies import canonical, find_copies, merge_groups
+from autostack.table.checks.identifiers import find_identifiers
+from autostack.table.checks.leaks import find_leaks
 from autostack.table.columns import Category, Number
-from autostack.table.copies import canonical, find_copies, merge_groups
 from autostack.table.encoder import TableEncoder
-from autostack.table.identifiers import find_identifiers
-from autostack.table.leaks import find_leaks
 from autostack.table.matrix import Matrix
 from autostack.table.target import encode_labels, encode_numbers, read_target
-from autostack.task import Task
+from autostack.validation.task import Task
 
 
 @dataclass(frozen=True, eq=False)

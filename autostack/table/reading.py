@@ -20,11 +20,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from autostack.errors import AutostackError
-from autostack.table import header, limits, names
-from autostack.table.delimited import DelimitedFile, trimmed
-from autostack.table.header import HEAD_ROWS, Row
+from autostack.table import limits, names
+from autostack.table.files import header
+from autostack.table.files.delimited import DelimitedFile, trimmed
+from autostack.table.files.header import HEAD_ROWS, Row
+from autostack.table.files.workbook import Sheet
 from autostack.table.spelling import Spelling, Survey
-from autostack.table.workbook import Sheet
 
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm")

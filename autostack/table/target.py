@@ -16,7 +16,7 @@ from autostack.table.inference import infer_column, number_format
 from autostack.table.names import shown, tidy
 from autostack.table.numerals import GAPS, NOT_AVAILABLE
 from autostack.table.spelling import as_text
-from autostack.task import Task
+from autostack.validation.task import Task
 
 TASKS = ("classification", "regression")
 

@@ -1,16 +1,16 @@
 """Everything that touches MLflow. MLflow itself is imported only when a store is opened."""
 
 from autostack.tracking.deletion import Deletion, delete_search, describe_deletion
-from autostack.tracking.isolation import isolated
-from autostack.tracking.loading import (
+from autostack.tracking.retrieval import (
     StoredSearch,
     export_model,
     load_best,
     load_meta_features,
     load_search,
 )
-from autostack.tracking.search_run import Logged
-from autostack.tracking.tracker import Tracker
+from autostack.tracking.runs.search_run import Logged
+from autostack.tracking.runs.tracker import Tracker
+from autostack.tracking.store.isolation import isolated
 from autostack.tracking.ui import serve_ui
 
 __all__ = [

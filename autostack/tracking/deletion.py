@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autostack.errors import AutostackError
-from autostack.tracking import database, layout
-from autostack.tracking.markers import Marker
-from autostack.tracking.registry import discard_model, models_of, versions_of
-from autostack.tracking.store import Store, open_store
+from autostack.tracking.models.registry import discard_model, models_of, versions_of
+from autostack.tracking.store import database, layout
+from autostack.tracking.store.client import Store, open_store
+from autostack.tracking.store.markers import Marker
 
 if TYPE_CHECKING:
     from mlflow.entities import Run

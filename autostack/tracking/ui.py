@@ -5,9 +5,10 @@ import warnings
 from collections.abc import Callable
 
 from autostack.errors import AutostackError
-from autostack.tracking import layout, view
-from autostack.tracking.isolation import environment, isolated
-from autostack.tracking.store import Store, open_store
+from autostack.tracking.runs import view
+from autostack.tracking.store import layout
+from autostack.tracking.store.client import Store, open_store
+from autostack.tracking.store.isolation import environment, isolated
 
 HOST = "127.0.0.1"
 

@@ -4,7 +4,7 @@ from autostack.settings import Settings
 from autostack.workers.executor import Executor
 from autostack.workers.local import LocalExecutor
 
-PRELOAD = ("autostack.crossfit", "autostack.nested", "lightgbm")
+PRELOAD = ("autostack.nesting.crossfit", "autostack.nesting.scoring", "lightgbm")
 
 
 def open_executor(settings: Settings) -> Executor:

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
-from autostack.metrics import METRICS
-from autostack.records import Comparison
 from autostack.report import notebook_html, predictions, render, slow, wording
 from autostack.report.chart import Axis, Chart
+from autostack.search.records import Comparison
+from autostack.validation.metrics import METRICS
 
 MARKUP = '"><img src=x><!--later:run-->{{7*7}}'
 

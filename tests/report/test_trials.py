@@ -1,10 +1,10 @@
 import numpy as np
 
-from autostack.candidate import Candidate, Member
-from autostack.leaderboard import faster_runners_up, leaderboard
-from autostack.metrics import METRICS
-from autostack.records import Trial
+from autostack.nesting.candidate import Candidate, Member
 from autostack.report import history, wording
+from autostack.search.leaderboard import faster_runners_up, leaderboard
+from autostack.search.records import Trial
+from autostack.validation.metrics import METRICS
 
 AUC, RMSE = METRICS["roc_auc"], METRICS["rmse"]
 FOREST, LINEAR = Member("forest", "forest", "random_forest"), Member("linear", "linear", "linear")

@@ -9,7 +9,8 @@ import pytest
 from openpyxl import Workbook
 
 from autostack.errors import AutostackError
-from autostack.table import delimited, limits
+from autostack.table import limits
+from autostack.table.files import delimited
 from autostack.table.reading import read_table
 
 CLEAN = "zip,town,churn\n01234,Köln,yes\n90210,NA,None\n10001,,no\n"

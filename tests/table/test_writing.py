@@ -5,10 +5,11 @@ from numpy.testing import assert_array_equal
 from openpyxl import load_workbook
 
 from autostack.errors import AutostackError
-from autostack.table import reading, writing
+from autostack.table import predicting as writing
+from autostack.table import reading
 from autostack.table.encoder import TableEncoder, UnseenCategoryWarning
+from autostack.table.predicting import predict_file
 from autostack.table.reading import read_table
-from autostack.table.writing import predict_file
 
 pytestmark = pytest.mark.filterwarnings("error")
 

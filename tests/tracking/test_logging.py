@@ -12,13 +12,13 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from stores import client, customers, python, runs, tracking
 
-from autostack.candidate import Candidate, Member
 from autostack.errors import AutostackError, Notice
-from autostack.nested import score_candidate
-from autostack.records import Trial
+from autostack.nesting.candidate import Candidate, Member
+from autostack.nesting.scoring import score_candidate
+from autostack.search.records import Trial
 from autostack.tracking import Tracker, load_best, load_meta_features, load_search
-from autostack.tracking.description import describe
-from autostack.tracking.location import Location
+from autostack.tracking.runs.description import describe
+from autostack.tracking.store.location import Location
 
 
 def test_a_search_is_a_parent_with_a_child_per_trial(logged, recording):

@@ -12,7 +12,7 @@ import pytest
 from stores import client, customers, python, runs, tracking
 
 from autostack.errors import AutostackError
-from autostack.model import SearchedClassifier
+from autostack.model.searched import SearchedClassifier
 from autostack.tracking import (
     delete_search,
     describe_deletion,
@@ -20,7 +20,7 @@ from autostack.tracking import (
     load_best,
     load_search,
 )
-from autostack.tracking.model_folder import folder_bytes
+from autostack.tracking.models.folder import folder_bytes
 
 X, _ = customers()
 
@@ -163,7 +163,7 @@ def test_a_users_own_modules_travel_with_the_model(store, recording, tmp_path, m
     source.mkdir()
     (source / "our_helper.py").write_text("import yaml\ndef same(x):\n    return x\n")
     (source / "our_model.py").write_text(
-        "from autostack.model import SearchedClassifier\n"
+        "from autostack.model.searched import SearchedClassifier\n"
         "from our_helper import same\n"
         "class Ours(SearchedClassifier):\n"
         "    def predict_proba(self, X):\n"

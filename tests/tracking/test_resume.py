@@ -113,7 +113,7 @@ def test_a_full_disk_stops_the_search_and_leaves_it_resumable(store, recording, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("autostack.library.FittedMember.save", full)
+        patch.setattr("autostack.nesting.library.NestedMember.save", full)
         message = "No space left on device.*same command"
         with pytest.raises(AutostackError, match=message), tracking() as tracker:
             recording.begin(tracker)

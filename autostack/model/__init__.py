@@ -1,0 +1,1 @@
+"""What a search delivers: fitted members under a meta-learner."""

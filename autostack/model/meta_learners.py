@@ -1,0 +1,105 @@
+"""The meta-learners that a search can try. To add one, name it in META_LEARNERS."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from inspect import signature
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from autostack import stack
+from autostack.learners import LEARNERS, import_estimator, tasks_of
+from autostack.model.fit import MemberClassifier, MemberRegressor
+from autostack.model.wrappers import Calibrated, OnLogOdds, OnResiduals
+
+BOTH = ("classification", "regression")
+
+
+@dataclass(frozen=True)
+class MetaLearner:
+    """How to build one for each task, from keyword hyperparameters."""
+
+    classifier: Callable[..., BaseEstimator] | None
+    regressor: Callable[..., BaseEstimator] | None
+    parameters: Collection[str] = ()
+    # 0 for a weight per member at most, 1 for a linear model, 2 for anything more. The higher it
+    # is, the more clearly a candidate has to win.
+    flexibility: int = 0
+    reads_features: bool = False  # whether passthrough means anything to it
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        builders = self.classifier, self.regressor
+        return tuple(task for task, build in zip(BOTH, builders, strict=True) if build)
+
+    def build(self, classification: bool, params: dict[str, Any]) -> BaseEstimator:
+        builder = self.classifier if classification else self.regressor
+        assert builder is not None
+        return builder(**params)
+
+
+def _calibrated(build: Callable[..., Any], cross_fit: bool = False) -> Callable[..., Any]:
+    return lambda **params: Calibrated(build(**params), cross_fit=cross_fit)
+
+
+def _nonnegative_classifier(robust: bool = False, **params: Any) -> BaseEstimator:
+    """One entry of a space serves both tasks, and only regression has far misses."""
+    return stack.NonNegativeClassifier(**params)
+
+
+def _classifier_of(learner: str) -> Callable[..., Any]:
+    def build(rounds: int | None = None, **params: Any) -> BaseEstimator:
+        return OnLogOdds(MemberClassifier(learner, params, rounds))
+
+    return _calibrated(build, cross_fit=True) if learner != "logistic" else build
+
+
+def _regressor_of(learner: str) -> Callable[..., Any]:
+    def build(rounds: int | None = None, **params: Any) -> BaseEstimator:
+        return OnResiduals(MemberRegressor(learner, params, rounds))
+
+    return build
+
+
+def _learned(learner: str, parameters: Collection[str], flexibility: int) -> MetaLearner:
+    """A base learner as a meta-learner."""
+    regressor = _regressor_of(learner) if "regression" in LEARNERS[learner].tasks else None
+    return MetaLearner(_classifier_of(learner), regressor, parameters, flexibility, True)
+
+
+META_LEARNERS = {
+    "nonnegative": MetaLearner(
+        _nonnegative_classifier, stack.NonNegativeRegressor, ("shrinkage", "min_weight", "robust")
+    ),
+    "greedy": MetaLearner(_calibrated(stack.GreedyClassifier), stack.GreedyRegressor, ("steps",)),
+    "average": MetaLearner(_calibrated(stack.VoteClassifier), stack.AverageRegressor),
+    "vote": MetaLearner(_calibrated(partial(stack.VoteClassifier, "hard")), None),
+    "logistic": _learned("logistic", ("C",), 1),
+    "ridge": _learned("ridge", ("alpha",), 1),
+    "lightgbm": _learned("lightgbm", ("rounds", *LEARNERS["lightgbm"].parameter_names(True)), 2),
+    "mlp": _learned("mlp", ("rounds", *LEARNERS["mlp"].parameter_names(True)), 2),
+    "dynamic": MetaLearner(
+        _calibrated(stack.DynamicClassifier, cross_fit=True),
+        stack.DynamicRegressor,
+        ("n_neighbors", "method"),
+        flexibility=2,
+        reads_features=True,
+    ),
+}
+
+
+def get_meta_learner(name: str) -> MetaLearner:
+    """A built-in meta-learner by name, or any estimator by import path."""
+    if name in META_LEARNERS:
+        return META_LEARNERS[name]
+    estimator = import_estimator(name)
+    parameters, tasks = list(signature(estimator).parameters), tasks_of(estimator)
+    seeded = partial(estimator, random_state=0) if "random_state" in parameters else estimator
+    return MetaLearner(
+        _calibrated(seeded, cross_fit=True) if "classification" in tasks else None,
+        seeded if "regression" in tasks else None,
+        parameters,
+        flexibility=2,
+        reads_features=True,
+    )

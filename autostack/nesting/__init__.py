@@ -1,0 +1,1 @@
+"""A member's nested predictions, and a candidate's score from them."""

@@ -1,0 +1,258 @@
+"""A member's nested predictions: one fit per split, then one view per outer fold.
+
+The rule that everything here keeps: nothing behind the view of an outer fold has read that
+fold's labels. A pair fit watches both of its held-out folds, but keeps a separate curve for
+each, and an outer fold's stopping round is chosen from the curves of its inner folds alone.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from autostack.learners import get_learner
+from autostack.learners.base import StagedLearner
+from autostack.model.fit import Fit
+from autostack.nesting.candidate import Member
+from autostack.nesting.library import NestedMember
+from autostack.nesting.problem import Problem
+from autostack.validation.folds import assign_folds
+from autostack.validation.metrics import mean_of_defined, smooth_loss
+
+STAGE_GROWTH = 1.25  # each stage has this many times the rounds of the last
+PATIENCE = 2  # stages without a gain before a curve freezes
+MIN_GAIN = 1.5e-3  # a smaller relative gain is not worth a stage
+MAX_CURVE_CELLS = 2_000_000  # on a large table, a curve keeps only its last stages
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A fit after some number of rounds."""
+
+    rounds: int
+    loss: float  # on the fold that its curve watches
+    predicted: np.ndarray  # for all of the split's held-out rows
+    seconds: float  # spent on training so far, which is all that a refit does
+
+
+@dataclass(frozen=True)
+class SplitFit:
+    """What a worker returns for one split."""
+
+    split: tuple[int, ...]
+    curves: dict[int, list[Stage]]  # by the fold that each watches
+    began_at: float  # the time of day
+    seconds: float
+    latency_ms: float
+    batch_ms: float
+
+
+def fit_split(
+    problem: Problem, member: Member, split: tuple[int, ...], allowance: float | None = None
+) -> SplitFit:
+    """Fit a member without the split's folds. A staged learner ends after `allowance` seconds."""
+    began = time.perf_counter()
+    plan = problem.plan
+    training, held = plan.training_rows(split), _held_rows(problem, split)
+    if plan.ordered:
+        rounds = _forward_rounds(problem, member, training, allowance)
+        restarted, fit = time.perf_counter(), _start(problem, member, training)
+        fit.advance(rounds)
+        trained = time.perf_counter() - restarted
+        stage = _stage(problem, fit, fit.predict(problem.data.X[held]), held, slice(None), trained)
+        curves = {split[0]: [stage]}
+    else:
+        fit = _start(problem, member, training, split)
+        watched = {fold: plan.fold[held] == fold for fold in split}
+        curves = _trace(problem, fit, held, watched, began, allowance)
+    # Training ran past the best round, which a served model will not.
+    served = max(_best(curve).rounds for curve in curves.values()) / fit.rounds if fit.rounds else 1
+    latency_ms, batch_ms = (served * ms for ms in _time_prediction(problem, fit, held))
+    seconds = time.perf_counter() - began
+    return SplitFit(split, curves, time.time() - seconds, seconds, latency_ms, batch_ms)
+
+
+def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> NestedMember:
+    """Turn all of a member's split fits into its entry in the library."""
+    plan, width = problem.plan, problem.objective.width
+    fits = sorted(fits, key=lambda fit: fit.split)
+    shape = 1 if plan.ordered else plan.n_folds, len(plan.fold), width
+    views = np.full(shape, np.nan, _precision(problem))
+    if plan.ordered:
+        for fit in fits:
+            views[0, plan.rows(fit.split[0])] = fit.curves[fit.split[0]][0].predicted
+        # The last fit is the most like a refit, and has about twice the usual training rows.
+        chosen = [replace(s, seconds=s.seconds / 2) for s in fits[-1].curves[plan.n_folds - 1]]
+    else:
+        chosen = [s for o in plan.outer_folds for s in _fill_view(problem, fits, o, views[o])]
+
+    score, loss, inner_losses = _own_scores(problem, views)
+    return NestedMember(
+        member,
+        views,
+        score=score,
+        loss=loss,
+        inner_losses=inner_losses,
+        rounds=round(float(np.mean([stage.rounds for stage in chosen]))) or None,
+        seconds=sum(fit.seconds for fit in fits),
+        refit_seconds=float(np.median([stage.seconds for stage in chosen])),
+        latency_ms=float(np.median([fit.latency_ms for fit in fits])),
+        batch_ms=float(np.median([fit.batch_ms for fit in fits])),
+    )
+
+
+def watched_losses(fit: SplitFit) -> dict[int, float]:
+    """The best loss that a fit reached on each fold that it left out."""
+    return {fold: _best(curve).loss for fold, curve in fit.curves.items()}
+
+
+def _precision(problem: Problem) -> type[np.floating]:
+    """Probabilities can spare the digits; a target such as a timestamp cannot."""
+    return np.float32 if problem.task.n_classes else np.float64
+
+
+def _held_rows(problem: Problem, split: tuple[int, ...]) -> np.ndarray:
+    return np.flatnonzero(np.isin(problem.plan.fold, split))
+
+
+def _start(problem: Problem, member: Member, rows: np.ndarray, split: tuple[int, ...] = ()) -> Fit:
+    training = problem.rows(rows)
+    if split and problem.data.X.words is not None:  # later members reuse the topics of its text
+        training = replace(training, X=problem.data.X.cache.setdefault(split, training.X))
+    # Each split has its own seed, so that an outer prediction averages over seeds too.
+    seed = (problem.seed + sum(2**fold for fold in split)) % 2**31
+    return Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
+
+
+def _schedule(fit: Fit) -> Iterator[int]:
+    if not isinstance(fit.learner, StagedLearner):
+        yield 0
+        return
+    rounds = fit.learner.first_rounds
+    while rounds < fit.learner.max_rounds:
+        yield rounds
+        rounds = max(rounds + 2, round(rounds * STAGE_GROWTH))
+    yield fit.learner.max_rounds
+
+
+def _trace(
+    problem: Problem,
+    fit: Fit,
+    held: np.ndarray,
+    watched: dict[int, np.ndarray],
+    began: float,
+    allowance: float | None,
+) -> dict[int, list[Stage]]:
+    """Train until every curve has frozen. No curve's labels can shorten another curve."""
+
+    def out_of_time() -> bool:
+        return allowance is not None and time.perf_counter() - began > allowance
+
+    trained = time.perf_counter() - began
+    current = fit.follow(problem.data.X[held])
+    length = max(PATIENCE + 1, MAX_CURVE_CELLS // (len(held) * (problem.objective.width)))
+    curves: dict[int, deque[Stage]] = {fold: deque(maxlen=length) for fold in watched}
+    record, stale = dict.fromkeys(watched, np.inf), dict.fromkeys(watched, 0)
+    for rounds in _schedule(fit):
+        resumed = time.perf_counter()
+        fit.advance(rounds, out_of_time)
+        trained += time.perf_counter() - resumed
+        predicted = current().astype(_precision(problem))
+        for fold in (fold for fold in watched if stale[fold] < PATIENCE):
+            stage = _stage(problem, fit, predicted, held, watched[fold], trained)
+            curves[fold].append(stage)
+            stale[fold] = 0 if stage.loss < record[fold] * (1 - MIN_GAIN) else stale[fold] + 1
+            record[fold] = min(record[fold], stage.loss)
+        if min(stale.values()) >= PATIENCE or out_of_time():
+            break
+    return {fold: list(curve) for fold, curve in curves.items()}
+
+
+def _stage(
+    problem: Problem,
+    fit: Fit,
+    predicted: np.ndarray,
+    held: np.ndarray,
+    watched: np.ndarray | slice,
+    seconds: float,
+) -> Stage:
+    if not np.isfinite(predicted).all():
+        raise ValueError("its predictions are not finite")
+    loss = problem.score(held[watched], predicted[watched], metric=smooth_loss(problem.task))
+    # A fold whose rows all weigh nothing has no loss, and no say.
+    return Stage(fit.rounds, float(np.nan_to_num(loss)), predicted, seconds)
+
+
+def _best(curve: list[Stage]) -> Stage:
+    return min(curve, key=lambda stage: stage.loss)
+
+
+def _forward_rounds(
+    problem: Problem, member: Member, rows: np.ndarray, allowance: float | None
+) -> int:
+    """Where a staged learner should stop, judged on the latest fifth of its training rows."""
+    began, learner = time.perf_counter(), get_learner(member.learner)
+    if not issubclass(learner, StagedLearner):
+        return 0
+    training = problem.rows(rows)
+    block = assign_folds(len(rows), 5, groups=training.groups, order=training.order)
+    head, tail = rows[block < block.max()], rows[block == block.max()]
+    if not len(head):  # the rows are all from one moment
+        return 5 * learner.first_rounds
+    fit, watched = _start(problem, member, head), {0: np.ones(len(tail), bool)}
+    curves = _trace(problem, fit, tail, watched, began, allowance and allowance / 2)
+    return _best(curves[0]).rounds or learner.first_rounds
+
+
+def _fill_view(problem: Problem, fits: list[SplitFit], outer: int, view: np.ndarray) -> list[Stage]:
+    """Choose one round from the summed inner curves, and write the predictions at that round.
+
+    Stopping each fit on its own inner fold would flatter the inner predictions, and the
+    meta-learner would trust staged learners too much.
+    """
+    curves = {
+        fit.split: fit.curves[inner]
+        for fit in fits
+        for inner in fit.split
+        if outer in fit.split and inner != outer
+    }
+
+    def stages_at(rounds: int) -> list[Stage]:
+        return [min(curve, key=lambda s: abs(s.rounds - rounds)) for curve in curves.values()]
+
+    grid = sorted({stage.rounds for curve in curves.values() for stage in curve})
+    stages = min(map(stages_at, grid), key=lambda stages: sum(stage.loss for stage in stages))
+    own = []
+    for split, stage in zip(curves, stages, strict=True):
+        held = _held_rows(problem, split)
+        view[held] = stage.predicted
+        own.append(stage.predicted[problem.plan.fold[held] == outer])
+    view[problem.plan.rows(outer)] = np.mean(own, axis=0)
+    return stages
+
+
+def _own_scores(problem: Problem, views: np.ndarray) -> tuple[float, float, list[float]]:
+    """A member's nested score and loss, and its loss on each outer fold's inner rows."""
+    plan, smooth = problem.plan, smooth_loss(problem.task)
+    scores, losses, inner_losses = [], [], []
+    for outer in plan.outer_folds:
+        view, rows, inner = views[outer % len(views)], plan.rows(outer), plan.inner_rows(outer)
+        scores.append(problem.score(rows, view[rows], problem.threshold(inner, view[inner])))
+        losses.append(problem.score(rows, view[rows], metric=smooth))
+        inner_losses.append(problem.score(inner, view[inner], metric=smooth))
+    return mean_of_defined(scores), mean_of_defined(losses), inner_losses
+
+
+def _time_prediction(problem: Problem, fit: Fit, held: np.ndarray) -> tuple[float, float]:
+    """Milliseconds of processor time for one row, and for 1,000."""
+
+    def timed(rows: np.ndarray) -> float:
+        X, began = problem.data.X[rows], time.process_time()
+        fit.predict(X)
+        return 1_000 * (time.process_time() - began)
+
+    batch = held[:100]
+    whole, one = timed(batch), timed(held[:1])
+    return one, one + max(whole - one, 0) * 1_000 / len(batch)

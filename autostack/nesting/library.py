@@ -1,0 +1,93 @@
+"""Every fitted member's nested predictions, so that a member is fitted once per search."""
+
+import json
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from autostack.nesting.candidate import Member
+from autostack.validation.metrics import Metric
+
+
+@dataclass(frozen=True, eq=False)
+class NestedMember:
+    """What is kept of a member's nested fits: predictions and costs, but no model."""
+
+    member: Member
+    # (folds, rows, classes or 1): each outer fold's view of every row. On the fold's
+    # own rows it is the outer prediction, and on the others the inner one. With time order one
+    # view serves all folds. Rows without a prediction are NaN.
+    views: np.ndarray
+    score: float  # its own nested score
+    loss: float  # its own nested log loss or RMSE
+    inner_losses: list[float]  # the same on each outer fold's inner rows
+    rounds: int | None  # where it typically stopped, for a learner that stops early
+    seconds: float  # all its fits together
+    refit_seconds: float  # one fit on the usual training rows, up to `rounds`
+    latency_ms: float  # to predict one row
+    batch_ms: float  # to predict 1,000 rows
+
+    def view(self, outer: int) -> np.ndarray:
+        return self.views[outer if len(self.views) > 1 else 0]
+
+    def out_of_fold(self, fold: np.ndarray, shift: int = 0) -> np.ndarray:
+        """Each row's mean prediction by the fits that left its fold out.
+
+        With a `shift`, its prediction by just one: the fit that also left out the fold that far on.
+        """
+        return self.views[(fold + shift) % len(self.views), np.arange(len(fold))]
+
+    def save(self, path: Path) -> None:
+        """Write an .npz file, which opens without pickle."""
+        facts = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "views"}
+        np.savez(path, views=self.views, facts=json.dumps(facts | {"member": asdict(self.member)}))
+
+    @classmethod
+    def load(cls, path: Path) -> "NestedMember":
+        with np.load(path) as stored:
+            facts = json.loads(stored["facts"].item())
+            return cls(**facts | {"member": Member(**facts["member"]), "views": stored["views"]})
+
+
+class Library:
+    """Fitted members by key. Past `max_bytes`, predictions go to an unnamed temporary file."""
+
+    def __init__(self, max_bytes: int = 512 * 2**20) -> None:
+        self._members: dict[str, NestedMember] = {}
+        self._free_bytes = max_bytes
+        self._overflow: IO[bytes] | None = None
+
+    def add(self, fitted: NestedMember) -> NestedMember:
+        self._free_bytes -= fitted.views.nbytes
+        if self._free_bytes < 0:
+            fitted = replace(fitted, views=self._spill(fitted.views))
+        self._members[fitted.member.key] = fitted
+        return fitted
+
+    def _spill(self, views: np.ndarray) -> np.ndarray:
+        self._overflow = self._overflow or tempfile.TemporaryFile()  # noqa: SIM115
+        offset = self._overflow.seek(0, 2)
+        self._overflow.write(views.tobytes())
+        self._overflow.flush()
+        return np.asarray(np.memmap(self._overflow, views.dtype, "r", offset, views.shape))
+
+    def best_single(self, metric: Metric) -> NestedMember:
+        """The member with the best nested score; one that is undefined counts as the worst."""
+        return min(self, key=lambda fitted: (math.isnan(fitted.score), metric.error(fitted.score)))
+
+    def __getitem__(self, member: Member) -> NestedMember:
+        return self._members[member.key]
+
+    def __contains__(self, member: Member) -> bool:
+        return member.key in self._members
+
+    def __iter__(self) -> Iterator[NestedMember]:
+        return iter(self._members.values())
+
+    def __len__(self) -> int:
+        return len(self._members)

@@ -1,0 +1,162 @@
+"""What a search is to solve. Each worker gets it once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from autostack.errors import AutostackError
+from autostack.table.dataset import Dataset
+from autostack.validation.folds import UNUSED, FoldPlan, assign_folds
+from autostack.validation.metrics import Metric, get_metric, tune_threshold
+from autostack.validation.objective import Objective
+from autostack.validation.rows import Rows
+from autostack.validation.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The data, its fold plan and the metric."""
+
+    data: Dataset
+    plan: FoldPlan
+    metric: Metric
+    seed: int
+    held_out: np.ndarray  # True for the rows kept back to score the final model
+
+    @property
+    def task(self) -> Task:
+        return self.data.task
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.task.n_classes)
+
+    def weight(self, rows: np.ndarray) -> np.ndarray | None:
+        return _take(self.data.weight, rows)
+
+    def rows(self, rows: np.ndarray) -> Rows:
+        """What a member is fitted on, for these positions."""
+        data = self.data
+        return Rows(data.X, data.y, data.weight, data.groups, data.order).take(rows)
+
+    def score(
+        self,
+        rows: np.ndarray,
+        predicted: np.ndarray,
+        threshold: float | None = None,
+        metric: Metric | None = None,
+    ) -> float:
+        """Score predictions for these rows, by the search's metric unless given another."""
+        metric = metric or self.metric
+        return metric(self.task, self.data.y[rows], predicted, self.weight(rows), threshold)
+
+    def threshold(self, rows: np.ndarray, predicted: np.ndarray) -> float | None:
+        """The decision threshold that is best on these rows, if the metric has one."""
+        y = self.data.y[rows]
+        return tune_threshold(self.metric, self.task, y, predicted, self.weight(rows))
+
+
+def pose_problem(
+    data: Dataset,
+    *,
+    metric: str | Callable[..., float] | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    holdout: float | None = None,
+    max_rows: int | None = None,
+) -> Problem:
+    """Set the holdout aside, sample the rest down to about `max_rows`, and plan the folds."""
+    rows = np.arange(len(data.y))
+    held_out = np.zeros(len(rows), bool)
+    if holdout:
+        held_out[_share_of(data, rows, holdout, seed)] = True
+        rows = rows[~held_out]
+        if not 0 < len(rows) < len(held_out):
+            raise AutostackError(f"These rows cannot be split for a holdout of {holdout:g}.")
+    ordered = data.order is not None
+    if ordered and data.weight is not None:  # a weightless stretch of time could train nothing
+        rows = rows[data.weight[rows] > 0]
+    if max_rows is not None and len(rows) > max_rows:
+        rows = _sample(data, rows, max_rows, seed)
+
+    fold = np.full(len(held_out), UNUSED)
+    fold[rows] = _folds_of(data, rows, (folds or default_folds(len(rows))) + 2 * ordered, seed)
+    problem = Problem(data, FoldPlan(fold, ordered), get_metric(metric, data.task), seed, held_out)
+    _check_plan(problem)
+    _check_metric(problem)
+    return problem
+
+
+def default_folds(n_rows: int) -> int:
+    """Small tables need every row to train on; large ones need the time for more members."""
+    if n_rows < 150:
+        return min(7, max(3, n_rows // 8))  # a fold's score needs a few rows to mean anything
+    return 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]
+
+
+def _folds_of(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    return assign_folds(
+        len(rows),
+        n_folds,
+        labels=data.y[rows] if data.task.n_classes else None,
+        groups=_take(data.groups, rows),
+        order=_take(data.order, rows),
+        seed=seed,
+    )
+
+
+def _sample(data: Dataset, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """That many of the rows, with the classes in proportion."""
+    labels = data.y[rows] if data.task.n_classes else np.zeros(len(rows))
+    shuffled = rows[np.lexsort((np.random.default_rng(seed).random(len(rows)), labels))]
+    return np.sort(shuffled[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
+
+
+def _share_of(data: Dataset, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """About that share of the rows, in whole groups; the latest ones, if there is an order."""
+    if data.order is None and data.groups is None:
+        return _sample(data, rows, max(1, round(share * len(rows))), seed)
+    piece = _folds_of(data, rows, 50, seed)
+    if data.order is None:
+        piece = np.random.default_rng(seed).permutation(piece.max() + 1)[piece]
+    from_the_end = np.cumsum(np.bincount(piece)[::-1])[::-1]
+    return rows[piece >= np.abs(from_the_end - share * len(rows)).argmin()]
+
+
+def _check_plan(problem: Problem) -> None:
+    if problem.plan.n_folds >= 3:
+        return
+    if not problem.plan.ordered:
+        parts = "rows" if problem.data.groups is None else "groups of rows"
+        raise AutostackError(f"Nested folds need at least three {parts}.")
+    straddled = "" if problem.data.groups is None else " that no group straddles"
+    raise AutostackError(f"Folds in time order need at least three stretches of time{straddled}.")
+
+
+def _check_metric(problem: Problem) -> None:
+    """Refuse now a metric that no trial could be scored by."""
+    metric, task, y = problem.metric, problem.task, problem.data.y
+    if metric.name == "rmsle" and y.min() < 0:
+        raise AutostackError("The metric rmsle is not defined for a target with negative values.")
+
+    def score_of_truth(rows: np.ndarray) -> float:
+        return problem.score(
+            rows, np.eye(task.n_classes)[y[rows]] if task.n_classes else y[rows, None]
+        )
+
+    try:
+        scores = [score_of_truth(problem.plan.rows(outer)) for outer in problem.plan.outer_folds]
+    except Exception as error:  # a user's scorer can raise anything
+        raise AutostackError(
+            f"The metric {metric.name} cannot score this target: {error}"
+        ) from error
+    if not np.isfinite(scores).any():
+        raise AutostackError(
+            f"The metric {metric.name} is undefined on every fold of this {task.kind} target. "
+            "Choose another metric, or fewer folds."
+        )

@@ -1,0 +1,1 @@
+"""From the leading trial to a fitted model and its estimate."""

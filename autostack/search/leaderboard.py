@@ -1,0 +1,68 @@
+"""A search's trials as a ranked table."""
+
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+
+from autostack.search.records import Trial
+from autostack.validation.metrics import Metric
+
+COLUMNS = [
+    "trial",
+    "score",
+    "members",
+    "use_probas",
+    "passthrough",
+    "meta_learner",
+    "latency_ms",
+    "fit_seconds",
+    "kind",
+    "error",
+]
+
+
+def rank(trials: Sequence[Trial], metric: Metric, winner: int | None = None) -> list[Trial]:
+    """The winner first, then the others by score, then those that failed.
+
+    The winner is the last trial that took the lead, unless its number is given. It need not
+    have the best score, as the search puts a price on complexity.
+    """
+    if winner is None:
+        winner = next((trial.number for trial in reversed(trials) if trial.leads), None)
+
+    def place(trial: Trial) -> tuple[bool, float, int]:
+        error = math.inf if trial.score is None else metric.error(trial.score)
+        return trial.number != winner, math.inf if math.isnan(error) else error, trial.number
+
+    return sorted(trials, key=place)
+
+
+def leaderboard(trials: Sequence[Trial], metric: Metric, winner: int | None = None) -> pd.DataFrame:
+    """A row per trial, in the order of `rank`. Scores are selection scores."""
+    rows = [
+        (
+            trial.number,
+            trial.score,
+            ", ".join(member.name for member in trial.candidate.members),
+            trial.candidate.use_probas,
+            trial.candidate.passthrough,
+            trial.candidate.meta_learner,
+            trial.latency_ms,
+            trial.fit_seconds,
+            trial.kind,
+            trial.error,
+        )
+        for trial in rank(trials, metric, winner)
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"score": float, "latency_ms": float})
+
+
+def faster_runners_up(trials: Sequence[Trial], metric: Metric, winner: Trial) -> list[Trial]:
+    """By score, the trials that predict at least a fifth faster than the last one chosen."""
+    chosen = [winner]
+    for trial in rank(trials, metric, winner.number)[1:]:
+        fastest = chosen[-1].latency_ms
+        if trial.score is not None and trial.latency_ms and trial.latency_ms < 0.8 * (fastest or 0):
+            chosen.append(trial)
+    return chosen[1:]

@@ -1,0 +1,1 @@
+"""A model as an MLflow folder, and its versions."""

@@ -1,0 +1,1 @@
+"""A search and its trials as MLflow runs."""

@@ -1,0 +1,54 @@
+import pytest
+import yaml
+from threadpoolctl import threadpool_limits
+
+from autostack.settings import Settings
+from autostack.workers.inline import InlineExecutor
+from autostack.workflows import training as workflows
+
+QUICK_SPACE = {
+    "slots": {
+        "linear": {"ranges": {"C": {"low": 0.01, "high": 10.0, "log": True}}},
+        "decision_tree": {
+            "start": {"max_depth": 6},
+            "ranges": {"max_depth": {"low": 1, "high": 12}},
+        },
+        "svm": {"ranges": {"gamma_factor": {"low": 0.1, "high": 10.0, "log": True}}},
+    },
+    "meta_learners": {"nonnegative": {}, "average": {}, "greedy": {}, "ridge": {}},
+}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def write_space(tmp_path):
+    def write(space=QUICK_SPACE, name="space.yaml"):
+        path = tmp_path / name
+        path.write_text(space if isinstance(space, str) else yaml.safe_dump(space, sort_keys=False))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def search(write_space):
+    """A search in this process, without tracking."""
+
+    def run(X, y, space=QUICK_SPACE, test=None, listeners=(), **settings):
+        settings = Settings(**{"trials": 4, "folds": 3, "space": write_space(space), **settings})
+        return workflows.search(
+            X,
+            y,
+            settings,
+            tracking=False,
+            test=test,
+            listeners=listeners,
+            executor=InlineExecutor(),
+        ).result
+
+    return run

@@ -1,0 +1,143 @@
+"""One contract for every learner."""
+
+import pickle
+from dataclasses import replace
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from tables import KINDS, fit_member, member_of, mixed_table, problem_of
+
+from autostack.features.labels import Labels
+from autostack.learners import LEARNERS
+from autostack.learners.gaussian_process import GaussianProcess
+from autostack.model.fit import Fit
+from autostack.validation.metrics import smooth_loss
+
+QUICK = {
+    "lightgbm": {"learning_rate": 0.3, "min_child_samples": 5},
+    "xgboost": {"learning_rate": 0.3},
+    "catboost": {"iterations": 20, "learning_rate": 0.3, "depth": 3},
+    "hist_gradient_boosting": {"max_iter": 10, "learning_rate": 0.3, "min_samples_leaf": 5},
+    "adaboost": {"n_estimators": 8},
+    "random_forest": {"n_estimators": 10},
+    "extra_trees": {"n_estimators": 10},
+    "decision_tree": {"min_samples_leaf": 8},
+    "gaussian_process": {"steps": 8},
+    "mlp": {"width": 16, "learning_rate": 0.03},
+    "qda": {"shrinkage": 0.3},
+}
+CASES = [
+    pytest.param(
+        member_of(name, **QUICK.get(name, {})),
+        kind,
+        id=f"{name}-{kind}",
+        marks=pytest.mark.skipif(not find_spec(learner.requires or "sklearn"), reason="an extra"),
+    )
+    for name, learner in LEARNERS.items()
+    for kind in KINDS
+    if ("regression" if kind == "regression" else "classification") in learner.tasks
+]
+RECIPES = [
+    member_of("lightgbm", learning_rate=0.3, crosses=4, target_encode=True, log_target=True),
+    member_of("linear", splines=4, scaling="quantile", target_encode=True),
+    member_of("gaussian_process", steps=5, metric="full", smoothness=2.5, scaling="log"),
+    member_of("mlp", width=16, learning_rate=0.03, activation="relu", dropout=0.1, input_noise=0.1),
+    member_of("mlp", width=16, learning_rate=0.03, pairs=3, pair_bins=4),
+    member_of("extra_trees", n_estimators=10, encoding="dense", projections=3),
+    member_of("lightgbm", learning_rate=0.3, fair_c=0.5, pairs=20),
+    member_of("gaussian_process", steps=5, batch_size=40, neighbours=10),
+]
+CASES += [pytest.param(m, k, id=f"{m.learner}-recipe-{k}") for m in RECIPES for k in KINDS]
+
+
+def with_other_labels(problem, rows):
+    y = problem.data.y.copy()
+    y[rows] = np.roll(y[rows], 7)
+    return replace(problem, data=replace(problem.data, y=y))
+
+
+@pytest.mark.parametrize(("member", "kind"), CASES)
+def test_an_outer_folds_labels_change_nothing_in_its_view(member, kind):
+    problem = problem_of(*mixed_table(kind))
+    before = fit_member(problem, member)
+    after = fit_member(with_other_labels(problem, problem.plan.rows(1)), member)
+    np.testing.assert_array_equal(before.view(1), after.view(1))
+    assert not np.array_equal(before.view(0), after.view(0))
+
+
+@pytest.mark.parametrize(("member", "kind"), CASES)
+def test_learns_and_predicts_each_row_alone_also_after_pickling(member, kind):
+    problem = problem_of(*mixed_table(kind, rows=300))
+    training, held = np.arange(200), np.arange(200, 300)
+    rows = problem.rows(training)
+    fit = Fit(member.learner, member.params, member.recipe, problem.objective, 0, rows)
+    fit.advance(15)
+    X, loss = problem.data.X, smooth_loss(problem.task)
+    predicted = fit.finish().predict(X[held])
+
+    naive = np.broadcast_to(predicted.mean(axis=0), predicted.shape)
+    assert problem.score(held, predicted, metric=loss) < problem.score(held, naive, metric=loss)
+    if kind != "regression":
+        np.testing.assert_allclose(predicted.sum(axis=1), 1)
+    reloaded = pickle.loads(pickle.dumps(fit))
+    np.testing.assert_allclose(reloaded.predict(X[held[3:4]]), predicted[3:4], rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize(("member", "kind"), [c for c in CASES if c.values[1] == "multiclass"])
+def test_a_class_that_a_fit_never_saw_keeps_its_column(member, kind):
+    X, y = mixed_table("binary", rows=60)
+    y.iloc[0] = "one of a kind"
+    X["almost empty"] = [1.5, 2.5] + [np.nan] * 58
+    views = fit_member(problem_of(X, y), member).views
+    assert views.shape[2] == 3
+    assert np.isfinite(views).all()
+
+
+def test_an_outer_folds_rows_change_none_of_its_inner_predictions():
+    problem = problem_of(*mixed_table("binary"))
+    values = problem.data.X.values.copy()
+    values[problem.plan.rows(0), :2] *= 50
+    moved = replace(problem, data=replace(problem.data, X=replace(problem.data.X, values=values)))
+    member, inner = RECIPES[1], problem.plan.inner_rows(0)
+    before, after = (fit_member(each, member).view(0)[inner] for each in (problem, moved))
+    np.testing.assert_array_equal(before, after)
+
+
+def test_free_text_is_learned_from():
+    rng = np.random.default_rng(0)
+    filler = [f"word{letter}{other}" for letter in "abcdef" for other in "ghijkl"]
+    y = rng.choice(["delighted", "furious"], 200)
+    X, _ = mixed_table("binary", rows=200)
+    X["review"] = [" ".join([*rng.choice(filler, 8), mood]) for mood in y]
+    assert fit_member(problem_of(X, y), member_of("linear")).score > 0.95
+
+
+def test_local_experts_predict_as_well_as_one_process(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1_200, 2)).astype(np.float32)
+    y = np.sin(2 * X[:, 0]) + rng.normal(0, 0.1, len(X))
+
+    def error():
+        process = GaussianProcess({"steps": 10}, 0)
+        process.fit(X[:1_000], Labels(y[:1_000], 0), np.zeros(0))
+        return len(process.experts), np.std(process.predict(X[1_000:])[:, 0] - y[1_000:])
+
+    _, whole = error()
+    monkeypatch.setattr("autostack.learners.gaussian_process.EXPERT_ROWS", 250)
+    experts, split = error()
+    assert experts > 3
+    assert split < 1.1 * whole < 0.2
+
+
+def test_clumped_batches_find_detail_that_scattered_ones_take_for_noise():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (2_500, 2)).astype(np.float32)
+    y = X[:, 0] + np.sin(25 * X[:, 0]) * np.sin(25 * X[:, 1])
+
+    def error(neighbours):
+        process = GaussianProcess({"batch_size": 40, "neighbours": neighbours}, 0)
+        process.fit(X[:2_000], Labels(y[:2_000], 0), np.zeros(0))
+        return np.std(process.predict(X[2_000:])[:, 0] - y[2_000:])
+
+    assert error(10) < 0.7 * error(1)

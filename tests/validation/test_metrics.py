@@ -1,0 +1,88 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+
+from autostack import AutostackError
+from autostack.validation.metrics import METRICS, get_metric, tune_threshold
+from autostack.validation.task import Task
+
+TASKS = {
+    "binary": Task("binary", np.array(["fraud", "ok"]), positive=0),
+    "multiclass": Task("multiclass", np.array(["a", "b", "c"])),
+    "regression": Task("regression"),
+}
+ON_LABELS = {
+    "accuracy": sk.accuracy_score,
+    "balanced_accuracy": sk.balanced_accuracy_score,
+    "f1": partial(sk.f1_score, pos_label=0),
+    "f1_macro": partial(sk.f1_score, average="macro"),
+    "mcc": sk.matthews_corrcoef,
+}
+ON_NUMBERS = {
+    "rmse": sk.root_mean_squared_error,
+    "mae": sk.mean_absolute_error,
+    "r2": sk.r2_score,
+    "rmsle": sk.root_mean_squared_log_error,
+    "log_loss": sk.log_loss,
+    "brier": sk.brier_score_loss,
+    "roc_auc": partial(sk.roc_auc_score, multi_class="ovr"),
+    "average_precision": sk.average_precision_score,
+}
+
+
+def sample(task):
+    rng = np.random.default_rng(0)
+    weight = rng.random(200)
+    if not task.n_classes:
+        return rng.random(200), rng.random((200, 1)), weight
+    counts = rng.integers(1, 6, (200, task.n_classes))  # so that there are ties
+    return rng.integers(0, task.n_classes, 200), counts / counts.sum(axis=1, keepdims=True), weight
+
+
+@pytest.mark.parametrize(("name", "kind"), [(n, k) for n, m in METRICS.items() for k in m.tasks])
+def test_equals_scikit_learn(name, kind):
+    y, predicted, weight = sample(TASKS[kind])
+    if name in ON_LABELS:
+        expected = ON_LABELS[name](y, predicted.argmax(axis=1), sample_weight=weight)
+    elif kind == "binary":
+        expected = ON_NUMBERS[name](y == 0, predicted[:, 0], sample_weight=weight)
+    else:
+        expected = ON_NUMBERS[name](y, predicted.squeeze(), sample_weight=weight)
+    assert METRICS[name](TASKS[kind], y, predicted, weight) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "ours", "sign", "kind"),
+    [
+        ("neg_log_loss", "log_loss", -1, "multiclass"),
+        (sk.make_scorer(sk.f1_score, pos_label="fraud"), "f1", 1, "binary"),
+        (sk.get_scorer("roc_auc"), "roc_auc", 1, "binary"),
+        ("neg_mean_absolute_error", "mae", -1, "regression"),
+    ],
+)
+def test_any_scorer_is_a_metric(scorer, ours, sign, kind):
+    task = TASKS[kind]
+    arguments = task, *sample(task), 0.3
+    assert get_metric(scorer, task)(*arguments) == pytest.approx(sign * METRICS[ours](*arguments))
+
+
+def test_the_threshold_serves_a_rare_positive_class():
+    rng, task = np.random.default_rng(0), TASKS["binary"]
+    chance = rng.beta(0.4, 12, 4_000)
+    y, predicted = (rng.random(4_000) > chance).astype(int), np.column_stack([chance, 1 - chance])
+    threshold = tune_threshold(METRICS["f1"], task, y, predicted, None)
+    assert threshold < 0.25
+    assert (
+        METRICS["f1"](task, y, predicted, None, threshold)
+        > 0.15
+        > METRICS["f1"](task, y, predicted)
+    )
+
+
+def test_a_wrong_metric_is_refused_with_the_alternatives():
+    with pytest.raises(AutostackError, match="Did you mean 'roc_auc'"):
+        get_metric("rocauc", TASKS["binary"])
+    with pytest.raises(AutostackError, match="not defined for a regression target"):
+        get_metric("f1", TASKS["regression"])
