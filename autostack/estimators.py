@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from autostack import workflows
 from autostack.search.leaderboard import leaderboard
-from autostack.settings import Settings, parse_duration
-from autostack.workflows import training as workflows
+from autostack.settings import Settings
 
 # The notices that change how a result should be read. All of them are in `warnings_`.
 LOUD_NOTICES = ("leak", "identifier", "rare_class", "cut", "failed_trials", "latency")
@@ -82,7 +82,7 @@ class _AutoStack(BaseEstimator):
         trials: int | None = None,
         *,
         metric: str | Callable[..., float] | None = None,
-        space: str | PathLike[str] = "default",
+        space: str | PathLike[str] | Mapping[str, Any] = "default",
         name: str | None = None,
         tracking: bool = True,
         tracking_uri: str | None = None,
@@ -94,9 +94,17 @@ class _AutoStack(BaseEstimator):
         drop: Sequence[str] = (),
         keep: Sequence[str] = (),
         types: Mapping[str, str] | None = None,
-        memory: int | None = None,
+        memory: int | str | None = None,
         max_latency: float | str | None = None,
         cluster: Any = None,
+        quantiles: Sequence[float] | None = None,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        learners: Mapping[str, Any] | None = None,
+        sampler: Any = "tpe",
+        max_size: int | str | None = None,
+        promote: bool = True,
+        verbose: bool | None = None,
     ) -> None:
         self.time = time
         self.trials = trials
@@ -116,6 +124,14 @@ class _AutoStack(BaseEstimator):
         self.memory = memory
         self.max_latency = max_latency
         self.cluster = cluster
+        self.quantiles = quantiles
+        self.include = include
+        self.exclude = exclude
+        self.learners = learners
+        self.sampler = sampler
+        self.max_size = max_size
+        self.promote = promote
+        self.verbose = verbose
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None
@@ -157,28 +173,12 @@ class _AutoStack(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        same = (
-            "trials",
-            "metric",
-            "space",
-            "folds",
-            "positive",
-            "holdout",
-            "drop",
-            "keep",
-            "types",
-        )
-        return Settings(
-            time=parse_duration("time", self.time),
-            max_latency=parse_duration("max_latency", self.max_latency),
-            task="classification" if is_classifier(self) else "regression",
-            seed=int(seed),
-            jobs=None if self.n_jobs == -1 else self.n_jobs,
-            memory=self.memory,
-            cluster=self.cluster,
-            **{name: getattr(self, name) for name in same},
-            **per_row,
-        )
+        own = {
+            "task": "classification" if is_classifier(self) else "regression",
+            "seed": int(seed),
+            "jobs": None if self.n_jobs == -1 else self.n_jobs,
+        }
+        return Settings.of(self.get_params(deep=False) | own | per_row)
 
     def _repr_html_inner(self) -> str:
         return getattr(self, "_display", None) or super()._repr_html_inner()

@@ -3,16 +3,22 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
-from autostack.errors import AutostackError
+from autostack.errors import AutostackError, did_you_mean
 
 DEFAULT_SECONDS = 60.0
 MAX_FOLDS = 20  # the nested fits grow as the square of this
 SECONDS_IN = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3_600.0}
+BYTES_IN = {
+    prefix + suffix: float(1024**power)
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix in ("", "b", "ib")
+}
+SAMPLERS = ("tpe", "random")
 
 
 @dataclass(frozen=True)
@@ -22,10 +28,15 @@ class Settings:
     time: float | None = None  # seconds
     trials: int | None = None
     metric: str | Callable[..., float] | None = None
+    quantiles: tuple[float, ...] | None = None  # rising
     task: str | None = None
     positive: Any = None
     seed: int = 0
-    space: str | PathLike[str] = "default"
+    space: str | PathLike[str] | Mapping[str, Any] = "default"
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    learners: Mapping[str, Any] | None = None  # the user's own estimators, by name
+    sampler: Any = "tpe"  # one of SAMPLERS, or an Optuna sampler
     folds: int | None = None
     # Each of these three is a column's name, or an array.
     groups: Any = None
@@ -38,13 +49,23 @@ class Settings:
     jobs: int | None = None
     memory: int | None = None  # bytes
     max_latency: float | None = None  # seconds for one row
+    max_size: int | None = None  # bytes of the model
     cluster: Any = None  # a Dask scheduler's address, or a client
+    promote: bool = True  # whether the model may become the champion
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments that are named like a field. Text is read; None means the default."""
+        names = {field.name for field in fields(cls)}
+        given = {k: v for k, v in arguments.items() if k in names and v is not None}
+        return cls(**given | {k: read(k, given[k]) for k, read in _READERS.items() if k in given})
 
     def __post_init__(self) -> None:
         whole = {
             "trials": (1, math.inf),
             "jobs": (1, math.inf),
             "memory": (1, math.inf),
+            "max_size": (1, math.inf),
             "folds": (3, MAX_FOLDS),
             "seed": (0, 2**31 - 1),
         }
@@ -60,6 +81,9 @@ class Settings:
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < high):
                 span = "above 0" if high == math.inf else f"between 0 and {high}"
                 raise AutostackError(f"{name} must be a number {span}, not {value!r}.")
+        if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
+            hint = did_you_mean(self.sampler, SAMPLERS)
+            raise AutostackError(f"Unknown sampler {self.sampler!r}. {hint}")
 
     @property
     def seconds(self) -> float | None:
@@ -73,8 +97,7 @@ def parse_amount(written: str, units: Mapping[str, float]) -> float | None:
     return float(found[1]) * units[found[2]] if found and found[2] in units else None
 
 
-def parse_duration(name: str, value: float | str | None) -> float | None:
-    """Seconds, from a number or from text such as "90s", "2m", "1h" or "5ms"."""
+def _seconds(name: str, value: float | str) -> float:
     if not isinstance(value, str):
         return value
     if (seconds := parse_amount(value, SECONDS_IN | {"": 1.0})) is None:
@@ -82,3 +105,38 @@ def parse_duration(name: str, value: float | str | None) -> float | None:
             f"{name} must be a duration such as 90s, 2m, 1h or 5ms, not {value!r}."
         )
     return seconds
+
+
+def _bytes(name: str, value: int | str) -> int:
+    if not isinstance(value, str):
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+    if (size := parse_amount(value, BYTES_IN)) is None:
+        raise AutostackError(f"{name} must be a size such as 20MB or 8GB, not {value!r}.")
+    return int(size)
+
+
+def _quantiles(name: str, value: Any) -> tuple[float, ...]:
+    parts = value.split(",") if isinstance(value, str) else value
+    try:
+        levels = sorted({float(part) for part in ([parts] if isinstance(parts, Real) else parts)})
+    except (TypeError, ValueError):
+        levels = []
+    if not levels or not all(0 < level < 1 for level in levels):
+        raise AutostackError(
+            f"{name} must be numbers between 0 and 1, such as 0.1,0.5,0.9, not {value!r}."
+        )
+    return tuple(levels)
+
+
+def _names(_name: str, value: Any) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    "time": _seconds,
+    "max_latency": _seconds,
+    "memory": _bytes,
+    "max_size": _bytes,
+    "quantiles": _quantiles,
+    **dict.fromkeys(("include", "exclude", "drop", "keep"), _names),
+}

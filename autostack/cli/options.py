@@ -6,13 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from autostack.settings import SECONDS_IN, parse_amount
-
-BYTES = {
-    prefix + suffix: float(1024**power)
-    for power, prefix in enumerate("kmgt", start=1)
-    for suffix in ("", "b", "ib")
-}
+from autostack.settings import BYTES_IN, SECONDS_IN, parse_amount
 
 
 def _quantity(written: str, units: Mapping[str, float], examples: str) -> float:
@@ -29,8 +23,8 @@ def parse_latency(written: str) -> float:
     return _quantity(written, SECONDS_IN, "5ms or 0.1s")
 
 
-def parse_memory(written: str) -> int:
-    return int(_quantity(written, BYTES, "8GB or 500MB"))
+def parse_size(written: str) -> int:
+    return int(_quantity(written, BYTES_IN, "8GB or 500MB"))
 
 
 def parse_share(written: str) -> float:
@@ -60,16 +54,28 @@ def option(metavar: str, help: str, *flags: str, **checks: Any) -> Any:
 Table = Annotated[
     Path,
     typer.Argument(
-        metavar="DATA", exists=True, dir_okay=False, help="A CSV, TSV, Parquet or Excel file."
+        metavar="DATA", exists=True, help="A CSV, TSV, Parquet or Excel file, or a Parquet folder."
     ),
 ]
 Sheet = Annotated[str | None, option("NAME", "The sheet of an Excel file.", "--sheet")]
+Encoding = Annotated[
+    str | None, option("NAME", "Of a text file, such as cp1251. Default: detected.", "--encoding")
+]
 Name = Annotated[
     str | None,
     option("NAME", "Use this name's champion. Default: the name searched last.", "--name"),
+]
+Version = Annotated[
+    int | None, option("N", "Use this version of the name instead.", "--version", min=1)
 ]
 Run = Annotated[str | None, option("RUN", "Use the search with this run id instead.", "--run")]
 TrackingUri = Annotated[
     str | None, option("URI", "An MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone on stdout.")]
+Jobs = Annotated[int | None, option("N", "Worker processes. Default: one per core.", min=1)]
+Memory = Annotated[int | None, option("8GB", "For all workers together.", parser=parse_size)]
+Cluster = Annotated[str | None, option("ADDRESS", "Fit on the Dask cluster with this scheduler.")]
+Promote = Annotated[
+    bool, typer.Option("--promote/--no-promote", help="Whether the model may become the champion.")
+]

@@ -21,6 +21,7 @@ def search(
     data: Table,
     target: Annotated[str, option("COL", "The column to predict.")],
     sheet: Sheet = None,
+    encoding: options.Encoding = None,
     time: Annotated[
         float | None,
         option(
@@ -30,44 +31,49 @@ def search(
         ),
     ] = None,
     trials: Annotated[int | None, option("N", "Stop after N trials.", min=1)] = None,
-    jobs: Annotated[
-        int | None, option("N", "Worker processes. Default: one per core.", min=1)
-    ] = None,
-    memory: Annotated[
-        int | None, option("8GB", "For all workers together.", parser=options.parse_memory)
-    ] = None,
-    cluster: Annotated[
-        str | None, option("ADDRESS", "Fit on the Dask cluster with this scheduler.")
-    ] = None,
+    jobs: options.Jobs = None,
+    memory: options.Memory = None,
+    cluster: options.Cluster = None,
     resume: Annotated[
         str | None, option("RUN", "Give an earlier search more time or trials.")
     ] = None,
     metric: Annotated[
         str | None, option("NAME", "Default: roc_auc, log_loss or rmse, by the task.")
     ] = None,
+    quantiles: Annotated[
+        str | None, option("0.1,0.5,0.9", "Predict these quantiles, by the pinball loss.")
+    ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
         option("KIND", "classification or regression. Default: guessed from the target."),
     ] = None,
     positive: Annotated[
-        str | None, option("LABEL", "The positive class. Default: the rarer one.")
+        str | None, option("LABEL", "The positive class. Default: 1, true or yes; else the rarer.")
     ] = None,
     max_latency: Annotated[
         float | None,
         option("5ms", "The longest that one prediction may take.", parser=options.parse_latency),
     ] = None,
+    max_size: Annotated[
+        int | None, option("20MB", "The largest that the model may be.", parser=options.parse_size)
+    ] = None,
     space: Annotated[
         str, option("NAME|FILE", "default, fast, full, classic, or your own YAML file.")
     ] = "default",
+    include: Annotated[
+        list[str] | None, option("NAME", "Search only this learner. Repeat for more.")
+    ] = None,
+    exclude: Annotated[list[str] | None, option("NAME", "Leave a learner out.")] = None,
+    sampler: Annotated[str, option("NAME", "How trials are drawn: tpe or random.")] = "tpe",
     seed: Annotated[int, option("N", "Seeds the folds and fits.", min=0, max=2**31 - 1)] = 0,
     folds: Annotated[
         int | None, option("N", "Outer folds. Default: by the table's size.", min=3)
     ] = None,
-    group: Annotated[
-        str | None, option("COL", "Keep the rows that share a value in one fold.")
+    groups: Annotated[
+        str | None, option("COL", "Keep the rows that share a value in one fold.", "--group")
     ] = None,
-    order_by: Annotated[
-        str | None, option("COL", "Always train on earlier rows than those scored.")
+    order: Annotated[
+        str | None, option("COL", "Always train on earlier rows than those scored.", "--order-by")
     ] = None,
     weight: Annotated[str | None, option("COL", "Weigh each row by this column.")] = None,
     holdout: Annotated[
@@ -87,33 +93,14 @@ def search(
     name: Annotated[
         str | None, option("NAME", "The model's name. Default: FILE-TARGET.", "--name")
     ] = None,
+    promote: options.Promote = True,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the best stack for a table, and log every trial to MLflow."""
     if holdout and test:
         raise typer.BadParameter("Give --holdout or --test, not both.")
-    settings = Settings(
-        time=time,
-        trials=trials,
-        metric=metric,
-        task=task,
-        positive=positive,
-        seed=seed,
-        space=space,
-        folds=folds,
-        groups=group,
-        order=order_by,
-        weight=weight,
-        drop=drop or (),
-        keep=keep or (),
-        types=options.parse_types(types or ()) or None,
-        holdout=holdout,
-        jobs=jobs,
-        memory=memory,
-        max_latency=max_latency,
-        cluster=cluster,
-    )
+    settings = Settings.of(locals() | {"types": options.parse_types(types or ()) or None})
 
     sys.path.append(str(Path(space).resolve().parent))  # it may name a module beside it
 
@@ -122,12 +109,12 @@ def search(
     # The workers start first, and load their libraries while this process loads its own.
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
         with working("Reading the table"):
+            from autostack import workflows
             from autostack.cli.progress import SearchProgress
             from autostack.cli.summary import summarise
             from autostack.table import names
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
-            from autostack.workflows import training as workflows
 
             frame = read_table(data, columns=[target], sheet=sheet)
             [target] = names.find([target], list(frame.columns))
@@ -168,11 +155,10 @@ def refit(
 ) -> None:
     """Train the champion's recipe on new data, score it, and make it the champion."""
     with redirect_stdout(sys.stderr):
-        from autostack import tracking
+        from autostack import tracking, workflows
         from autostack.cli.progress import SearchProgress
         from autostack.cli.summary import summarise
         from autostack.table.reading import read_table
-        from autostack.workflows import training as workflows
 
         stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
         frame = read_table(data, columns=[stored.setup.problem.data.target], sheet=sheet)
@@ -198,10 +184,9 @@ def promote(
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
     with redirect_stdout(sys.stderr):
-        from autostack import tracking
+        from autostack import tracking, workflows
         from autostack.cli.progress import SearchProgress
         from autostack.cli.summary import summarise
-        from autostack.workflows import training as workflows
 
         stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
         if trial is not None:
