@@ -3,6 +3,25 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
+
+# An alarm says that the score may be false, and a caution bears on how it should be read.
+# Both are repeated beside the score, and are warnings in Python. Any other kind is a note.
+_ALARMS = {"leak"}
+_CAUTIONS = {
+    "copies",
+    "cut",
+    "failed_trials",
+    "identifier",
+    "late",
+    "latency",
+    "left_out_rows",
+    "missing_target",
+    "rare_class",
+    "size",
+    "threshold",
+    "time_order",
+}
 
 
 class AutostackError(ValueError):
@@ -16,6 +35,12 @@ class Notice:
     kind: str
     message: str
     column: str | None = None
+
+    @property
+    def severity(self) -> Literal["note", "caution", "alarm"]:
+        if self.kind in _ALARMS:
+            return "alarm"
+        return "caution" if self.kind in _CAUTIONS else "note"
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:
