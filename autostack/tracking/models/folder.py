@@ -14,12 +14,11 @@ import yaml
 
 import autostack
 from autostack.errors import AutostackError, Notice
-from autostack.tracking.models import dependencies, loader
+from autostack.tracking.models import dependencies, loader, pyfunc
 from autostack.tracking.store.layout import to_json
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel
-    from mlflow.models import ModelSignature
 
     from autostack.model.searched import Model
 
@@ -49,7 +48,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path) -> None:
     header = mlflow.models.Model(
         run_id=logged.source_run_id,
         model_id=logged.model_id,
-        signature=_signature(model),
+        signature=pyfunc.signature(model),
         model_size_bytes=folder_bytes(folder),
         metadata={
             "autostack_format": loader.FORMAT,
@@ -82,17 +81,6 @@ def _write_environment(folder: Path, requirements: list[str]) -> None:
 
 def folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def _signature(model: "Model") -> "ModelSignature":
-    """With no input schema: MLflow would refuse categories, and gaps in whole-number columns."""
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-
-    label = model.classes_.tolist()[0] if hasattr(model, "predict_proba") else 0.0
-    kind = {bool: "boolean", int: "long", float: "double"}.get(type(label), "string")
-    params = [ParamSpec("output", "string", "prediction"), ParamSpec("threshold", "double", None)]
-    return ModelSignature(outputs=Schema([ColSpec(kind)]), params=ParamSchema(params))
 
 
 def _copy_code(code: Path, own_code: list[Path]) -> None:

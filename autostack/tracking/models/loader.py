@@ -8,12 +8,9 @@ import json
 import pickle
 import platform
 import sys
-from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 FORMAT = 2
 FACTS_FILE = "model.json"
@@ -68,36 +65,8 @@ def _installed(library: str) -> str | None:
         return None
 
 
-class PyfuncModel:
-    """Takes whatever the native model takes, and leaves checking it to that model."""
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-
-    def get_raw_model(self) -> Any:
-        return self.model
-
-    def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> Any:
-        params = params or {}
-        output, threshold = params.get("output", "prediction"), params.get("threshold")
-        if output not in ("prediction", "proba"):
-            raise AutostackError(f"The output is 'prediction' or 'proba', not {output!r}.")
-        if isinstance(data, Mapping):  # how MLflow's server hands over `inputs` and `instances`
-            data = pd.DataFrame({name: pd.Series(values) for name, values in data.items()})
-
-        if not hasattr(self.model, "predict_proba"):
-            if output == "proba" or threshold is not None:
-                raise AutostackError("A regression model has no probabilities and no threshold.")
-            return self.model.predict(data)
-        if output == "prediction":
-            return self.model.predict(data, threshold)
-        return pd.DataFrame(
-            self.model.predict_proba(data),
-            index=data.index if isinstance(data, pd.DataFrame) else None,
-            columns=self.model.classes_.tolist(),
-        )
-
-
-def _load_pyfunc(data_folder: str) -> PyfuncModel:
+def _load_pyfunc(data_folder: str) -> Any:
     """The entry point that `mlflow.pyfunc.load_model` calls."""
+    from autostack.tracking.models.pyfunc import PyfuncModel
+
     return PyfuncModel(load_model(Path(data_folder)))
