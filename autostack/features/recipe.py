@@ -9,11 +9,13 @@ import numpy as np
 
 from autostack.features.categories import MAX_INDICATORS, OneHot, TargetMeans
 from autostack.features.crosses import Crosses
-from autostack.features.labels import Labels
+from autostack.features.labels import MAX_TARGET_COLUMNS, Labels
 from autostack.features.numbers import Filler, Scaler, Splines
 from autostack.features.pairs import Pairs
 from autostack.features.projections import Projections
+from autostack.features.shape import Shape
 from autostack.features.topics import Topics
+from autostack.features.usefulness import SAMPLE_ROWS
 from autostack.table.matrix import Matrix
 
 # native: gaps stay NaN, and categories are codes that the learner is told about.
@@ -38,16 +40,26 @@ class Recipe:
     scaling: str = "standard"  # dense only
     log_target: bool = False  # regression only
 
+    def added_columns(self, shape: Shape) -> int:
+        """About how much wider than the table its encoding is."""
+        added = self.crosses + self.pairs * (1 + min(shape.outputs, MAX_TARGET_COLUMNS))
+        added += self.projections
+        return added + min(Splines.MAX_WIDTH, (shape.columns + added) * self.splines) // 2
+
+    def cost(self, shape: Shape) -> float:
+        """A rough guess of the seconds that encoding takes in one fit."""
+        picks = bool(self.crosses) + bool(self.pairs)
+        picking = picks * (0.03 + min(shape.rows, SAMPLE_ROWS) * 4e-5)
+        return 0.005 + picking + shape.rows * (shape.columns * 1e-7 + bool(self.pairs) * 1e-5)
+
 
 class Encoder:
     """A recipe, fitted. Its output has the numbers first, and any category codes last."""
 
-    # Stored encoders may lack these.
-    pairs: Pairs | None = None
-    projections: Projections | None = None
-
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
+        self.pairs: Pairs | None = None
+        self.projections: Projections | None = None
 
     def fit_transform(self, X: Matrix, labels: Labels) -> np.ndarray:
         recipe, dense = self.recipe, self.recipe.encoding == "dense"
@@ -81,7 +93,8 @@ class Encoder:
             if recipe.projections:
                 plain = self._finish(numbers, codes)
                 self.projections = Projections(plain, labels, recipe.projections)
-        self.key = hashlib.sha1(pickle.dumps(self.__dict__), usedforsecurity=False).digest()
+        state = pickle.dumps(self.__dict__)
+        self.key, self.nbytes = hashlib.sha1(state, usedforsecurity=False).digest(), len(state)
         return self._finish(numbers, codes)
 
     def transform(self, X: Matrix) -> np.ndarray:

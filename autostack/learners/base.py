@@ -1,9 +1,8 @@
 """What the engine asks of a learner."""
 
-import math
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,20 +10,7 @@ from scipy.special import softmax
 
 from autostack.features.labels import Labels
 from autostack.features.recipe import Encoding
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The size of one fit, from which its cost is guessed."""
-
-    rows: int
-    columns: int
-    n_classes: int  # 0 for regression
-    seconds: float = math.inf  # what the time limit can comfortably give it
-
-    @property
-    def outputs(self) -> int:
-        return self.n_classes if self.n_classes > 2 else 1
+from autostack.features.shape import Shape
 
 
 class Learner(ABC):
@@ -38,14 +24,24 @@ class Learner(ABC):
     tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
     requires: ClassVar[str | None] = None  # a package outside the default install
     # How many fits, with different seeds, are worth averaging in the final model.
-    useful_copies: ClassVar[int] = 1
+    useful_seeds: ClassVar[int] = 1
+    useful_copies: ClassVar[int] = 1  # until the search reads useful_seeds
     # Scored as a mean of several fits, this learner is no longer that after one refit on all
     # rows, so it is served as a bag.
     bagged: ClassVar[bool] = False
+    keeps_rows: ClassVar[bool] = False  # whether a fitted one holds its training rows
 
-    def __init__(self, params: dict[str, Any], seed: int) -> None:
+    def __init__(self, params: dict[str, Any], seed: int, threads: int = 1) -> None:
         self.params = params
         self.seed = seed
+        self.threads = threads
+
+    @property
+    def nbytes(self) -> int:
+        """About how much it takes to store."""
+        arrays: list[pickle.PickleBuffer] = []  # measured where they lie, with no copy
+        rest = pickle.dumps(self, protocol=5, buffer_callback=arrays.append)
+        return len(rest) + sum(memoryview(array).nbytes for array in arrays)
 
     @classmethod
     @abstractmethod
@@ -91,8 +87,12 @@ class StagedLearner(Learner):
         """Train one more round."""
 
     @abstractmethod
+    def mark(self) -> None:
+        """Note the current round, cheaply."""
+
+    @abstractmethod
     def finish(self) -> None:
-        """Keep only what predicts."""
+        """Return to the last mark, and keep only what predicts."""
 
     def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
         """A function for the current predictions on X; boosters make it incremental."""

@@ -13,13 +13,14 @@ from autostack.learners.base import Shape, StagedLearner, link
 class Booster(StagedLearner):
     encoding = "native"
     family = "booster"
-    useful_copies = 3
+    useful_seeds = useful_copies = 3
     first_rounds = 12
     max_rounds = 1_700
     refit_factor = 1.25
 
     n_classes: int
     rounds = 0
+    marked = 0
 
     @classmethod
     def defaults(cls, shape: Shape) -> dict[str, Any]:
@@ -41,6 +42,9 @@ class Booster(StagedLearner):
     @abstractmethod
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         """The summed scores of the trees from that round on."""
+
+    def mark(self) -> None:
+        self.marked = self.rounds
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return link(self._raw(X), self.n_classes)
@@ -96,7 +100,7 @@ class LightGBM(Booster):
             **self.params,
             "min_child_samples": min(self.params.get("min_child_samples", 20), len(X) // 8 + 1),
             "seed": self.seed,
-            "num_threads": 1,
+            "num_threads": self.threads,
             "force_col_wise": True,  # left open, LightGBM picks a layout by timing both
             "feature_pre_filter": False,
             "verbosity": -1,
@@ -116,7 +120,15 @@ class LightGBM(Booster):
         self.rounds = self.booster.current_iteration()
 
     def finish(self) -> None:
-        self.booster.model_from_string(self.booster.model_to_string()).free_dataset()
+        self.booster.model_from_string(self._text()).free_dataset()
+        self.rounds = self.marked
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._text())
+
+    def _text(self) -> str:
+        return self.booster.model_to_string(num_iteration=self.marked)
 
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         # Workers hold OpenMP to one thread; elsewhere a large batch may use every core.
@@ -159,7 +171,7 @@ class XGBoost(Booster):
             X, labels.y, weight=labels.weight, feature_types=kinds, enable_categorical=True
         )
         # A raw score starts from zero, so that the scores of stretches of rounds add up.
-        params = {**self.params, **task, "seed": self.seed, "nthread": 1, "verbosity": 0}
+        params = {**self.params, **task, "seed": self.seed, "nthread": self.threads, "verbosity": 0}
         self.booster = xgboost.Booster(params, [self.data])
 
     def advance(self) -> None:
@@ -168,7 +180,12 @@ class XGBoost(Booster):
 
     def finish(self) -> None:
         del self.data
-        self.booster.reset()
+        self.rounds = self.marked
+        self.booster = self.booster[: self.rounds]
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.booster[: self.marked or self.rounds].save_raw("ubj"))
 
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         stretch = (first_round, self.rounds)

@@ -142,6 +142,7 @@ class KernelSVM(Adapter):
     classifier = "sklearn.svm.SVC"
     regressor = "sklearn.svm.SVR"
     family = "kernel"
+    keeps_rows = True
     fixed: ClassVar = {"max_iter": 200_000}
 
     @classmethod
@@ -169,6 +170,7 @@ class Neighbours(Adapter):
     classifier = "sklearn.neighbors.KNeighborsClassifier"
     regressor = "sklearn.neighbors.KNeighborsRegressor"
     family = "neighbours"
+    keeps_rows = True
     bagged = True
     floor = 0.02
 

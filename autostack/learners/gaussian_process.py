@@ -32,7 +32,8 @@ MIN_NOISE = 2e-4  # relative to the signal's variance; float32 can factorise no 
 
 class GaussianProcess(Learner):
     family = "kernel"
-    useful_copies = 3
+    keeps_rows = True
+    useful_seeds = useful_copies = 3
 
     @classmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:

@@ -27,7 +27,7 @@ INPUT_SCALE_PACE = 4  # input scales learn this much faster, so useless columns 
 
 class MLP(StagedLearner):
     family = "network"
-    useful_copies = 5
+    useful_seeds = useful_copies = 5
     first_rounds = 3
     max_rounds = 200
 
@@ -61,7 +61,15 @@ class MLP(StagedLearner):
         assert self.trainer is not None
         self.trainer.run_epoch()
 
+    @property
+    def nbytes(self) -> int:
+        return self.network.flat.nbytes
+
+    def mark(self) -> None:
+        self.marked = self.network.flat.copy()
+
     def finish(self) -> None:
+        self.network.flat = self.marked
         self.trainer = None
 
     def predict(self, X: np.ndarray) -> np.ndarray:

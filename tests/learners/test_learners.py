@@ -12,6 +12,7 @@ from autostack.features.labels import Labels
 from autostack.learners import LEARNERS
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.model.fit import Fit
+from autostack.model.members import MemberClassifier
 from autostack.validation.metrics import smooth_loss
 
 QUICK = {
@@ -141,3 +142,19 @@ def test_clumped_batches_find_detail_that_scattered_ones_take_for_noise():
         return np.std(process.predict(X[2_000:])[:, 0] - y[2_000:])
 
     assert error(10) < 0.7 * error(1)
+
+
+@pytest.mark.parametrize("learner", ["lightgbm", "xgboost", "mlp"])
+def test_a_fit_finishes_at_its_last_mark_and_knows_its_size(learner):
+    problem = problem_of(*mixed_table("multiclass"))
+    X, rows = problem.data.X, problem.rows(np.arange(180))
+    fit = Fit(learner, {}, {}, problem.objective, 0, rows)
+    fit.advance(10)
+    fit.mark()
+    marked = fit.predict(X)
+    fit.advance(30)
+    guessed = fit.nbytes
+    member = MemberClassifier.from_fits([fit.finish()])
+    assert member.rounds == 10
+    np.testing.assert_allclose(member.predict_proba(X), marked, atol=1e-5)
+    assert guessed == pytest.approx(len(pickle.dumps(fit)), rel=0.3)

@@ -1,0 +1,128 @@
+"""A member as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+from threadpoolctl import ThreadpoolController
+
+from autostack.learners import get_learner
+from autostack.model.fit import Fit
+from autostack.table.matrix import Matrix
+from autostack.validation.objective import Objective
+from autostack.validation.rows import Rows
+
+BAG_SIZE = 4
+BAG_SHARE = 0.7
+
+
+def bag_rows(n_rows: int, seed: int) -> np.ndarray:
+    """The rows for one fit in a bag."""
+    return np.sort(np.random.default_rng(seed).permutation(n_rows)[: round(BAG_SHARE * n_rows)])
+
+
+class _MemberEstimator(BaseEstimator):
+    """A member as a scikit-learn estimator: the mean of `seeds` fits with different seeds.
+
+    `params` holds the learner's hyperparameters, and `recipe` the switches that make its
+    features. `rounds` is how long a booster or a network trains.
+    """
+
+    def __init__(
+        self,
+        learner: str = "lightgbm",
+        params: dict[str, Any] | None = None,
+        rounds: int | None = None,
+        seeds: int = 1,
+        random_state: int = 0,
+        recipe: dict[str, Any] | None = None,
+    ) -> None:
+        self.learner = learner
+        self.params = params
+        self.rounds = rounds
+        self.seeds = seeds
+        self.random_state = random_state
+        self.recipe = recipe
+
+    @classmethod
+    def from_fits(cls, fits: Sequence[Fit]) -> Self:
+        """A fitted estimator over finished fits of one member. A clone of it trains like them."""
+        first, rounds = fits[0], max(fit.rounds for fit in fits) or None
+        member = cls(first.name, first.params, rounds, len(fits), first.seed, first.switches)
+        member.fits_ = list(fits)
+        if first.objective.n_classes:
+            member.classes_ = np.arange(first.objective.n_classes)
+        return member
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether the fitted member holds training rows, which whoever gets it could read."""
+        return get_learner(self.learner).keeps_rows
+
+    def _fit(self, X: Any, y: np.ndarray, n_classes: int, **per_row: Any) -> Self:
+        X = _as_matrix(X)
+        per_row = {name: np.asarray(part) for name, part in per_row.items() if part is not None}
+        self.fits_ = []
+        for seed in range(self.random_state, self.random_state + self.seeds):
+            rows = bag_rows(len(y), seed) if get_learner(self.learner).bagged else slice(None)
+            parts = {name: part[rows] for name, part in per_row.items()}
+            own, objective = Rows(X[rows], y[rows], **parts), Objective(n_classes)
+            fit = Fit(self.learner, self.params or {}, self.recipe or {}, objective, seed, own)
+            fit.advance(self.rounds or 100)
+            self.fits_.append(fit.finish())
+        return self
+
+    def _mean(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = _as_matrix(X)
+        # Our products are small, and BLAS threads make those slower, by far on a busy machine.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            return np.mean([fit.predict(X) for fit in self.fits_], axis=0)
+
+
+class MemberClassifier(ClassifierMixin, _MemberEstimator):
+    __doc__ = _MemberEstimator.__doc__
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
+    ) -> Self:
+        self.classes_, y = np.unique(y, return_inverse=True)
+        n_classes = len(self.classes_)
+        return self._fit(X, y, n_classes, sample_weight=sample_weight, groups=groups, order=order)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._mean(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self._mean(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+
+class MemberRegressor(RegressorMixin, _MemberEstimator):
+    __doc__ = _MemberEstimator.__doc__
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
+    ) -> Self:
+        y = np.asarray(y, float)
+        return self._fit(X, y, 0, sample_weight=sample_weight, groups=groups, order=order)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._mean(X)[:, 0]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _as_matrix(X: Any) -> Matrix:
+    """Inside a searched stack X is a Matrix already; elsewhere it must be numbers."""
+    if isinstance(X, Matrix):
+        return X
+    values = check_array(X, dtype=float, ensure_all_finite="allow-nan")
+    width = values.shape[1]
+    return Matrix(values, np.zeros(width, int), tuple(f"x{column}" for column in range(width)))
