@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 UNUSED = -1  # the fold of rows that the search does not see
+SMALLEST_THIRD = 0.1  # of the rows; whole groups that allow no better cut of time are a panel
 
 
 def assign_folds(
@@ -22,11 +23,12 @@ def assign_folds(
     """Give each row a fold number.
 
     Groups stay whole and `labels` are spread evenly. With `order`, folds are consecutive blocks
-    of time that split neither ties nor groups. There are fewer than `n_folds` folds when the
-    data cannot be cut that finely.
+    of time that split no ties, and no groups unless the table `is_panel`. There are fewer than
+    `n_folds` folds when the data cannot be cut that finely.
     """
     if order is not None:
-        return _consecutive_blocks(_periods(order, groups), n_folds)
+        whole = None if is_panel(groups, order) else groups
+        return _consecutive_blocks(_periods(order, whole), n_folds)
     rng = np.random.default_rng(seed)
     strata = np.zeros(n_rows, int) if labels is None else _codes(labels)
     if groups is not None:
@@ -34,6 +36,19 @@ def assign_folds(
     fold = np.empty(n_rows, int)
     fold[np.lexsort((rng.random(n_rows), strata))] = np.arange(n_rows) % n_folds
     return fold
+
+
+def is_panel(groups: np.ndarray | None, order: np.ndarray | None) -> bool:
+    """Whether groups run through the time line, as customers do through months.
+
+    Time cannot then be cut between groups. It alone decides the folds, so a group's earlier rows
+    train the model that predicts its later ones, as they will in service.
+    """
+    if groups is None or order is None:
+        return False
+    periods = _periods(order, groups)
+    thirds = np.bincount(_consecutive_blocks(periods, 3), minlength=3)
+    return bool(thirds.min() < SMALLEST_THIRD * len(periods))
 
 
 def _codes(values: np.ndarray) -> np.ndarray:

@@ -74,3 +74,14 @@ def test_too_few_groups_or_moments_are_refused():
         problem_of(X, y, groups=np.arange(180) % 2)
     with pytest.raises(AutostackError, match="three"):
         problem_of(X, y, order=np.arange(180) % 2)
+
+
+@pytest.mark.parametrize("stragglers", [False, True])
+def test_a_monthly_panel_is_cut_by_time(stragglers):
+    customer, month = np.divmod(np.arange(180), 12)
+    if stragglers:  # between whom and the rest time could be cut, to no use
+        customer[:2], month[:2] = [98, 99], [-1, 12]
+    plan = problem_of(*mixed_table("binary"), groups=customer, order=month).plan
+    assert np.bincount(plan.fold).min() >= 25
+    for split in plan.splits:
+        assert month[plan.training_rows(split)].max() < month[plan.rows(split[0])].min()

@@ -1,0 +1,155 @@
+"""Would the score differ on new patients, or on later dates? A quick forest finds out.
+
+Only the user knows where new rows will come from, so a finding changes no fold. It gives the
+headline a second figure.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from autostack.nesting.probes.forest import Forest
+from autostack.nesting.probes.suspects import Suspect, date_columns, repeating_columns
+from autostack.nesting.problem import Problem
+from autostack.table.checks.copies import merge_groups
+from autostack.validation.folds import UNUSED, assign_folds
+from autostack.validation.metrics import Metric
+
+FOLDS = 4
+ROWS_PER_SECOND = 100  # of the search's time limit
+FEWEST_ROWS, MOST_ROWS = 100, 6_000
+GROUPS_TRIED, DATES_TRIED = 3, 2
+ROWS_PER_GROUP = 20  # in a sample, where there are groups enough
+CLEARLY = 0.1  # the share by which an error has to grow
+LEAST_GAP = 0.01  # for a score between 0 and 1, however small its error
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A column on whose new or later values the quick forest did clearly worse.
+
+    The errors are by the search's metric, turned so that lower is better.
+    """
+
+    column: str
+    kind: Literal["group", "order"]
+    usual_error: float  # on rows like those that it trained on
+    other_error: float  # on new or later values
+    constant_error: float  # of predicting the same for all of those
+
+    def estimate(self, metric: Metric, headline: float) -> float | None:
+        """The other figure for a model that scores `headline`; None if it is much the same.
+
+        The model keeps as large a part of its lead over the forest as the forest kept of its
+        lead over a constant.
+        """
+        error = metric.error(headline)
+        skill = self.constant_error - self.usual_error
+        kept = np.clip((self.constant_error - self.other_error) / skill, 0, 1) if skill > 0 else 0
+        other = self.other_error - kept * max(self.usual_error - error, 0)
+        least = max(CLEARLY * abs(error), 0 if metric.worst is None else LEAST_GAP)
+        return float(metric.score(other)) if other - error > least else None
+
+
+def other_estimates(problem: Problem, time_limit: float | None = None) -> list[Finding]:
+    """The worst finding of each kind. The limit sizes the work, and no clock is read."""
+    rows = np.flatnonzero(problem.plan.fold != UNUSED)
+    if (weight := problem.weight(rows)) is not None:
+        rows = rows[weight > 0]
+    if len(rows) < FEWEST_ROWS:
+        return []
+    size = int(np.clip(ROWS_PER_SECOND * (time_limit or np.inf), 5 * FEWEST_ROWS, MOST_ROWS))
+    rng = np.random.default_rng(problem.seed)
+    rows = rng.permutation(rows)
+    repeating = repeating_columns(problem.data, rows)[:GROUPS_TRIED]
+    dates = date_columns(problem.data)[:DATES_TRIED]
+    return [
+        *_worst(_on_new_values(problem, column, rows, size, rng) for column in repeating),
+        *_worst(_on_later_dates(problem, column, rows, size) for column in dates),
+    ]
+
+
+def _worst(findings: Iterable[Finding | None]) -> list[Finding]:
+    clear = [
+        finding
+        for finding in findings
+        if finding
+        and finding.other_error - finding.usual_error > CLEARLY * abs(finding.usual_error)
+    ]
+    return sorted(clear, key=lambda finding: -finding.other_error)[:1]
+
+
+def _on_new_values(
+    problem: Problem, column: Suspect, rows: np.ndarray, size: int, rng: np.random.Generator
+) -> Finding | None:
+    """Each forest is asked about values that it has seen and values that it has not.
+
+    So the two errors cannot differ for want of training rows.
+    """
+    data = problem.data
+    rows = _sample_of_groups(column.values, rows, size)
+    value = _codes(column.values[rows])
+    # Without an order, rows that the search keeps together stay together here too.
+    together = np.arange(len(rows))
+    if data.groups is not None and data.order is None:
+        together = _codes(data.groups[rows])
+    if (group := merge_groups(value, together)) is None:
+        return None
+    new_in = assign_folds(len(rows), FOLDS, groups=group, seed=problem.seed)
+    known_in = (new_in + rng.integers(1, FOLDS, len(rows))[together]) % FOLDS
+    asked = np.ones(len(rows), bool) if data.order is None else _latest(data.order[rows])
+    if data.order is not None and asked.all():
+        return None
+
+    forest = Forest(problem, rows, column.position)
+    usual, other = np.empty((2, len(rows), forest.width))
+    for fold in range(FOLDS):
+        new, known = new_in == fold, known_in == fold
+        predicted = forest.predict(training=~new & ~(known if data.order is None else asked))
+        usual[known], other[new] = predicted[known], predicted[new]
+    if not forest.is_clearly_worse(other, usual, asked, group):
+        return None
+    return Finding(column.name, "group", *forest.errors(usual, asked, other, asked))
+
+
+def _on_later_dates(
+    problem: Problem, column: Suspect, rows: np.ndarray, size: int
+) -> Finding | None:
+    """The latest rows are predicted from the earlier ones, and from as many of any date."""
+    rows = rows[~np.isnan(column.values[rows])][:size]
+    if len(rows) < FEWEST_ROWS or (late := _latest(column.values[rows])).mean() > 0.5:
+        return None
+    groups = None if problem.data.groups is None else problem.data.groups[rows]
+    folds = assign_folds(len(rows), FOLDS, groups=groups, seed=problem.seed)
+
+    forest = Forest(problem, rows)
+    usual = np.empty((len(rows), forest.width))
+    for fold in np.unique(folds):
+        usual[folds == fold] = forest.predict(training=folds != fold)[folds == fold]
+    other = forest.predict(training=~late)
+    if not forest.is_clearly_worse(other, usual, late, np.arange(len(rows))):
+        return None
+    return Finding(column.name, "order", *forest.errors(usual, np.ones_like(late), other, late))
+
+
+def _latest(moments: np.ndarray) -> np.ndarray:
+    block = assign_folds(len(moments), FOLDS, order=moments)
+    return block == block.max()
+
+
+def _codes(values: np.ndarray) -> np.ndarray:
+    """Dense codes, in which each gap is a value of its own."""
+    return np.unique(values, return_inverse=True, equal_nan=False)[1]
+
+
+def _sample_of_groups(values: np.ndarray, shuffled: np.ndarray, size: int) -> np.ndarray:
+    """Rows that still share their values, as a plain sample of a large table's would not."""
+    present = shuffled[~np.isnan(values[shuffled])]
+    if len(present) <= size:
+        return present
+    value = pd.factorize(values[present])[0]
+    rows_so_far = np.cumsum(np.minimum(np.bincount(value), ROWS_PER_GROUP))
+    return present[value <= np.searchsorted(rows_so_far, size)][:size]
