@@ -12,7 +12,9 @@ from autostack import stack
 from autostack.learners import LEARNERS, import_estimator, tasks_of
 from autostack.model.fit import MemberClassifier, MemberRegressor
 from autostack.model.wrappers import Calibrated, OnLogOdds, OnResiduals
+from autostack.validation.objective import Objective
 
+UNTOUCHED = "none"  # the top of a lone member, which changes nothing. No space lists it.
 BOTH = ("classification", "regression")
 
 
@@ -33,8 +35,11 @@ class MetaLearner:
         builders = self.classifier, self.regressor
         return tuple(task for task, build in zip(BOTH, builders, strict=True) if build)
 
-    def build(self, classification: bool, params: dict[str, Any]) -> BaseEstimator:
-        builder = self.classifier if classification else self.regressor
+    def suits(self, objective: Objective) -> bool:
+        return ("classification" if objective.n_classes else "regression") in self.tasks
+
+    def build(self, objective: Objective, params: dict[str, Any]) -> BaseEstimator:
+        builder = self.classifier if objective.n_classes else self.regressor
         assert builder is not None
         return builder(**params)
 
@@ -91,6 +96,8 @@ META_LEARNERS = {
 
 def get_meta_learner(name: str) -> MetaLearner:
     """A built-in meta-learner by name, or any estimator by import path."""
+    if name == UNTOUCHED:
+        return MetaLearner(stack.VoteClassifier, stack.AverageRegressor)
     if name in META_LEARNERS:
         return META_LEARNERS[name]
     estimator = import_estimator(name)

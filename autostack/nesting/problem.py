@@ -1,17 +1,20 @@
 """What a search is to solve. Each worker gets it once."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.table.dataset import Dataset
+from autostack.validation.choosing import MetricChoice, get_metric
 from autostack.validation.folds import UNUSED, FoldPlan, assign_folds
-from autostack.validation.metrics import Metric, get_metric, tune_threshold
+from autostack.validation.metrics import Metric, loss_of
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
 from autostack.validation.task import Task
+from autostack.validation.thresholds import tune_threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +31,15 @@ class Problem:
     def task(self) -> Task:
         return self.data.task
 
-    @property
+    @cached_property
     def objective(self) -> Objective:
-        return Objective(self.task.n_classes)
+        """How the metric is trained for."""
+        return replace(self.metric.objective, n_classes=self.task.n_classes).for_target(self.data.y)
+
+    @cached_property
+    def loss(self) -> Metric:
+        """The objective as a metric: steady enough to stop, screen and rank members by."""
+        return loss_of(self.objective)
 
     def weight(self, rows: np.ndarray) -> np.ndarray | None:
         return _take(self.data.weight, rows)
@@ -52,7 +61,7 @@ class Problem:
         return metric(self.task, self.data.y[rows], predicted, self.weight(rows), threshold)
 
     def threshold(self, rows: np.ndarray, predicted: np.ndarray) -> float | None:
-        """The decision threshold that is best on these rows, if the metric has one."""
+        """The decision threshold that is best on these rows, if they need one."""
         y = self.data.y[rows]
         return tune_threshold(self.metric, self.task, y, predicted, self.weight(rows))
 
@@ -60,7 +69,8 @@ class Problem:
 def pose_problem(
     data: Dataset,
     *,
-    metric: str | Callable[..., float] | None = None,
+    metric: MetricChoice = None,
+    quantiles: Sequence[float] | None = None,
     folds: int | None = None,
     seed: int = 0,
     holdout: float | None = None,
@@ -82,7 +92,8 @@ def pose_problem(
 
     fold = np.full(len(held_out), UNUSED)
     fold[rows] = _folds_of(data, rows, (folds or default_folds(len(rows))) + 2 * ordered, seed)
-    problem = Problem(data, FoldPlan(fold, ordered), get_metric(metric, data.task), seed, held_out)
+    chosen = get_metric(metric, data.task, data.y, quantiles)
+    problem = Problem(data, FoldPlan(fold, ordered), chosen, seed, held_out)
     _check_plan(problem)
     _check_metric(problem)
     return problem
@@ -134,28 +145,24 @@ def _check_plan(problem: Problem) -> None:
     if not problem.plan.ordered:
         parts = "rows" if problem.data.groups is None else "groups of rows"
         raise AutostackError(f"Nested folds need at least three {parts}.")
-    straddled = "" if problem.data.groups is None else " that no group straddles"
-    raise AutostackError(f"Folds in time order need at least three stretches of time{straddled}.")
+    raise AutostackError("Folds in time order need at least three moments in time.")
 
 
 def _check_metric(problem: Problem) -> None:
     """Refuse now a metric that no trial could be scored by."""
     metric, task, y = problem.metric, problem.task, problem.data.y
-    if metric.name == "rmsle" and y.min() < 0:
-        raise AutostackError("The metric rmsle is not defined for a target with negative values.")
-
-    def score_of_truth(rows: np.ndarray) -> float:
-        return problem.score(
-            rows, np.eye(task.n_classes)[y[rows]] if task.n_classes else y[rows, None]
+    if lacking := metric.objective.refusal(y):
+        raise AutostackError(
+            f"The metric {metric.name} is not defined for a target with {lacking}."
         )
 
-    try:
-        scores = [score_of_truth(problem.plan.rows(outer)) for outer in problem.plan.outer_folds]
-    except Exception as error:  # a user's scorer can raise anything
-        raise AutostackError(
-            f"The metric {metric.name} cannot score this target: {error}"
-        ) from error
-    if not np.isfinite(scores).any():
+    def score_of_truth(rows: np.ndarray) -> float:
+        if task.n_classes:
+            return problem.score(rows, np.eye(task.n_classes)[y[rows]])
+        return problem.score(rows, np.tile(y[rows, None], problem.objective.width))
+
+    scores = [score_of_truth(problem.plan.rows(outer)) for outer in problem.plan.outer_folds]
+    if np.isnan(scores).all():
         raise AutostackError(
             f"The metric {metric.name} is undefined on every fold of this {task.kind} target. "
             "Choose another metric, or fewer folds."

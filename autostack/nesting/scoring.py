@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from autostack.features.passthrough import Passthrough
-from autostack.model.meta_learners import get_meta_learner
+from autostack.model.meta_learners import UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.stack.meta_model import MetaModel
 from autostack.validation.metrics import METRICS, mean_of_defined
+from autostack.validation.thresholds import may_need_threshold
 
 COMMON_METRICS = {
     "binary": ("roc_auc", "log_loss", "brier", "accuracy"),
@@ -46,18 +47,30 @@ class NestedScore:
 
 def meta_options(problem: Problem, candidate: Candidate) -> dict[str, Any]:
     """The top of a candidate's stack, as arguments that scoring and serving both use."""
-    classification = bool(problem.task.n_classes)
-    meta_learner = get_meta_learner(candidate.meta_learner)
-    return {
-        "meta_learner": meta_learner.build(classification, candidate.meta_params),
-        "passthrough": candidate.passthrough and Passthrough(),
-        **({"use_probas": candidate.use_probas} if classification else {}),
-    }
+    objective, meta_learner = problem.objective, get_meta_learner(candidate.meta_learner)
+    options: dict[str, Any] = {"meta_learner": meta_learner.build(objective, candidate.meta_params)}
+    if candidate.meta_learner == UNTOUCHED:
+        # A dropped column would come back as one minus the others, which is not quite the same.
+        return options | ({"drop_proba_col": None} if objective.n_classes else {})
+    options["passthrough"] = candidate.passthrough and Passthrough()
+    return options | ({"use_probas": candidate.use_probas} if objective.n_classes else {})
 
 
 def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
     names = [member.name for member in candidate.members]
     return MetaModel(names=names, classes=problem.task.classes, **meta_options(problem, candidate))
+
+
+def fit_top(
+    problem: Problem,
+    candidate: Candidate,
+    outputs: Sequence[np.ndarray],
+    rows: np.ndarray,
+    repeats: int = 1,
+) -> tuple[MetaModel, float | None]:
+    """The candidate's top and its threshold, fitted on its members' outputs for those rows."""
+    model = meta_model(problem, candidate)
+    return model, fit_meta(problem, model, outputs, rows, repeats)
 
 
 def fit_meta(
@@ -70,7 +83,7 @@ def fit_meta(
     """Fit the model on the members' outputs for those rows, and give its decision threshold."""
     X, y = _passed_through(problem, model, rows), problem.data.y[rows]
     model.fit(outputs, X, y, problem.weight(rows), repeats)
-    if not problem.metric.on_labels:
+    if not may_need_threshold(problem.metric, problem.task, y, problem.weight(rows)):
         return None
     return problem.threshold(rows, apply_meta(problem, model, outputs, rows))
 

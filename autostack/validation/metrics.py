@@ -1,17 +1,18 @@
-"""Metrics on prediction matrices, and the decision threshold for those that need labels.
+"""Metrics on prediction matrices, each with the objective that trains for it.
 
 A search scores thousands of small folds, so these skip scikit-learn's input validation;
 the tests hold them equal to scikit-learn's.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from autostack.errors import AutostackError, did_you_mean
+from autostack.errors import AutostackError
+from autostack.validation.objective import Objective
 from autostack.validation.task import Task
 
 BINARY = ("binary",)
@@ -25,13 +26,15 @@ class Metric:
     """How to score predictions, in the metric's own units and sign."""
 
     name: str
-    function: Callable[[np.ndarray, np.ndarray, np.ndarray, Task], float]
+    function: Callable[..., float]  # of the target, predictions, weights and task
     tasks: tuple[str, ...]
     greater_is_better: bool = False
     perfect: float | None = 0.0  # None when unknown, as for a user's scorer
     worst: float | None = None
     on_labels: bool = False  # scores decisions, so a binary threshold is tuned for it
     smooth: bool = True  # steady enough to choose between candidates by itself
+    objective: Objective = field(default_factory=Objective)  # what trains for it, in a regression
+    variant: str = ""  # what tells it from other metrics of its name
 
     def __call__(
         self,
@@ -45,10 +48,15 @@ class Metric:
         weight = np.ones(len(y)) if weight is None else weight
         if not weight.sum():
             return np.nan
-        if self.on_labels:
-            predicted = decide(predicted, task.positive, threshold)
         with np.errstate(invalid="ignore", divide="ignore"):
-            return float(self.function(y, predicted, weight, task))
+            return float(self._score(task, y, np.asarray(predicted, float), weight, threshold))
+
+    def _score(
+        self, task: Task, y: np.ndarray, p: np.ndarray, w: np.ndarray, threshold: float | None
+    ) -> float:
+        return self.function(
+            y, decide(p, task.positive, threshold) if self.on_labels else p, w, task
+        )
 
     def error(self, score: Any) -> Any:
         """The score turned so that lower is better; zero is perfect, where that is known."""
@@ -59,6 +67,23 @@ class Metric:
         """The inverse of `error`."""
         return (self.perfect or 0.0) + (-error if self.greater_is_better else error)
 
+    @property
+    def key(self) -> str:
+        """Scores can be compared only between metrics with one key."""
+        return f"{self.name}[{self.variant}]" if self.variant else self.name
+
+    @property
+    def scorer(self) -> Callable[..., float] | None:
+        """The user's own callable, for a metric that was not given by name."""
+        return None
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the code, for JSON."""
+        facts = {each.name: getattr(self, each.name) for each in fields(self)}
+        objective = {k: v for k, v in asdict(self.objective).items() if k != "floor"}
+        del facts["function"]
+        return facts | {"objective": objective, "has_scorer": False}
+
 
 def decide(probabilities: np.ndarray, positive: int | None, threshold: float | None) -> np.ndarray:
     """Each row's class position: the likeliest, or the positive one from a threshold up."""
@@ -67,20 +92,9 @@ def decide(probabilities: np.ndarray, positive: int | None, threshold: float | N
     return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
 
 
-def tune_threshold(
-    metric: Metric, task: Task, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None
-) -> float | None:
-    """The threshold that serves a metric on labels best; None where there is none to tune."""
-    if not metric.on_labels or task.positive is None:
-        return None
-    chances = predicted[:, task.positive]
-    # Quantiles of the positive rows put the grid where the decisions change the score.
-    spread = np.quantile(chances[y == task.positive], np.linspace(0, 1, 40)) if y.std() else []
-    grid = np.unique(np.concatenate([spread, np.linspace(0.05, 0.95, 19)]))
-    errors = np.array([metric.error(metric(task, y, predicted, weight, cut)) for cut in grid])
-    smoothed = np.convolve(np.pad(errors, 2, mode="edge"), [1, 2, 4, 2, 1], mode="valid")
-    best = np.flatnonzero(smoothed == smoothed.min())
-    return float(grid[best[np.abs(grid[best] - 0.5).argmin()]]) if len(best) else 0.5
+def mean_of_defined(scores: Sequence[float]) -> float:
+    defined = [score for score in scores if not np.isnan(score)]
+    return float(np.mean(defined)) if defined else np.nan
 
 
 def _ranked(hit: np.ndarray, chance: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,9 +142,19 @@ def _balanced_accuracy(y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: 
     return np.mean(right[true > 0] / true[true > 0])
 
 
-def _f1(y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: Task) -> float:
+def _precision(y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: Task) -> float:
+    right, true, given = (tally[task.positive] for tally in _tallies(y, decided, w, task))
+    return right / given if given or not true else 0.0
+
+
+def _recall(y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: Task) -> float:
+    right, true, _ = _tallies(y, decided, w, task)
+    return (right / true)[task.positive]
+
+
+def _fbeta(beta: float, y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: Task) -> float:
     right, true, given = _tallies(y, decided, w, task)
-    return (2 * right / (true + given))[task.positive]
+    return ((1 + beta**2) * right / (beta**2 * true + given))[task.positive]
 
 
 def _f1_macro(y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: Task) -> float:
@@ -144,106 +168,91 @@ def _mcc(y: np.ndarray, decided: np.ndarray, w: np.ndarray, task: Task) -> float
     return (right.sum() - true @ given) / np.sqrt(spread) if spread > 1e-14 else 0.0
 
 
-def _rmse(y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task) -> float:
-    return np.sqrt(np.average((y - p[:, 0]) ** 2, weights=w))
-
-
-def _mae(y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task) -> float:
-    return np.average(np.abs(y - p[:, 0]), weights=w)
+def _mean_loss(
+    objective: Objective, y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task
+) -> float:
+    losses = objective.losses(objective.transform(y)[:, None], objective.transform(p)).mean(axis=1)
+    if objective.relative:
+        losses /= np.maximum(np.abs(y), np.finfo(float).eps)
+    mean = np.average(losses, weights=w)
+    return np.sqrt(mean) if objective.loss == "squared" else mean
 
 
 def _r2(y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task) -> float:
     variance = np.average((y - np.average(y, weights=w)) ** 2, weights=w)
-    return 1 - _rmse(y, p, w, task) ** 2 / variance if variance else np.nan
+    return 1 - np.average((y - p[:, 0]) ** 2, weights=w) / variance if variance else np.nan
 
 
-def _rmsle(y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task) -> float:
-    return _rmse(np.log1p(y), np.log1p(np.maximum(p, 0)), w, task)
+def _share(name: str, function: Any, tasks: tuple[str, ...], on_labels: bool = True) -> Metric:
+    """A metric that rises to 1."""
+    return Metric(name, function, tasks, True, 1.0, 0.0, on_labels, smooth=False)
 
 
-_SHARE: dict[str, Any] = {"greater_is_better": True, "perfect": 1.0, "worst": 0.0, "smooth": False}
+def _loss(name: str, objective: Objective) -> Metric:
+    """A regression metric that is its own objective."""
+    return Metric(name, partial(_mean_loss, objective), REGRESSION, objective=objective)
+
+
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("roc_auc", _roc_auc, CLASSIFICATION, **_SHARE),
-        Metric("average_precision", _average_precision, BINARY, **_SHARE),
+        _share("roc_auc", _roc_auc, CLASSIFICATION, on_labels=False),
+        _share("average_precision", _average_precision, BINARY, on_labels=False),
         Metric("log_loss", _log_loss, CLASSIFICATION),
         Metric("brier", _brier, CLASSIFICATION),
-        Metric("accuracy", _accuracy, CLASSIFICATION, on_labels=True, **_SHARE),
-        Metric("balanced_accuracy", _balanced_accuracy, CLASSIFICATION, on_labels=True, **_SHARE),
-        Metric("f1", _f1, BINARY, on_labels=True, **_SHARE),
-        Metric("f1_macro", _f1_macro, CLASSIFICATION, on_labels=True, **_SHARE),
-        replace(Metric("mcc", _mcc, CLASSIFICATION, on_labels=True, **_SHARE), worst=-1.0),
-        Metric("rmse", _rmse, REGRESSION),
-        Metric("mae", _mae, REGRESSION),
+        _share("accuracy", _accuracy, CLASSIFICATION),
+        _share("balanced_accuracy", _balanced_accuracy, CLASSIFICATION),
+        _share("precision", _precision, BINARY),
+        _share("recall", _recall, BINARY),
+        _share("f1", partial(_fbeta, 1.0), BINARY),
+        _share("fbeta", partial(_fbeta, 2.0), BINARY),
+        _share("f1_macro", _f1_macro, CLASSIFICATION),
+        replace(_share("mcc", _mcc, CLASSIFICATION), worst=-1.0),
+        _loss("rmse", Objective()),
         Metric("r2", _r2, REGRESSION, greater_is_better=True, perfect=1.0),
-        Metric("rmsle", _rmsle, REGRESSION),
+        _loss("mae", Objective(loss="absolute")),
+        _loss("mape", Objective(loss="absolute", relative=True)),
+        _loss("rmsle", Objective(log1p=True)),
+        _loss("poisson", Objective(loss="poisson")),
+        _loss("tweedie", Objective(loss="tweedie")),
     )
 }
 
 
-def mean_of_defined(scores: Sequence[float]) -> float:
-    defined = [score for score in scores if not np.isnan(score)]
-    return float(np.mean(defined)) if defined else np.nan
+def loss_of(objective: Objective) -> Metric:
+    """The objective as a metric: what stops, screens and ranks members."""
+    if objective.n_classes:
+        return METRICS["log_loss"]
+    bare = replace(objective, floor=Objective.floor)
+    names = (m.name for m in METRICS.values() if m.tasks == REGRESSION and m.objective == bare)
+    return _loss(next(names, objective.loss), bare)
+
+
+def pinball(quantiles: Sequence[float]) -> Metric:
+    """The mean pinball loss over these quantiles."""
+    try:
+        levels = tuple(sorted({float(level) for level in np.ravel(quantiles)}))
+    except (TypeError, ValueError):
+        levels = ()
+    if not levels or not all(0 < level < 1 for level in levels):
+        raise AutostackError(
+            f"Quantiles are numbers between 0 and 1, such as 0.1,0.5,0.9, not {quantiles!r}."
+        )
+    metric = _loss("pinball", Objective(loss="pinball", quantiles=levels))
+    return replace(metric, variant=",".join(f"{level:g}" for level in levels))
+
+
+def named_metric(name: str) -> Metric | None:
+    """One of ours. `fbeta_0.5` sets that metric's beta, and `tweedie_1.2` its power."""
+    family, _, suffix = name.partition("_")
+    if family not in ("fbeta", "tweedie") or not suffix.replace(".", "", 1).isdecimal():
+        return METRICS.get(name)
+    if family == "fbeta" and float(suffix) > 0:
+        return _share(name, partial(_fbeta, float(suffix)), BINARY)
+    if family == "tweedie" and 1 < float(suffix) < 2:
+        return _loss(name, Objective(loss="tweedie", power=float(suffix)))
+    raise AutostackError(f"{name} is out of range: a beta is above 0, a power between 1 and 2.")
 
 
 def smooth_loss(task: Task) -> Metric:
-    """The loss that learners minimise."""
     return METRICS["log_loss" if task.n_classes else "rmse"]
-
-
-class _AnswersOfClassifier(ClassifierMixin, BaseEstimator):
-    """Hands a scorer predictions that were made already, given as X."""
-
-    def __init__(self, classes_: np.ndarray) -> None:
-        self.classes_ = classes_
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return X
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[X if X.ndim == 1 else X.argmax(axis=1)]
-
-
-class _AnswersOfRegressor(RegressorMixin, BaseEstimator):
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return X[:, 0]
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    """A scikit-learn scorer as a metric's function. It sees the user's own labels."""
-
-    scorer: Callable[..., float]
-
-    def __call__(self, y: np.ndarray, p: np.ndarray, w: np.ndarray, task: Task) -> float:
-        weighted = {} if (w == 1).all() else {"sample_weight": w}
-        try:
-            if task.classes is None:
-                return self.scorer(_AnswersOfRegressor(), p, y, **weighted)
-            return self.scorer(_AnswersOfClassifier(task.classes), p, task.classes[y], **weighted)
-        except ValueError:  # how scikit-learn says "undefined", as for rows that lack a class
-            return np.nan
-
-
-def get_metric(metric: str | Callable[..., float] | None, task: Task) -> Metric:
-    """One of ours by name, or any scikit-learn scorer, by name or as a callable."""
-    metric = DEFAULTS[task.kind] if metric is None else metric
-    suitable = [name for name, known in METRICS.items() if task.kind in known.tasks]
-    if isinstance(metric, str) and metric in METRICS:
-        if metric not in suitable:
-            raise AutostackError(
-                f"The metric {metric} is not defined for a {task.kind} target. "
-                f"Choose from {', '.join(suitable)}."
-            )
-        return METRICS[metric]
-
-    from sklearn.metrics import get_scorer, get_scorer_names
-
-    if not callable(metric) and metric not in get_scorer_names():
-        raise AutostackError(f"Unknown metric {metric!r}. {did_you_mean(metric, suitable)}")
-    scorer = get_scorer(metric)
-    name = metric if isinstance(metric, str) else getattr(scorer, "__name__", repr(scorer))
-    # A scorer says what it reads through this attribute alone; a plain function may read either.
-    on_labels = bool(task.n_classes) and getattr(scorer, "_response_method", None) == "predict"
-    return Metric(name, _Scorer(scorer), (task.kind,), True, None, None, on_labels, smooth=False)

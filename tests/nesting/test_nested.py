@@ -142,7 +142,7 @@ def test_a_score_can_be_recomputed_from_the_nested_meta_features():
         "outer_fold"
     ):
         X, y, own = view.iloc[:, 4:], view["target"], view["fold"] == outer
-        meta = META_LEARNERS["nonnegative"].build(True, {}).fit(X[~own], y[~own])
+        meta = META_LEARNERS["nonnegative"].build(problem.objective, {}).fit(X[~own], y[~own])
         scores.append(log_loss(y[own], meta.predict_proba(X[own])))
     assert score_candidate(problem, candidate, fitted).fold_scores == pytest.approx(scores)
 

@@ -5,8 +5,10 @@ import pytest
 from sklearn import metrics as sk
 
 from autostack import AutostackError
-from autostack.validation.metrics import METRICS, get_metric, tune_threshold
+from autostack.validation.choosing import get_metric
+from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
+from autostack.validation.thresholds import tune_threshold
 
 TASKS = {
     "binary": Task("binary", np.array(["fraud", "ok"]), positive=0),
@@ -18,6 +20,9 @@ ON_LABELS = {
     "balanced_accuracy": sk.balanced_accuracy_score,
     "f1": partial(sk.f1_score, pos_label=0),
     "f1_macro": partial(sk.f1_score, average="macro"),
+    "fbeta": partial(sk.fbeta_score, beta=2, pos_label=0),
+    "precision": partial(sk.precision_score, pos_label=0),
+    "recall": partial(sk.recall_score, pos_label=0),
     "mcc": sk.matthews_corrcoef,
 }
 ON_NUMBERS = {
@@ -25,6 +30,9 @@ ON_NUMBERS = {
     "mae": sk.mean_absolute_error,
     "r2": sk.r2_score,
     "rmsle": sk.root_mean_squared_log_error,
+    "mape": sk.mean_absolute_percentage_error,
+    "poisson": sk.mean_poisson_deviance,
+    "tweedie": partial(sk.mean_tweedie_deviance, power=1.5),
     "log_loss": sk.log_loss,
     "brier": sk.brier_score_loss,
     "roc_auc": partial(sk.roc_auc_score, multi_class="ovr"),

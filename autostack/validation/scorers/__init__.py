@@ -1,0 +1,1 @@
+"""Metrics that the user brings: calling them, and finding out what they are."""
