@@ -35,10 +35,16 @@ def complain(message: str) -> None:
 
 def warn(notices: Iterable[Notice], console: Console = err) -> None:
     for notice in notices:
-        if notice.kind == "leak":
+        if notice.severity == "alarm":
             say(console, text("Warning: ", "bold red"), notice.message)
         else:
             say(console, text("Note: ", "yellow"), notice.message)
+
+
+def say_used(name: str | None, version: int | None, target: str, run_id: str) -> None:
+    """Say which model or search a command works with."""
+    which = f"{name} version {version}" if version else name or "an unnamed search"
+    say(err, f"Using {which} (run {run_id[:8]}), which predicts {target!r}.")
 
 
 def show_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[Text]]) -> None:

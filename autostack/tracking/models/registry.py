@@ -1,8 +1,12 @@
-"""Logging a search's model, registering it, and deciding which version is the champion."""
+"""A name's versions in MLflow's registry, and the alias that marks the champion."""
 
+import json
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autostack.nesting.candidate import digest
 from autostack.search.records import Result
@@ -14,6 +18,89 @@ from autostack.tracking.store.markers import folder_lock
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel, Run
     from mlflow.entities.model_registry import ModelVersion
+
+# Tags of a version. Its figures are its own, as resuming a search overwrites the run's.
+FIGURE = "autostack."  # followed by a name in FIGURES
+FIGURES = ("estimate", "estimate_low", "estimate_high", "latency_ms", "model_bytes")
+THRESHOLD = "autostack.threshold"
+VERDICT = "autostack.verdict"
+IS_CHAMPION = "autostack.champion"  # on a search's run
+MAX_DESCRIPTION_LENGTH = 5_000
+
+
+@dataclass(frozen=True)
+class Version:
+    """What is on record of one version. A figure that is not is NaN."""
+
+    name: str
+    version: int
+    champion: bool
+    run_id: str
+    created: str
+    target: str | None
+    rows: int | None
+    metric: str | None
+    estimate: float
+    interval: tuple[float, float]
+    latency_ms: float
+    model_bytes: float
+    threshold: float | None  # if the user set it
+    verdict: str | None  # of its contest with the champion of the day
+
+
+def read_version(store: Store, version: "ModelVersion", champion: bool) -> Version:
+    run = version.run_id and unless_missing(store.client.get_run, version.run_id)
+    params, metrics = (run.data.params, run.data.metrics) if run else ({}, {})
+    estimate, low, high, latency_ms, model_bytes = (
+        float(version.tags.get(FIGURE + name, metrics.get(name, math.nan))) for name in FIGURES
+    )
+    created = datetime.fromtimestamp(version.creation_timestamp / 1000, UTC)
+    return Version(
+        name=version.name,
+        version=int(version.version),
+        champion=champion,
+        run_id=version.run_id or "",
+        created=created.isoformat(timespec="seconds"),
+        target=params.get("target"),
+        rows=int(params["rows"]) if "rows" in params else None,
+        metric=params.get("metric"),
+        estimate=estimate,
+        interval=(low, high),
+        latency_ms=latency_ms,
+        model_bytes=model_bytes,
+        threshold=float(version.tags[THRESHOLD]) if THRESHOLD in version.tags else None,
+        verdict=version.tags.get(VERDICT),
+    )
+
+
+def add_version(
+    store: Store, name: str, logged: "LoggedModel", tags: dict[str, Any], description: str
+) -> "ModelVersion":
+    client = store.client
+    if not unless_missing(client.get_registered_model, name):
+        client.create_registered_model(name)
+    version = client.create_model_version(
+        name,
+        logged.artifact_location,
+        logged.source_run_id,
+        tags | {layout.MODEL_ID: logged.model_id},
+        description=description[:MAX_DESCRIPTION_LENGTH],
+        model_id=logged.model_id,
+    )
+    # Without this, the model's page says that it is not registered.
+    link = json.dumps([{"name": name, "version": version.version}])
+    client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": link})
+    return version
+
+
+def crown(store: Store, version: "ModelVersion") -> None:
+    """Move the alias, and the mark on the search's run."""
+    former = champion_of(store, version.name)
+    store.client.set_registered_model_alias(version.name, layout.CHAMPION, version.version)
+    for holder, mark in ((former, "false"), (version, "true")):
+        run = holder and holder.run_id and unless_missing(store.client.get_run, holder.run_id)
+        if run and run.info.lifecycle_stage == "active":
+            store.client.set_tag(run.info.run_id, IS_CHAMPION, mark)
 
 
 def log_model(

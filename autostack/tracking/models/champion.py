@@ -1,0 +1,87 @@
+"""Entering a new model in the contest for the alias `champion`."""
+
+from typing import TYPE_CHECKING
+
+from autostack.errors import AutostackError
+from autostack.search.records import Result
+from autostack.tracking.models import contest, registry
+from autostack.tracking.models.contest import Champion, Claim, Verdict
+from autostack.tracking.models.folder import load_native
+from autostack.tracking.runs.stored_search import StoredSearch
+from autostack.tracking.store import layout
+from autostack.tracking.store.client import Store, StoreError
+from autostack.tracking.store.markers import folder_lock
+
+if TYPE_CHECKING:
+    from mlflow.entities import LoggedModel
+    from mlflow.entities.model_registry import ModelVersion
+
+
+def enter(
+    store: Store,
+    name: str,
+    logged: "LoggedModel",
+    result: Result,
+    description: str,
+    model_bytes: int,
+    claim: Claim | None,
+) -> tuple[int, bool, str]:
+    """Add a version. Returns its number, whether it is the champion now, and why."""
+    claim, estimate = claim or Claim(), result.estimate
+    figures = estimate.value, *estimate.interval, result.latency_ms, model_bytes
+    tags = {registry.FIGURE + key: x for key, x in zip(registry.FIGURES, figures, strict=True)}
+    tags[layout.ATTEMPT] = logged.tags[layout.ATTEMPT]
+    if claim.threshold is not None:
+        tags[registry.THRESHOLD] = claim.threshold
+    with folder_lock(store.location, "registry"):
+        new = registry.add_version(store, name, logged, tags, description)
+        old = registry.champion_of(store, name)
+        verdict = _verdict(store, new, old, result, model_bytes, claim)
+        note = _note(verdict, new, old)
+        store.client.set_model_version_tag(name, new.version, registry.VERDICT, note)
+        if verdict.wins:
+            registry.crown(store, new)
+    return int(new.version), verdict.wins, note
+
+
+def _verdict(
+    store: Store,
+    new: "ModelVersion",
+    old: "ModelVersion | None",
+    result: Result,
+    model_bytes: int,
+    claim: Claim,
+) -> Verdict:
+    if not claim.promote:
+        return Verdict(False, "the new one was not to be promoted")
+    if old is None:
+        return Verdict(True, "the name had none")
+    if old.tags.get(layout.ATTEMPT) == new.tags[layout.ATTEMPT]:
+        return Verdict(True, "the old one is a draft that this search left when it was stopped")
+    if claim.raw_rows is None:
+        return Verdict(True, "you picked this trial")
+    facts = registry.read_version(store, old, champion=True)
+    if old.run_id == new.run_id:
+        return contest.judge_sequel(result, facts.estimate)
+    try:
+        search = StoredSearch(store, *store.find_run(facts.run_id))
+        uri = store.client.get_model_version_download_uri(old.name, old.version)
+        with store.fetch(uri) as folder:
+            model = load_native(folder)
+        champion = Champion(model, search.setup, search.predictions, facts)
+        return contest.judge(result, model_bytes, claim, champion)
+    except StoreError:
+        raise
+    except AutostackError as error:
+        return Verdict(False, f"the two cannot be compared ({str(error).rstrip('.')})")
+
+
+def _note(verdict: Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:
+    if old is None:
+        return f"Version {new.version} is {'' if verdict.wins else 'not '}the champion: {verdict.reason}."
+    if not verdict.wins:
+        return f"Version {old.version} stays the champion: {verdict.reason}."
+    note = f"Version {new.version} is the champion, in place of {old.version}: {verdict.reason}."
+    if registry.THRESHOLD in old.tags and registry.THRESHOLD not in new.tags:
+        note += " The threshold that you set on the old one does not carry over."
+    return note

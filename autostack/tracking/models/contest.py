@@ -1,0 +1,238 @@
+"""Whether a new model takes the champion's place, and why. docs/champion.md has the rules."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autostack.search.records import Result, Setup
+from autostack.table import names
+from autostack.tracking.models.evidence import Answers, duel, find_rows, has_skill
+from autostack.tracking.models.registry import Version
+from autostack.validation.metrics import METRICS
+
+MOST_ROWS = 20_000  # that the champion is asked to predict
+SPLIT_OPTIONS = {"groups": "--group", "order": "--order-by"}
+UNNAMED_TARGET = "y"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What the user asked of a new model, and the table that it was made from."""
+
+    promote: bool = True
+    # The raw rows at these positions of the dataset. None for a trial that the user picked.
+    raw_rows: Callable[[np.ndarray], Any] | None = None
+    max_latency: float | None = None  # seconds
+    max_size: int | None = None  # bytes
+    threshold: float | None = None  # if the user set it
+
+
+@dataclass(frozen=True)
+class Champion:
+    """The model that has the alias. It may be of any release, and is used only as a user would."""
+
+    model: Any
+    setup: Setup
+    nested_predictions: Callable[[], np.ndarray]
+    facts: Version
+
+
+@dataclass(frozen=True)
+class Verdict:
+    wins: bool
+    reason: str  # a clause, in which "the old one" is the champion so far
+
+
+def unfit(result: Result, known_leaks: set[str | None]) -> Verdict | None:
+    """The reasons for which a model displaces nothing."""
+    if leaks := leaks_of(result.setup) - known_leaks:
+        return Verdict(False, f"the new one has a suspected leak in {_shown(leaks)}")
+    if not has_skill(result):
+        return Verdict(False, "the new one is not clearly better than a constant")
+    return None
+
+
+def judge_sequel(result: Result, estimate: float) -> Verdict:
+    """For the champion's own search, resumed, whose record now describes the new model."""
+    error = result.setup.problem.metric.error
+    if error(estimate) < min(map(error, result.estimate.interval)):
+        scores = _scores(result, result.estimate.value, estimate)
+        return Verdict(False, f"the new one is clearly worse, with an estimated {scores}")
+    return Verdict(True, "the new one continues the same search")
+
+
+def leaks_of(setup: Setup) -> set[str | None]:
+    return {notice.column for notice in setup.problem.data.notices if notice.severity == "alarm"}
+
+
+def judge(result: Result, model_bytes: int, claim: Claim, champion: Champion) -> Verdict:
+    new, old = result.setup, champion.setup
+    return (
+        unfit(result, leaks_of(old))
+        or _by_target(new, old)
+        or _by_columns(new, champion)
+        or _by_caps(result, model_bytes, claim, champion.facts)
+        or _by_splits(new, old)
+        or _by_scores(result, claim, champion)
+    )
+
+
+def _by_target(new: Setup, old: Setup) -> Verdict | None:
+    ours, theirs = new.problem.data, old.problem.data
+    if len({names.fold(ours.target), names.fold(theirs.target)} - {UNNAMED_TARGET}) > 1:
+        return Verdict(
+            False, f"the new one predicts {ours.target!r} and the old one {theirs.target!r}"
+        )
+    if bool(ours.task.n_classes) != bool(theirs.task.n_classes):
+        return Verdict(True, f"the task is now {ours.task.kind}, and was {theirs.task.kind}")
+    if unknown := set(_labels(new)) - set(_labels(old)):
+        return Verdict(True, f"the old one cannot predict the class {_shown(unknown)}")
+    if list(new.options.get("quantiles") or ()) != list(old.options.get("quantiles") or ()):
+        return Verdict(True, "the old one was searched for other quantiles than are now asked for")
+    return None
+
+
+def _by_columns(new: Setup, champion: Champion) -> Verdict | None:
+    needed = champion.model.required_columns_
+    offered = [c.name for c in new.problem.data.encoder.columns_ if c.kind != "dropped"]
+    if gone := set(needed) - names.match(needed, offered).keys():
+        return Verdict(True, f"the old one needs the column {_shown(gone)}, which is now left out")
+    return None
+
+
+def _by_caps(result: Result, model_bytes: int, claim: Claim, old: Version) -> Verdict | None:
+    if claim.max_latency and old.latency_ms > max(1e3 * claim.max_latency, result.latency_ms):
+        took = f"{old.latency_ms:.3g} ms for a row"
+        return Verdict(True, f"the old one takes {took}, which is over --max-latency")
+    if claim.max_size and old.model_bytes > max(claim.max_size, model_bytes):
+        size = f"{old.model_bytes / 1e6:.3g} MB"
+        return Verdict(True, f"the old one takes {size}, which is over --max-size")
+    return None
+
+
+def _by_splits(new: Setup, old: Setup) -> Verdict | None:
+    """Folds that ignore groups or time flatter a model, so its score compares with no other's."""
+    for role, option in SPLIT_OPTIONS.items():
+        now, before = _split_by(new, role), _split_by(old, role)
+        if before and not now:
+            return Verdict(False, f"the old one was scored with {option} and the new one was not")
+        if now and now != before:
+            return Verdict(True, f"the old one was scored without this {option}")
+    return None
+
+
+def _split_by(setup: Setup, role: str) -> str | bool:
+    """The column's name, True for an array, or False."""
+    column = setup.options[role]
+    return names.fold(column) if column else role in setup.options["given_as_arrays"]
+
+
+def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
+    problem, earlier = result.setup.problem, champion.setup.problem
+    same_metric = _same_metric(result.setup, champion.setup)
+    if same_metric and result.setup.fingerprints["data"] == champion.setup.fingerprints["data"]:
+        return _by_estimates(result, champion)
+
+    new = Answers(result.predictions, getattr(result.model, "threshold", None))
+    rows = np.random.default_rng(problem.seed).permutation(np.flatnonzero(new.given))[:MOST_ROWS]
+    assert claim.raw_rows
+    try:
+        old, twins = _answers_of(champion, result.setup, rows, claim.raw_rows(rows))
+    except ValueError as error:
+        return Verdict(True, f"the old one cannot read these rows ({str(error).rstrip('.')})")
+    seen = twins >= 0
+    same_rows = seen.all() and np.array_equal(_targets(result.setup), _targets(champion.setup))
+    if same_rows and problem.data.groups is not None and earlier.data.groups is None:
+        return Verdict(True, "the old one was scored with copies of a row in different folds")
+    if same_rows and same_metric and problem.data.weight is None and earlier.data.weight is None:
+        return _by_estimates(result, champion)
+
+    has_news = not seen.all() or (not same_rows and len(problem.data.y) >= len(earlier.data.y))
+    scored = {
+        "that the old one never saw": rows[~seen],
+        "that both trained on, by nested predictions": rows[seen & old.given[rows]],
+    }
+    verdicts = []
+    for which, subset in scored.items():
+        if found := duel(problem, subset, new, old):
+            scores = _scores(result, found.new, found.old)
+            detail = f"{scores} on {len(subset):,} rows {which}"
+            if found.is_clear or not has_news:
+                better = "better" if found.gain > 0 else "worse" if found.gain else "no better"
+                return Verdict(found.gain > 0, f"the new one is {better}, with {detail}")
+            verdicts.append(Verdict(True, f"the new one is not clearly worse, with {detail}"))
+    return verdicts[0] if verdicts else Verdict(has_news, "too few rows can be compared")
+
+
+def _by_estimates(result: Result, champion: Champion) -> Verdict:
+    error, ours = result.setup.problem.metric.error, result.estimate.value
+    wins = bool(error(ours) < error(champion.facts.estimate))
+    scores = f"an estimated {_scores(result, ours, champion.facts.estimate)}"
+    return Verdict(
+        wins, f"the new one is {'' if wins else 'no '}better on the same rows, with {scores}"
+    )
+
+
+def _same_metric(new: Setup, old: Setup) -> bool:
+    """A user's function never counts as the same: its name says nothing of what it does."""
+    ours, theirs = new.problem, old.problem
+    return (
+        ours.metric.name == theirs.metric.name
+        and (ours.metric.name in METRICS or bool(new.options.get("quantiles")))
+        and str(ours.task.positive_label) == str(theirs.task.positive_label)
+    )
+
+
+def _answers_of(
+    champion: Champion, new: Setup, rows: np.ndarray, raw: Any
+) -> tuple[Answers, np.ndarray]:
+    """The champion's predictions for these rows, and their positions in its own table, or -1.
+
+    A row that it trained on gets its nested prediction.
+    """
+    model, task = champion.model, new.problem.task
+    with warnings.catch_warnings(action="ignore"):  # they are about a model that may be leaving
+        twins = find_rows(model.stack_.encoder_.transform(raw), champion.setup.problem.data.X)
+        if task.n_classes:
+            predicted = model.predict_proba(raw)
+        elif new.options.get("quantiles"):
+            predicted = model.predict_quantiles(raw)
+        else:
+            predicted = model.predict(raw)[:, None]
+    predicted = np.array(predicted, dtype=float)
+    if (seen := twins >= 0).any():
+        predicted[seen] = champion.nested_predictions()[twins[seen]]
+
+    threshold = getattr(model, "threshold", None)
+    if task.n_classes:
+        theirs = _labels(champion.setup)
+        predicted = predicted[:, [theirs.index(label) for label in _labels(new)]] + 1e-15
+        predicted /= predicted.sum(axis=1, keepdims=True)
+        if threshold and str(task.positive_label) != theirs[model.positive]:
+            threshold = 1 - threshold
+    everywhere = np.full((len(new.problem.data.y), predicted.shape[1]), np.nan)
+    everywhere[rows] = predicted
+    return Answers(everywhere, threshold), twins
+
+
+def _labels(setup: Setup) -> list[str]:
+    classes = setup.problem.task.classes
+    return [] if classes is None else [str(label).removesuffix(".0") for label in classes]
+
+
+def _targets(setup: Setup) -> np.ndarray:
+    return np.sort(setup.problem.data.y)
+
+
+def _scores(result: Result, new: float, old: float) -> str:
+    ours, theirs = (
+        np.format_float_positional(x, 5, fractional=False, trim="-") for x in (new, old)
+    )
+    return f"{result.setup.problem.metric.name} {ours} against {theirs}"
+
+
+def _shown(items: set[Any]) -> str:
+    return names.shown(sorted(map(str, items)))

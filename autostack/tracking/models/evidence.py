@@ -1,0 +1,90 @@
+"""What the contest for the champion goes by: skill, shared rows, and paired scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from autostack.nesting.problem import Problem
+from autostack.search.records import Result
+from autostack.table.checks.copies import canonical
+from autostack.table.matrix import Matrix
+from autostack.validation.intervals import Jackknife, paired_gain
+
+SKILL_DEVIATIONS = 2.6  # chance gets this far one time in 200
+FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's predictions for a problem's rows, NaN where it has none, and its threshold."""
+
+    predicted: np.ndarray
+    threshold: float | None
+
+    @property
+    def given(self) -> np.ndarray:
+        return ~np.isnan(self.predicted[:, 0])
+
+
+@dataclass(frozen=True)
+class Duel:
+    """The new model and the champion on the same rows."""
+
+    new: float
+    old: float
+    gain: float  # positive when the new model is better
+    is_clear: bool  # the gain's 95% interval excludes zero
+
+
+def duel(problem: Problem, rows: np.ndarray, new: Answers, old: Answers) -> Duel | None:
+    """None if these rows are too few to score."""
+    if len(rows) < FEWEST_ROWS:
+        return None
+    jackknife = Jackknife(problem.metric, problem.task, problem.rows(rows), seed=problem.seed)
+    ours, theirs = (jackknife.errors(one.predicted[rows], [one.threshold]) for one in (new, old))
+    gain, (low, high) = paired_gain(ours, theirs)
+    if np.isnan(gain):
+        return None
+    score = problem.metric.score
+    return Duel(score(ours.whole), score(theirs.whole), gain, low > 0 or high < 0)
+
+
+def has_skill(result: Result) -> bool:
+    """Whether the model orders the rows better than chance, and scores better than a constant."""
+    problem, task = result.setup.problem, result.setup.problem.task
+    rows = np.flatnonzero(Answers(result.predictions, None).given)
+    predicted, y = result.predictions[rows], problem.data.y[rows]
+
+    # By ranks, as a few huge targets would hide real skill from a test of the metric itself.
+    if task.n_classes:
+        ranks, truth = _centred_ranks(predicted), _centred_ranks(np.eye(task.n_classes)[y])
+    else:
+        ranks, truth = _centred_ranks(predicted.mean(axis=1)), _centred_ranks(y)
+    by_chance = np.sqrt((ranks**2).sum() * (truth**2).sum() / len(y) / max(task.n_classes - 1, 1))
+    if (ranks * truth).sum() <= SKILL_DEVIATIONS * by_chance:
+        return False
+    if problem.metric.on_labels:  # where a constant can be unbeatable, as it is for recall
+        return True
+    constant = problem.score(rows, np.broadcast_to(predicted.mean(axis=0), predicted.shape))
+    return not problem.metric.error(result.estimate.value) >= problem.metric.error(constant)
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    ranks = pd.DataFrame(values).rank().to_numpy()
+    return ranks - ranks.mean(axis=0)
+
+
+def find_rows(wanted: Matrix, table: Matrix) -> np.ndarray:
+    """For each wanted row, the position of one with the same features in the table, or -1."""
+    hashes = _row_hashes(table)
+    distinct, first = np.unique(hashes, return_index=True)
+    found = pd.Index(distinct).get_indexer(_row_hashes(wanted))
+    return np.where(found < 0, -1, first[found])
+
+
+def _row_hashes(X: Matrix) -> np.ndarray:
+    columns = pd.DataFrame(canonical(X.values))
+    if X.words is not None:
+        columns["words"] = X.words @ np.random.default_rng(0).random(X.words.shape[1])
+    return pd.util.hash_pandas_object(columns, index=False).to_numpy()
