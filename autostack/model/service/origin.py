@@ -1,0 +1,44 @@
+"""What a model remembers of the search that made it. None of it is about any one row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autostack.model.service.drift import ScoreProfile
+from autostack.model.service.thresholds import ThresholdTable
+from autostack.table.columns import Number
+from autostack.table.dataset import Dataset
+from autostack.validation.metrics import Metric
+from autostack.validation.task import Task
+
+Estimate = tuple[float, tuple[float, float]]  # a score, and its 95% interval
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    target: str
+    target_format: Number
+    task: Task
+    metric: Metric
+    estimate: Estimate | None
+    scores: ScoreProfile | None
+    thresholds: ThresholdTable | None  # for two classes
+
+    @classmethod
+    def of(
+        cls, data: Dataset, metric: Metric, nested: np.ndarray | None, estimate: Estimate | None
+    ) -> "Origin":
+        task, scores, thresholds = data.task, None, None
+        if nested is not None:
+            rows = np.flatnonzero(~np.isnan(nested[:, 0]))
+            y, nested = data.y[rows], nested[rows]
+            scores = ScoreProfile(task, metric.objective, y, nested, independent_rows(data))
+            if task.positive is not None:
+                weight = None if data.weight is None else data.weight[rows]
+                thresholds = ThresholdTable.of(y == task.positive, nested[:, task.positive], weight)
+        return cls(data.target, data.target_format, task, metric, estimate, scores, thresholds)
+
+
+def independent_rows(data: Dataset) -> int:
+    """The rows of a group may be all alike, and then show no more than one of them."""
+    return len(data.y) if data.groups is None else int(data.groups.max()) + 1
