@@ -7,19 +7,23 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, roles
-from autostack.table.cells import Cells, Table
 from autostack.table.checks import notices
 from autostack.table.checks.copies import canonical, find_copies, merge_groups
 from autostack.table.checks.identifiers import find_identifiers
 from autostack.table.checks.leaks import find_leaks
-from autostack.table.columns import Category, Number
+from autostack.table.columns.cells import Cells, Table
+from autostack.table.columns.kinds import Category, Number, Text, Time
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
-from autostack.table.target import encode_labels, encode_numbers, read_target
+from autostack.table.target import encode_target, read_target
 from autostack.validation.task import Task
+
+_MIN_REPEATING = 8  # distinct values
+_FINGERPRINT_WORDS = 2**15  # buckets, shared by the text columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +41,15 @@ class Dataset:
     row_ids: np.ndarray  # the input's index
     notices: tuple[Notice, ...]
     fingerprint: str
-    target_format: Number = field(default_factory=Number)
+    target_format: Number | Time = field(default_factory=Number)
+    # The rows' positions in the input.
+    kept: np.ndarray = field(default_factory=lambda: np.empty(0, int), metadata={"stored": False})
+    # Codes (-1 for a gap) of the columns whose values repeat and are not in `X.values`.
+    repeating: Mapping[str, np.ndarray] = field(default_factory=dict, metadata={"stored": False})
 
     def encode_target(self, values: Any) -> tuple[np.ndarray, np.ndarray]:
         """Another table's target as `y` is encoded, and the mask of its rows that have one."""
-        cells = roles.as_cells(values, "y")
-        if self.task.classes is None:
-            return encode_numbers(cells, self.target_format)
-        return encode_labels(cells, self.task.classes)
+        return encode_target(values, self.task, self.target_format)
 
 
 def prepare(
@@ -70,6 +75,8 @@ def prepare(
     table = Table(X)
     columns = table.surveyed_columns()
     given = {"y": y, "group": groups, "order": order, "weight": weight}
+    for role, values in given.items():
+        roles.check_aligned(X, values, role)
     named = {
         role: _find(table, [v])[0] for role, v in given.items() if isinstance(v, str | Integral)
     }
@@ -100,7 +107,7 @@ def prepare(
     if not kept.all():
         columns = {name: replace(c, array=c.array.filter(kept)) for name, c in columns.items()}
     encoder, matrix, found = _encode(columns, left_out, types, keep, named=table.named)
-    found += notices.about_target(target, cells["y"].name)
+    found += notices.attached_to(X) + notices.about_target(target, cells["y"].name)
     copies = find_copies(matrix, target.y)
     # A copy would give its twin's target away through any column.
     single = slice(None) if copies is None else np.unique(copies, return_index=True)[1]
@@ -123,8 +130,12 @@ def prepare(
         order=ranks,
         row_ids=_row_ids(table)[kept],
         notices=tuple(found),
-        fingerprint=_fingerprint(encoder, matrix, target.task, [target.y, weights, codes, ranks]),
+        fingerprint=_fingerprint(
+            encoder, columns, matrix, target.task, [target.y, weights, codes, ranks]
+        ),
         target_format=target.number,
+        kept=np.flatnonzero(kept),
+        repeating=_repeating(encoder, columns),
     )
 
 
@@ -178,6 +189,17 @@ def _encode(
     return encoder, matrix, found + notices.about_cells(encoder, columns, problems)
 
 
+def _repeating(encoder: TableEncoder, columns: Mapping[str, Cells]) -> dict[str, np.ndarray]:
+    found = {}
+    for summary in encoder.columns_:
+        if summary.kind in ("dropped", "identifier", "text"):
+            array = columns[summary.name].array
+            codes = array.dictionary_encode().indices.fill_null(-1).to_numpy()
+            if _MIN_REPEATING <= codes.max() + 1 <= 0.9 * len(codes):
+                found[summary.name] = codes
+    return found
+
+
 def _row_ids(table: Table) -> np.ndarray:
     ids = table.index.to_numpy()
     if ids.dtype == object:  # which may hide pandas' own scalars
@@ -186,7 +208,11 @@ def _row_ids(table: Table) -> np.ndarray:
 
 
 def _fingerprint(
-    encoder: TableEncoder, X: Matrix, task: Task, arrays: list[np.ndarray | None]
+    encoder: TableEncoder,
+    columns: Mapping[str, Cells],
+    X: Matrix,
+    task: Task,
+    arrays: list[np.ndarray | None],
 ) -> str:
     """A hash of what the table says, not of how it is spelled."""
     digest = hashlib.sha256()
@@ -196,7 +222,11 @@ def _fingerprint(
         for name, kind in encoder.kinds_.items()
     ]
     digest.update(ascii((schema, X.shape, task.kind, classes, task.positive)).encode())
-    words = [] if X.words is None else [X.words.indptr, X.words.indices, X.words.data]
+    words = []
+    if texts := [name for name, kind in encoder.kinds_.items() if isinstance(kind, Text)]:
+        coarse = Text(_FINGERPRINT_WORDS // len(texts), pairs=False)
+        counts = sparse.hstack([coarse.count(columns[name]) for name in texts], format="csr")
+        words = [counts.indptr, counts.indices, counts.data]
     for array in [X.values, *words, *arrays]:
         digest.update(b"-" if array is None else b"+")
         for block in _blocks(array):

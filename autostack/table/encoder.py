@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from autostack.errors import AutostackError
 from autostack.table import names
-from autostack.table.cells import Cells, Table
-from autostack.table.columns import Boolean, Category, Column, Date, Number, Text, unreadable
-from autostack.table.inference import infer_column
+from autostack.table.columns.cells import Cells, Table
+from autostack.table.columns.inference import infer_column
+from autostack.table.columns.kinds import Boolean, Category, Column, Date, Number, Text, unreadable
 from autostack.table.matrix import Matrix
-from autostack.table.words import count_words
 
 HUGE = 1e30  # larger numbers are gaps, like infinities: some learners compute in float32
 
@@ -80,6 +80,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         The columns that `transform` needs.
     sources_ : tuple of str
         The input column behind each column of `Matrix.values`.
+    word_sources_ : tuple of str
+        The input column behind each block of `Matrix.words`.
     """
 
     def __init__(self, types: Mapping[str, str] | None = None, drop: Sequence[str] = ()) -> None:
@@ -96,42 +98,49 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         types = {str(name): kind for name, kind in (self.types or {}).items()}
         declared = dict(zip(names.find(types, header), types.values(), strict=True))
         dropped = set(names.match(map(str, self.drop), header).values())
-        self.kinds_: dict[str, Column] = {}
-        self.columns_: list[ColumnSummary] = []
+        kinds, summaries = {}, []
         for name, cells in columns.items():
             if name in dropped:
-                self.columns_.append(ColumnSummary(name, "dropped", "", used=False))
+                summaries.append(ColumnSummary(name, "dropped", "", used=False))
                 continue
             column = infer_column(cells, declared.get(name))
-            self.columns_.append(_summarise(column, cells, declared=name in declared))
-            if self.columns_[-1].used:
-                self.kinds_[name] = column
-        if not self.kinds_:
+            summaries.append(_summarise(column, cells, declared=name in declared))
+            if summaries[-1].used:
+                kinds[name] = column
+        if not kinds:
             rows = max(map(len, columns.values()), default=0)
             raise AutostackError(
                 "No column is left to learn from: each is empty, constant or left out "
                 f"(n_samples={rows}, n_features={len(header)})."
             )
-        self.n_features_in_, self.named_ = len(header), named
-        self._lay_out()
+        return self.adopt(kinds, summaries, named=named)
+
+    def adopt(
+        self, kinds: dict[str, Column], summaries: list[ColumnSummary], *, named: bool
+    ) -> Self:
+        """Become fitted, with these kinds for the columns in use."""
+        self.kinds_, self.columns_, self.named_ = kinds, summaries, named
+        self.n_features_in_, self.required_ = len(summaries), list(kinds)
+        outputs = [(name, part) for name, kind in kinds.items() for part in _parts(kind)]
+        self.sources_ = tuple(name for name, _ in outputs)
+        self.names_ = tuple(f"{name} ({part})" if part else name for name, part in outputs)
+        self.levels_ = np.array([_levels(kinds[name]) for name in self.sources_], dtype=int)
+        self.word_sources_ = tuple(name for name, kind in kinds.items() if _as_text(kind))
+        self.word_columns_ = tuple(
+            self.sources_.index(name) if name in self.sources_ else -1
+            for name in self.word_sources_
+        )
         return self
 
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Drop columns after fitting, each with a word for what it is, such as "target"."""
         self.drop = tuple(dict.fromkeys([*self.drop, *reasons]))
-        self.kinds_ = {name: kind for name, kind in self.kinds_.items() if name not in reasons}
-        self.columns_ = [
+        kinds = {name: kind for name, kind in self.kinds_.items() if name not in reasons}
+        summaries = [
             ColumnSummary(c.name, reasons[c.name], "", used=False) if c.name in reasons else c
             for c in self.columns_
         ]
-        self._lay_out()
-
-    def _lay_out(self) -> None:
-        self.required_ = list(self.kinds_)
-        outputs = [(name, part) for name, kind in self.kinds_.items() for part in _parts(kind)]
-        self.sources_ = tuple(name for name, _ in outputs)
-        self.names_ = tuple(f"{name} ({part})" if part else name for name, part in outputs)
-        self.levels_ = np.array([_levels(self.kinds_[name]) for name in self.sources_], dtype=int)
+        self.adopt(kinds, summaries, named=self.named_)
 
     def transform(self, X: Any) -> Matrix:
         check_is_fitted(self, "kinds_")
@@ -151,10 +160,11 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             UnreadableValueWarning: Counter(),
             InfiniteValueWarning: Counter(),
         }
-        texts, position = [], 0
+        counts, position = [], 0
         for (name, column), cells in zip(self.kinds_.items(), columns, strict=True):
+            if text := _as_text(column):
+                counts.append(text.count(cells))
             if isinstance(column, Text):
-                texts.append(cells)
                 continue
             read, refused = column.read(cells)
             if refused is not None and (count := int(np.count_nonzero(refused))):
@@ -171,8 +181,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         for position in np.flatnonzero(huge.any(axis=0)).tolist():
             lost[InfiniteValueWarning][self.sources_[position]] = int(huge[:, position].sum())
         values[huge] = np.nan
-        words = count_words(texts) if texts else None
-        matrix = Matrix(np.ascontiguousarray(values), self.levels_, self.names_, words)
+        words = sparse.hstack(counts, format="csr") if counts else None
+        matrix = Matrix(
+            np.ascontiguousarray(values), self.levels_, self.names_, words, self.word_columns_
+        )
         return matrix, [warning(counts) for warning, counts in lost.items() if counts]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -206,6 +218,13 @@ def _parts(column: Column) -> tuple[str, ...]:
     if isinstance(column, Text):
         return ()
     return column.parts if isinstance(column, Date) else ("",)
+
+
+def _as_text(column: Column) -> Text | None:
+    """How a column's words are counted, if they are."""
+    if isinstance(column, Category) and column.worded:
+        return Text()
+    return column if isinstance(column, Text) else None
 
 
 def _levels(column: Column) -> int:

@@ -17,7 +17,8 @@ class Matrix:
     values: np.ndarray  # float64, finite or NaN; a category is its code, NaN if absent or unseen
     levels: np.ndarray  # per column of `values`: its number of categories, or 0 for a number
     names: tuple[str, ...]  # per column of `values`, as reports show it
-    words: sparse.csr_matrix | None = None  # hashed term counts of the free-text columns
+    words: sparse.csr_matrix | None = None  # term counts: an equal block for each `word_columns`
+    word_columns: tuple[int, ...] = ()  # a category's position in `values`, or -1 for free text
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # encodings
 
     @property

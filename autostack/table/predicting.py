@@ -15,8 +15,8 @@ from autostack.errors import AutostackError
 from autostack.table import names
 from autostack.table.encoder import CellWarning
 from autostack.table.files.output import EXCEL_ROWS, write_table, writer_for
+from autostack.table.parsing.spelling import Survey
 from autostack.table.reading import TableFile, to_frame
-from autostack.table.spelling import Survey
 
 _MAX_BATCH_ROWS = 20_000  # a model's memory grows with rows times classes times members
 

@@ -19,13 +19,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from autostack.errors import AutostackError
+from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names
+from autostack.table.checks import notices
 from autostack.table.files import header
 from autostack.table.files.delimited import DelimitedFile, trimmed
+from autostack.table.files.encoding import UTF_8
 from autostack.table.files.header import HEAD_ROWS, Row
 from autostack.table.files.workbook import Sheet
-from autostack.table.spelling import Spelling, Survey
+from autostack.table.parsing.spelling import Spelling, Survey
 
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm")
@@ -37,13 +39,17 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, ParseError,
 
 
 def read_table(
-    path: str | PathLike[str], *, columns: Sequence[str] = (), sheet: str | None = None
+    path: str | PathLike[str],
+    *,
+    columns: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or Excel file. The index is the 0-based data row.
 
     `columns` are names that the header must hold. They show where it is, and the separator.
     """
-    file = TableFile(path, columns=columns, sheet=sheet, whole=True)
+    file = TableFile(path, columns=columns, sheet=sheet, encoding=encoding, whole=True)
     chunks, cells = [], 0
     for chunk in file.chunks():
         chunks.append(chunk)
@@ -53,7 +59,9 @@ def read_table(
     table = table.drop_columns(blank)
     survey = Survey()
     survey.add_table(table)
-    return to_frame(table, file.spelling(survey))
+    frame = to_frame(table, file.spelling(survey))
+    notices.attach(frame, file.notices)
+    return frame
 
 
 def to_frame(table: pa.Table, spelling: Spelling, start: int = 0) -> pd.DataFrame:
@@ -71,11 +79,18 @@ class TableFile:
     """A table on disk, to be read in chunks. With `whole`, it has to fit the size limits."""
 
     def __init__(
-        self, path: str | PathLike[str], *, columns: Sequence[str], sheet: str | None, whole: bool
+        self,
+        path: str | PathLike[str],
+        *,
+        columns: Sequence[str],
+        sheet: str | None,
+        whole: bool,
+        encoding: str | None = None,
     ) -> None:
         self.path = Path(path).expanduser()
         self.nameless: list[str] = []
         self.skipped_rows = 0  # rows without values that lie between the others
+        self.notices: list[Notice] = []
         self._source: Sheet | DelimitedFile | None = None
         suffix, columns = self.path.suffix.lower(), [str(name) for name in columns]
         if suffix in UNSUPPORTED:
@@ -90,7 +105,12 @@ class TableFile:
             elif suffix in EXCEL:
                 self._open_rows(Sheet(self.path, columns, sheet), columns)
             else:
-                self._open_rows(DelimitedFile(self.path, columns, whole=whole), columns)
+                self._open_rows(DelimitedFile(self.path, columns, encoding, whole=whole), columns)
+        if isinstance(self._source, DelimitedFile) and self._source.encoding != UTF_8:
+            message = (
+                f"Read {self.path.name} as {self._source.encoding}. --encoding overrules that."
+            )
+            self.notices.append(Notice("encoding", message))
         names.find(columns, self.names)
 
     @property

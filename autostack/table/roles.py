@@ -8,11 +8,11 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from autostack.errors import AutostackError
-from autostack.table.cells import Cells
-from autostack.table.columns import Date, Number, Time, level_of, read_strictly
-from autostack.table.inference import infer_column, number_format
+from autostack.table.columns.cells import Cells
+from autostack.table.columns.inference import infer_column, number_format
+from autostack.table.columns.kinds import Date, Number, Time, level_of, read_strictly
 from autostack.table.names import shown
-from autostack.table.spelling import Spelling
+from autostack.table.parsing.spelling import Spelling
 
 # Text that sorts as it should: 2024-Q1, 2024W07, or any digits of one length.
 _SORTABLE = r"\d{4}\D{1,2}\d+|\d+"
@@ -34,6 +34,18 @@ def as_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
             f"but {role} has {len(values):,}."
         )
     return Cells.of(str(name or role), values, spelling).surveyed()
+
+
+def check_aligned(X: Any, values: Any, role: str) -> None:
+    """Refuse a Series with the frame's rows in another order: either pairing may be meant."""
+    index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+    if not isinstance(X, pd.DataFrame) or index is None or X.index.equals(index):
+        return
+    if len(index) == len(X) and index.isin(X.index).all() and X.index.isin(index).all():
+        raise AutostackError(
+            f"{role} has the index of X in another order. Pass {role}.loc[X.index] to pair rows "
+            f"by their labels, or {role}.to_numpy() to pair them by position."
+        )
 
 
 def read_weights(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:

@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from autostack.errors import AutostackError, did_you_mean
 from autostack.table import limits
-from autostack.table.cells import Cells
-from autostack.table.columns import Boolean, Number, examples, loosely, read_strictly
+from autostack.table.columns.cells import Cells
+from autostack.table.columns.inference import infer_column, number_format
+from autostack.table.columns.kinds import Boolean, Number, Time, examples, loosely, read_strictly
 from autostack.table.encoder import HUGE
-from autostack.table.inference import infer_column, number_format
 from autostack.table.names import shown, tidy
-from autostack.table.numerals import GAPS, NOT_AVAILABLE
-from autostack.table.spelling import as_text
+from autostack.table.parsing.numerals import GAPS, NOT_AVAILABLE
+from autostack.table.parsing.spelling import as_text
+from autostack.table.roles import as_cells
 from autostack.validation.task import Task
 
 TASKS = ("classification", "regression")
@@ -62,7 +63,15 @@ def read_target(cells: Cells, task: str | None, positive: Any, declared: str | N
     return Target(Task("multiclass", classes, reason=reason), y, kept, number, merged)
 
 
-def encode_numbers(cells: Cells, number: Number) -> tuple[np.ndarray, np.ndarray]:
+def encode_target(values: Any, task: Task, form: Number | Time) -> tuple[np.ndarray, np.ndarray]:
+    """Another table's target, encoded as in training, and the mask of its rows that have one."""
+    cells = as_cells(values, "y")
+    if task.classes is None:
+        return encode_numbers(cells, form)
+    return encode_labels(cells, task.classes)
+
+
+def encode_numbers(cells: Cells, number: Number | Time) -> tuple[np.ndarray, np.ndarray]:
     values = _finite(cells, read_strictly(number, cells))
     kept = ~np.isnan(values)
     return values[kept], kept

@@ -5,8 +5,8 @@ import math
 import pandas as pd
 import pytest
 
-from autostack.table.dates import parse_moment, parse_time
-from autostack.table.numerals import Ambiguous, parse_number
+from autostack.table.parsing.dates import parse_moment, parse_time
+from autostack.table.parsing.numerals import Ambiguous, parse_number
 
 
 @pytest.mark.parametrize(

@@ -132,6 +132,9 @@ def test_rows_without_a_target_are_left_out_of_everything():
 
 def test_arrays_are_aligned_by_position():
     y = pd.Series(coin(60), index=np.arange(60)[::-1])
+    with pytest.raises(AutostackError, match="y has the index of X in another order"):
+        prepare(noise(), y)
+    y.index += 100
     assert_array_equal(prepare(noise(), y).y, coin(60))
     assert_array_equal(prepare(pl.from_pandas(noise()), pl.Series(coin(60))).y, coin(60))
 

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 from autostack.errors import AutostackError
 from autostack.model.service.origin import Origin
 from autostack.table import names, roles
-from autostack.table.cells import Cells, Table
+from autostack.table.columns.cells import Cells, Table
 from autostack.table.encoder import TableEncoder
 from autostack.table.target import encode_labels, encode_numbers
 from autostack.validation.intervals import FEWEST_BLOCKS, Jackknife, paired_gain

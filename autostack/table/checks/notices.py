@@ -1,18 +1,32 @@
 """What users are told about their table before a search."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from typing import Any
 
 import numpy as np
 
 from autostack.errors import Notice
-from autostack.table.cells import Cells
-from autostack.table.columns import Category, Text, examples
+from autostack.table.columns.cells import Cells
+from autostack.table.columns.kinds import Category, Text, examples
 from autostack.table.encoder import CellWarning, InfiniteValueWarning, TableEncoder
 from autostack.table.names import shown
 from autostack.table.target import Target
 
 _RELIABLE_CLASS_ROWS = 10
+_ATTRIBUTE = "autostack_notices"
+
+
+def attach(frame: Any, notices: Sequence[Notice]) -> None:
+    """Let a frame carry what its reader has to say."""
+    frame.attrs[_ATTRIBUTE] = json.dumps([astuple(notice) for notice in notices])
+
+
+def attached_to(table: Any) -> list[Notice]:
+    stored = getattr(table, "attrs", {}).get(_ATTRIBUTE, "[]")
+    return [Notice(*fields) for fields in json.loads(stored)]
 
 
 def about_target(target: Target, name: str) -> list[Notice]:

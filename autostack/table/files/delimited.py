@@ -17,16 +17,15 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
-from charset_normalizer import from_bytes
 
 from autostack.errors import AutostackError
 from autostack.table import limits
+from autostack.table.files.encoding import encoding_of
 from autostack.table.files.header import HEAD_ROWS, Row, filled, find_header
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _BLOCK = 2**20  # bytes
 _FEW_CHARACTERS = 2**14
 _HEAD_CHARACTERS = 2**20  # enough to choose a separator by, even if not `HEAD_ROWS` lines
@@ -38,10 +37,12 @@ class DelimitedFile:
 
     unit = "Line"
 
-    def __init__(self, path: Path, known: Sequence[str], *, whole: bool) -> None:
+    def __init__(
+        self, path: Path, known: Sequence[str], encoding: str | None, *, whole: bool
+    ) -> None:
         self.path = path
         self.lines = 0  # counted only for a file that is read whole
-        self._encoding = self._find_encoding(whole)
+        self.encoding = encoding_of(self._sample(whole), path, encoding)
         # The limit is the process's, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
         with self._text() as stream:
@@ -101,7 +102,7 @@ class DelimitedFile:
             raise AutostackError(f"Line {number:,} has a quote that is never closed.") from None
 
     def _text(self) -> TextIO:
-        return io.TextIOWrapper(self._open(), self._encoding, newline="")
+        return io.TextIOWrapper(self._open(), self.encoding, newline="")
 
     def _open(self) -> Any:
         suffix = self.path.suffix.lower()
@@ -113,8 +114,8 @@ class DelimitedFile:
                 raise AutostackError(f"{self.path} holds {len(files)} files. Unpack the table.")
             return archive.open(files[0])
 
-    def _find_encoding(self, whole: bool) -> str:
-        """Judge by the first block that is not ASCII. On the way, hold the file to its limit."""
+    def _sample(self, whole: bool) -> bytes:
+        """The first bytes that show the encoding. On the way, hold the file to its limit."""
         sample, size = b"", 0
         if whole:
             limits.check_size(unpacked_bytes=self.path.stat().st_size)
@@ -122,17 +123,12 @@ class DelimitedFile:
             while (whole or not sample) and (
                 block := stream.read(_BLOCK) + stream.readline(_BLOCK)
             ):
-                if not sample and not block.isascii():
-                    # End on a whole character: in UTF-16, a line's end is two bytes.
-                    sample = block + stream.read(len(block) % 2 if b"\n\0" in block else 0)
+                if not sample and (not block.isascii() or b"\0" in block[:100]):
+                    sample = block
                 if whole:
                     limits.check_size(unpacked_bytes=(size := size + len(block)))
                     self.lines += block.count(b"\n")
-        matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100.0)
-        possible = {name for found in matches for name in found.could_be_from_charset}
-        if not possible:
-            raise AutostackError(f"{self.path} is not text in UTF-8, UTF-16 or Windows-1252.")
-        return min(possible, key=_ENCODINGS.index).replace("utf_8", "utf_8_sig")
+        return sample
 
 
 def _read_lines(stream: TextIO, characters: int) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.names import check_distinct, fold, shown, tidy
-from autostack.table.numerals import GAPS, parse_number
+from autostack.table.parsing.numerals import GAPS, parse_number
 
 HEAD_ROWS = 60  # the header is among these
 

@@ -12,7 +12,7 @@ from autostack.errors import AutostackError, did_you_mean
 from autostack.table import limits
 from autostack.table.files.header import HEAD_ROWS, Row, find_header
 from autostack.table.names import fold, shown
-from autostack.table.spelling import as_text
+from autostack.table.parsing.spelling import as_text
 
 
 class Sheet:

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autostack.errors import AutostackError, did_you_mean
-from autostack.table.cells import Cells
-from autostack.table.columns import Boolean, Category, Column, Date, Number, Text, Time
-from autostack.table.dates import parse_moment, parse_time
-from autostack.table.numerals import GAPS, is_currency, parse_number
-from autostack.table.words import words_in
+from autostack.table.columns.cells import Cells
+from autostack.table.columns.kinds import Boolean, Category, Column, Date, Number, Text, Time
+from autostack.table.parsing.dates import parse_moment, parse_time
+from autostack.table.parsing.numerals import GAPS, is_currency, parse_number
+from autostack.table.parsing.words import words_in
 
 KINDS = ("number", "category", "boolean", "date", "time", "text")
 

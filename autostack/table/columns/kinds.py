@@ -11,12 +11,14 @@ from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from autostack.errors import AutostackError
-from autostack.table.cells import Cells
-from autostack.table.dates import parse_moment, parse_time
+from autostack.table.columns.cells import Cells
 from autostack.table.names import shown
-from autostack.table.numerals import GAPS, Ambiguous, is_currency, parse_number
+from autostack.table.parsing.dates import parse_moment, parse_time
+from autostack.table.parsing.numerals import GAPS, Ambiguous, is_currency, parse_number
+from autostack.table.parsing.words import WIDTH
 
 # Values, and which rows could not be read. None stands for no such rows.
 Reading = tuple[np.ndarray, np.ndarray | None]
@@ -26,6 +28,7 @@ _LOST_BY_PANDAS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "nu
 _TRUTH = dict.fromkeys(GAPS, np.nan)
 _TRUTH |= dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), 1.0)
 _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), 0.0)
+_MANY_LEVELS = 30
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0")
 
@@ -163,6 +166,7 @@ class Category:
     codes: dict[str, int]  # level -> position among the sorted levels
     loose_codes: dict[str, int] = field(default_factory=dict)  # where only one level fits
     null_code: int | None = None  # the level that pandas would have read as a gap
+    worded: bool = False  # its levels are phrases, whose words are counted too
 
     @classmethod
     def of(cls, cells: Cells) -> "Category":
@@ -177,6 +181,7 @@ class Category:
             codes,
             {key: code for code, key in enumerate(loose) if claims[key] == 1},
             codes[min(lost)] if len(lost) == 1 and not has_gaps else None,
+            _share_words(levels),
         )
 
     def read(self, cells: Cells) -> Reading:
@@ -196,12 +201,27 @@ class Category:
 
 @dataclass(frozen=True)
 class Text:
-    """Free text. The encoder counts its words."""
+    """Free text, as hashed counts of its words."""
 
     kind: ClassVar[str] = "text"
+    width: int = WIDTH
+    pairs: bool = True
+
+    def count(self, cells: Cells) -> sparse.csr_matrix:
+        return cells.words.count(self.width, pairs=self.pairs)[cells.distinct[1]]
 
 
 Column = Number | Boolean | Time | Date | Category | Text
+
+
+def _share_words(levels: list[str]) -> bool:
+    """Whether many levels are made of the same words, as job titles are."""
+    sample = levels[:: 1 + len(levels) // 1000]
+    phrases = [re.findall(r"[^\W\d_]{2,}", level.casefold()) for level in sample]
+    uses = Counter(word for words in phrases for word in set(words))
+    telling = {word for word, count in uses.items() if 1 < count < len(sample)}
+    sharing = sum(len(words) > 1 and not telling.isdisjoint(words) for words in phrases)
+    return len(levels) > _MANY_LEVELS and sharing > len(sample) / 3
 
 
 def level_of(text: str) -> str:

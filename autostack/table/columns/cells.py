@@ -15,7 +15,8 @@ from sklearn.utils import check_array
 from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.names import check_distinct, tidy
-from autostack.table.spelling import Spelling, Survey, as_text, is_text
+from autostack.table.parsing.spelling import Spelling, Survey, as_text, is_text
+from autostack.table.parsing.words import HashedWords
 
 
 @dataclass(eq=False)
@@ -61,6 +62,11 @@ class Cells:
             values, indices = encoded.dictionary.to_pylist(), encoded.indices
             rows = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
         return [*(tidy(as_text(value)) for value in values), ""], rows
+
+    @cached_property
+    def words(self) -> HashedWords:
+        """Of the distinct cells."""
+        return HashedWords.of(self.distinct[0])
 
     def counts(self) -> np.ndarray:
         """How many rows hold each distinct cell."""

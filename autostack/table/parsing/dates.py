@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from autostack.table.numerals import GAPS, Ambiguous
+from autostack.table.parsing.numerals import GAPS, Ambiguous
 
 _CLOCK = (
     r"(?P<hour>\d{1,3}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"

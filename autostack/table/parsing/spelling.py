@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autostack.table.numerals import AMBIGUOUS
+from autostack.table.parsing.numerals import AMBIGUOUS
 
 _ATTRIBUTE = "autostack"
 

@@ -1,0 +1,1 @@
+"""Single cells as people write them: numbers, units, dates and words."""
