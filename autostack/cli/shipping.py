@@ -48,7 +48,7 @@ def predict(
             data,
             path,
             columns=model.required_columns_,
-            id_column=id_column,
+            id_columns=[id_column] if id_column else [],
             sheet=sheet,
             progress=advance,
         )

@@ -18,7 +18,7 @@ from autostack.table.files.output import EXCEL_ROWS, write_table, writer_for
 from autostack.table.parsing.spelling import Survey
 from autostack.table.reading import TableFile, to_frame
 
-_MAX_BATCH_ROWS = 20_000  # a model's memory grows with rows times classes times members
+BATCH_ROWS = 20_000  # a model's memory grows with rows times classes times members
 
 
 def predict_file(
@@ -27,8 +27,10 @@ def predict_file(
     out: str | PathLike[str],
     *,
     columns: Sequence[str],
-    id_column: str | None = None,
+    id_columns: Sequence[str] = (),
     sheet: str | None = None,
+    encoding: str | None = None,
+    batch_rows: int = BATCH_ROWS,
     progress: Callable[[int, int | None], None] | None = None,
 ) -> int:
     """Write what `predict` returns for the `columns` of `source` to `out`; return the row count.
@@ -38,22 +40,25 @@ def predict_file(
     all, which are None during the first pass.
     """
     out, report = Path(out).expanduser(), progress or (lambda done, total: None)
-    wanted = [*columns] if id_column is None else [*columns, id_column]
     _check_destination(Path(source).expanduser(), out)
-    file = TableFile(source, columns=wanted, sheet=sheet, whole=False)
+    file = TableFile(
+        source, columns=[*columns, *id_columns], sheet=sheet, whole=False, encoding=encoding
+    )
     features = names.find(columns, file.names)
-    id_name = None if id_column is None else names.find([id_column], file.names)[0]
+    ids = list(dict.fromkeys(names.find(id_columns, file.names)))
 
-    survey, total, integer_ids = Survey(), 0, file.untyped
+    survey, total, integer_ids = Survey(), 0, ids if file.untyped else []
     for chunk in file.chunks():
         survey.add_table(chunk)
         total += len(chunk)
-        integer_ids = integer_ids and id_name is not None and _are_integers(chunk[id_name])
+        integer_ids = [name for name in integer_ids if _are_integers(chunk[name])]
         if total > EXCEL_ROWS and out.suffix.lower() == ".xlsx":
             raise AutostackError(f"A sheet holds only {EXCEL_ROWS:,} rows. Write CSV or Parquet.")
         report(0, None)
     spelling = file.spelling(survey)
-    if file.skipped_rows and id_name is None:
+    for notice in file.notices:
+        warnings.warn(notice.message, stacklevel=2)
+    if file.skipped_rows and not ids:
         warnings.warn(
             f"Skipped {file.skipped_rows:,} of the rows, which have no values, so the output does "
             "not line up with the input. --id copies a column to match rows by.",
@@ -63,13 +68,13 @@ def predict_file(
     def results() -> Iterator[pa.Table]:
         done = 0
         for chunk in file.chunks():
-            for start in range(0, max(1, len(chunk)), _MAX_BATCH_ROWS):
-                batch = chunk.slice(start, _MAX_BATCH_ROWS)
+            for start in range(0, max(1, len(chunk)), batch_rows):
+                batch = chunk.slice(start, batch_rows)
                 frame = predict(to_frame(batch.select(features), spelling, start=done))
                 result = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
-                if id_name is not None:
-                    ids = batch[id_name].cast(pa.int64()) if integer_ids else batch[id_name]
-                    result = _with_ids(result, id_name, ids)
+                for name in reversed(ids):
+                    cells = batch[name].cast(pa.int64()) if name in integer_ids else batch[name]
+                    result = _with_ids(result, name, cells)
                 yield result.replace_schema_metadata()
                 report(done := done + len(batch), total)
 

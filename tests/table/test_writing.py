@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,7 @@ def small_chunks(monkeypatch):
 @pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.csv.gz", "o.parquet", "o.xlsx"])
 def test_every_format_keeps_the_ids(source, name):
     out = source.with_name(name)
-    assert predict_file(doubled, source, out, columns=["x"], id_column="id") == 3
+    assert predict_file(doubled, source, out, columns=["x"], id_columns=["id"]) == 3
     written = read_table(out)
     assert written["ID"].tolist() == ["007", "NA", "12345678901234567890"]
     assert_array_equal(written["prediction"].astype(float), [3, 4, np.nan])
@@ -43,36 +45,91 @@ def test_every_format_keeps_the_ids(source, name):
 def test_long_integer_ids_are_not_rounded(tmp_path, name):
     ids = pd.array([2**60 + 1, None], dtype="Int64")
     pd.DataFrame({"id": ids, "x": [1, 2]}).to_parquet(tmp_path / "in.parquet")
-    predict_file(doubled, tmp_path / "in.parquet", tmp_path / name, columns=["x"], id_column="id")
+    predict_file(
+        doubled, tmp_path / "in.parquet", tmp_path / name, columns=["x"], id_columns=["id"]
+    )
     assert str(read_table(tmp_path / name)["id"][0]) == str(2**60 + 1)
 
 
 def test_plain_integer_ids_stay_numbers(source):
     source.write_text("id,x\n5,1\n")
-    predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_column="id")
+    predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_columns=["id"])
     assert load_workbook(source.with_name("o.xlsx")).active["A2"].value == 5
 
 
 @pytest.mark.parametrize("name", ["o.csv", "o.parquet", "o.xlsx"])
 def test_no_rows_give_a_header(source, name):
     source.write_text("id,x\n")
-    assert predict_file(doubled, source, source.with_name(name), columns=["x"], id_column="id") == 0
+    assert (
+        predict_file(doubled, source, source.with_name(name), columns=["x"], id_columns=["id"]) == 0
+    )
     assert list(read_table(source.with_name(name))) == ["id", "prediction"]
 
 
 def test_text_never_becomes_a_formula(source):
     ids = ["=1+1", "@SUM(A1)", "+A1", "-5", "-", "#N/A"]
     pd.DataFrame({"=id": ids, "x": -1}).to_csv(source, index=False)
-    predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_column="=id")
+    predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_columns=["=id"])
     column = load_workbook(source.with_name("o.xlsx")).active["A"]
     assert [(cell.value, cell.data_type) for cell in column] == [(t, "s") for t in ["=id", *ids]]
 
     with pytest.warns(UserWarning, match="apostrophe before 4"):
-        predict_file(doubled, source, source.with_name("o.csv"), columns=["x"], id_column="=id")
+        predict_file(doubled, source, source.with_name("o.csv"), columns=["x"], id_columns=["=id"])
     lines = source.with_name("o.csv").read_text().splitlines()
     assert [line.split(",")[0] for line in lines] == [
         "'=id", "'=1+1", "'@SUM(A1)", "'+A1", "-5", "-", "#N/A"
     ]  # fmt: skip
+
+
+def test_signed_words_are_written_as_they_are(source):
+    labels = ["+ve", "-ve", "+/-", "++", "-5 to 0", "+44 20 7946", "-1e-3"]
+    formulas = ["+cmd|' /C calc'!A0", "-2+3", "+SUM(1)", " =x", "-\tB2"]
+
+    def predict(frame):
+        return pd.DataFrame({"prediction": pd.Categorical(labels + formulas)})
+
+    with pytest.warns(UserWarning, match="apostrophe before 5"):
+        predict_file(predict, source, source.with_name("o.csv"), columns=["x"])
+    written = pd.read_csv(source.with_name("o.csv"))["prediction"].tolist()
+    assert written == labels + ["'" + formula for formula in formulas]
+
+
+def test_several_ids_keep_their_order(source):
+    source.write_text("a,x,b\n1,1,k\n")
+    out = source.with_name("o.csv")
+    predict_file(doubled, source, out, columns=["x"], id_columns=["b", "A", "b"])
+    assert out.read_text().split() == ["b,a,prediction", "k,1,2.0"]
+
+
+def test_text_too_long_for_a_cell_is_not_cut(source):
+    source.write_text(f"id,x\n{'y' * 40_000},1\n")
+    with pytest.raises(AutostackError, match="holds only 32,767 characters"):
+        predict_file(doubled, source, source.with_name("o.xlsx"), columns=["x"], id_columns=["id"])
+
+
+@pytest.mark.parametrize("name", ["o.csv.gz", "o.parquet", "o.xlsx"])
+def test_a_full_disk_is_one_line(source, name):
+    resource = pytest.importorskip("resource")
+    source.write_text("x\n" + "\n".join(map(str, np.random.default_rng(0).random(5_000))))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, before[1]))
+    try:
+        with pytest.raises(AutostackError, match=f"Cannot write .*{name}"):
+            predict_file(doubled, source, source.with_name(name), columns=["x"])
+        gc.collect()  # a writer that is left open complains as it is collected
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert list(source.parent.iterdir()) == [source]
+
+
+def test_a_kill_would_leave_nothing(source):
+    def predict(frame):
+        assert list(source.parent.iterdir()) == [source]
+        source.with_name(".o.csv.123.part").touch()  # as from a kill during the last copy
+        return doubled(frame)
+
+    predict_file(predict, source, source.with_name("o.csv"), columns=["x"])
+    assert {path.name for path in source.parent.iterdir()} == {"in.csv", "o.csv"}
 
 
 def test_the_input_is_never_overwritten(source):
@@ -90,7 +147,7 @@ def test_the_input_is_never_overwritten(source):
         ("o.json", {}, "End the name"),
         ("absent/o.csv", {}, "no folder"),
         ("o.csv", {"columns": ["x", "y"]}, "no column 'y'"),
-        ("o.csv", {"id_column": "key"}, "no column 'key'"),
+        ("o.csv", {"id_columns": ["key"]}, "no column 'key'"),
     ],
 )
 def test_refusals_write_nothing(source, name, options, message):
