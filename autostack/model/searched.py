@@ -23,6 +23,7 @@ from autostack.validation.metrics import Metric, decide
 from autostack.validation.rows import count_rows
 
 SAMPLE_ROWS = 20_000  # enough to describe a table by, in training or after
+INTERVAL_COLUMNS = ("lower", "upper")
 
 
 class _Searched(BaseEstimator):
@@ -290,6 +291,10 @@ def searched_model(
     model.stack_, model.origin_ = stack, Origin.of(data, metric, predictions, estimate)
     model._describe(data.X, independent_rows(data))
     return model
+
+
+def quantile_columns(model: SearchedRegressor) -> list[str]:
+    return [f"q{level:g}" for level in model.quantiles_]
 
 
 def row_labels(X: Any) -> pd.Index | None:

@@ -9,6 +9,7 @@ from autostack.model.service.sources import Sources
 from autostack.table.matrix import Matrix
 
 MAX_SLICES = 64
+MAX_WORDS = 5_000
 FEWEST_ROWS = 5  # that a kept number is the mean of, and that a kept word occurs in
 
 
@@ -29,9 +30,11 @@ class Background:
         for source in np.unique(sources.of_values):
             parts = np.flatnonzero(sources.of_values == source)
             slices[:, parts] = _sliced(X.values[:, parts], count, X.levels[parts[0]] > 0)
-        rows_with = np.bincount(np.zeros(0, int) if X.words is None else X.words.indices)
-        words = np.flatnonzero(rows_with >= FEWEST_ROWS)
-        return cls(sources, X[np.arange(0)], slices, words, rows_with[words] / len(X))
+        found = np.zeros(0, int) if X.words is None else X.words.indices
+        words, rows_with = np.unique(found, return_counts=True)
+        common = np.argsort(-rows_with, kind="stable")[:MAX_WORDS]
+        common = common[rows_with[common] >= FEWEST_ROWS]
+        return cls(sources, X[np.arange(0)], slices, words[common], rows_with[common] / len(X))
 
     def rows(self, count: int) -> Matrix:
         """Rows in which each column covers its distribution evenly, in an order of its own."""

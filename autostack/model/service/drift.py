@@ -97,14 +97,14 @@ class ColumnProfile:
     def count(self, X: Matrix) -> Shares:
         """Events by sources."""
         hits, cases = np.zeros((2, BELOW + len(QUANTILES), len(self.sources)))
-        valued, main = self.sources.main_values()
-        gaps = np.isnan(X.values).sum(axis=0)
-        hits[EMPTY, valued], cases[EMPTY] = gaps[main], len(X)
         for block, source in enumerate(self.sources.with_words):
             assert X.words is not None
             width = self.sources.block_width(X)
             lengths = X.words[:, block * width : (block + 1) * width].getnnz(axis=1)
             hits[EMPTY, source] = np.count_nonzero(lengths == 0)
+        valued, main = self.sources.main_values()
+        gaps = np.isnan(X.values).sum(axis=0)
+        hits[EMPTY, valued], cases[EMPTY] = gaps[main], len(X)
 
         values, present = X.values[:, self.measures], len(X) - gaps[self.measures]
         zeros = (values == 0).sum(axis=0)

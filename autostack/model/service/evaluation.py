@@ -9,12 +9,12 @@ from sklearn.utils import Bunch
 from autostack.errors import AutostackError
 from autostack.model.service.origin import Origin
 from autostack.table import names, roles
-from autostack.table.columns.cells import Cells, Table
+from autostack.table.columns.cells import Cells
 from autostack.table.encoder import TableEncoder
-from autostack.table.target import encode_labels, encode_numbers
+from autostack.table.target import encode_target
 from autostack.validation.intervals import FEWEST_BLOCKS, Jackknife, paired_gain
 from autostack.validation.metrics import METRICS
-from autostack.validation.rows import Rows
+from autostack.validation.rows import Rows, count_rows
 
 MAX_SEGMENTS = 200
 USUAL_METRICS = {
@@ -51,18 +51,16 @@ class Exam:
     def __init__(
         self, origin: Origin, encoder: TableEncoder, X: Any, y: Any, sample_weight: Any
     ) -> None:
-        self.origin, self._table = origin, Table(X)
-        target = self._cells(origin.target if y is None else y, "y")
-        if origin.task.classes is None:
-            labels, self.kept = encode_numbers(target, origin.target_format)
-        else:
-            labels, self.kept = encode_labels(target, origin.task.classes)
+        self.origin, self._X = origin, X
+        self._columns = {str(name): name for name in getattr(X, "columns", ())}
+        target = self._values(origin.target if y is None else y, "y")
+        labels, self.kept = encode_target(target, origin.task, origin.target_format)
         if not len(labels):
-            raise AutostackError(f"No row has a value of {target.name!r} to score against.")
+            raise AutostackError(f"No row has a value of {origin.target!r} to score against.")
 
         def column_for(role: str) -> str | None:
             used = [column.name for column in encoder.columns_ if column.kind == role]
-            return next(iter(names.match(used, self._table.names).values()), None)
+            return next(iter(names.match(used, list(self._columns)).values()), None)
 
         weight = column_for("weight") if sample_weight is None else sample_weight
         if weight is not None:
@@ -144,8 +142,14 @@ class Exam:
         return {str(labels[code]): np.flatnonzero(segment == code) for code in largest}
 
     def _cells(self, given: Any, role: str) -> Cells:
+        return roles.as_cells(self._values(given, role), role)
+
+    def _values(self, given: Any, role: str) -> Any:
         """A column of the table by name, or values of their own."""
-        if not isinstance(given, str):
-            return roles.as_cells(given, role, self._table.n_rows)
-        (name,) = names.find([given], self._table.names)
-        return self._table.column(self._table.names.index(name)).surveyed()
+        if isinstance(given, str):
+            (name,) = names.find([given], list(self._columns))
+            return self._X[self._columns[name]]
+        if (count := count_rows(given)) != count_rows(self._X):
+            raise AutostackError(f"X has {count_rows(self._X):,} rows, but {role} has {count:,}.")
+        roles.check_aligned(self._X, given, role)
+        return given

@@ -20,12 +20,11 @@ class Sources:
     @classmethod
     def of(cls, encoder: TableEncoder) -> "Sources":
         position = {name: at for at, name in enumerate(encoder.kinds_)}
-        kinds = tuple(column.kind for column in encoder.kinds_.values())
         return cls(
             tuple(position),
-            kinds,
+            tuple(column.kind for column in encoder.kinds_.values()),
             np.array([position[name] for name in encoder.sources_], dtype=int),
-            tuple(at for at, kind in enumerate(kinds) if kind == "text"),
+            tuple(position[name] for name in encoder.word_sources_),
         )
 
     def __len__(self) -> int:

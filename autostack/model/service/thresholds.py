@@ -26,7 +26,10 @@ class Cut:
     flagged: float  # this and the next two are shares of all rows
     false_positives: float
     false_negatives: float
-    cost: float | None  # per row, if costs were given
+
+    def cost(self, prices: Mapping[str, float]) -> float:
+        """Per row."""
+        return prices["fn"] * self.false_negatives + prices["fp"] * self.false_positives
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class ThresholdTable:
 
         return cls(flagged(is_positive), flagged(~is_positive), len(chances))
 
-    def at(self, threshold: float, cost: Mapping[str, float] | None = None) -> Cut:
+    def at(self, threshold: float) -> Cut:
         check_share("A threshold", threshold)
         nearest = np.abs(CUTS - threshold).argmin()
         right, wrong = float(self.right[nearest]), float(self.wrong[nearest])
@@ -63,14 +66,18 @@ class ThresholdTable:
             flagged=right + wrong,
             false_positives=wrong,
             false_negatives=positives - right,
-            cost=None if cost is None else float(self._costs(cost)[nearest]),
         )
 
     def cheapest(self, cost: Mapping[str, float]) -> Cut:
-        costs = self._costs(cost)
+        if set(cost) != {"fn", "fp"} or not all(0 < price < math.inf for price in cost.values()):
+            raise AutostackError(
+                "Give a cost above zero for a missed positive and one for a false alarm, as in "
+                "fn=10,fp=1."
+            )
+        costs = cost["fn"] * (self.right[0] - self.right) + cost["fp"] * self.wrong
         best = CUTS[np.isclose(costs, costs.min(), rtol=1e-9, atol=0)]
         in_theory = cost["fp"] / (cost["fp"] + cost["fn"])  # for calibrated probabilities
-        return self.at(best[np.abs(best - in_theory).argmin()], cost)
+        return self.at(best[np.abs(best - in_theory).argmin()])
 
     def for_precision(self, wanted: float) -> Cut:
         """The cut that finds the most among those that are so precise."""
@@ -95,14 +102,6 @@ class ThresholdTable:
         last = np.flatnonzero(self.right >= right - 1e-12)[-1]
         alike = CUTS[(self.right == self.right[last]) & (self.wrong == self.wrong[last])]
         return self.at(alike[len(alike) // 2])
-
-    def _costs(self, cost: Mapping[str, float]) -> np.ndarray:
-        if set(cost) != {"fn", "fp"} or not all(0 < price < math.inf for price in cost.values()):
-            raise AutostackError(
-                "Give a cost above zero for a missed positive and one for a false alarm, as in "
-                "fn=10,fp=1."
-            )
-        return cost["fn"] * (self.right[0] - self.right) + cost["fp"] * self.wrong
 
 
 def check_share(what: str, value: float) -> None:
