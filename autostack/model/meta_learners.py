@@ -1,7 +1,7 @@
 """The meta-learners that a search can try. To add one, name it in META_LEARNERS."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 from autostack import stack
 from autostack.learners import LEARNERS, import_estimator, tasks_of
 from autostack.model.fit import MemberClassifier, MemberRegressor
-from autostack.model.wrappers import Calibrated, OnLogOdds, OnResiduals
-from autostack.validation.objective import Objective
+from autostack.model.wrappers import Calibrated, OnLogOdds, OnResiduals, UnderObjective
+from autostack.validation.objective import Loss, Objective
 
 UNTOUCHED = "none"  # the top of a lone member, which changes nothing. No space lists it.
 BOTH = ("classification", "regression")
@@ -29,6 +29,8 @@ class MetaLearner:
     # is, the more clearly a candidate has to win.
     flexibility: int = 0
     reads_features: bool = False  # whether passthrough means anything to it
+    losses: Collection[Loss] | None = None  # the regression losses that it can follow; None for all
+    regression_only: Collection[str] = ()  # parameters that its classifier goes without
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -36,28 +38,30 @@ class MetaLearner:
         return tuple(task for task, build in zip(BOTH, builders, strict=True) if build)
 
     def suits(self, objective: Objective) -> bool:
-        return ("classification" if objective.n_classes else "regression") in self.tasks
+        """Whether it can be fitted for this objective."""
+        if objective.n_classes:
+            return self.classifier is not None
+        return self.regressor is not None and (self.losses is None or objective.loss in self.losses)
 
     def build(self, objective: Objective, params: dict[str, Any]) -> BaseEstimator:
         builder = self.classifier if objective.n_classes else self.regressor
         assert builder is not None
-        return builder(**params)
+        if objective.n_classes:
+            return builder(**{k: v for k, v in params.items() if k not in self.regression_only})
+        if self is _UNTOUCHED:  # there and back again would change the last digit
+            objective = replace(objective, log1p=False)
+        return UnderObjective(builder(**params), objective)
 
 
 def _calibrated(build: Callable[..., Any], cross_fit: bool = False) -> Callable[..., Any]:
     return lambda **params: Calibrated(build(**params), cross_fit=cross_fit)
 
 
-def _nonnegative_classifier(robust: bool = False, **params: Any) -> BaseEstimator:
-    """One entry of a space serves both tasks, and only regression has far misses."""
-    return stack.NonNegativeClassifier(**params)
-
-
 def _classifier_of(learner: str) -> Callable[..., Any]:
     def build(rounds: int | None = None, **params: Any) -> BaseEstimator:
         return OnLogOdds(MemberClassifier(learner, params, rounds))
 
-    return _calibrated(build, cross_fit=True) if learner != "logistic" else build
+    return _calibrated(build, cross_fit=True)
 
 
 def _regressor_of(learner: str) -> Callable[..., Any]:
@@ -70,12 +74,18 @@ def _regressor_of(learner: str) -> Callable[..., Any]:
 def _learned(learner: str, parameters: Collection[str], flexibility: int) -> MetaLearner:
     """A base learner as a meta-learner."""
     regressor = _regressor_of(learner) if "regression" in LEARNERS[learner].tasks else None
-    return MetaLearner(_classifier_of(learner), regressor, parameters, flexibility, True)
+    losses: tuple[Loss, ...] = (
+        ("squared", "absolute", "pinball") if flexibility > 1 else ("squared",)
+    )
+    return MetaLearner(_classifier_of(learner), regressor, parameters, flexibility, True, losses)
 
 
 META_LEARNERS = {
     "nonnegative": MetaLearner(
-        _nonnegative_classifier, stack.NonNegativeRegressor, ("shrinkage", "min_weight", "robust")
+        stack.NonNegativeClassifier,
+        stack.NonNegativeRegressor,
+        ("shrinkage", "min_weight", "robust"),
+        regression_only=("robust",),
     ),
     "greedy": MetaLearner(_calibrated(stack.GreedyClassifier), stack.GreedyRegressor, ("steps",)),
     "average": MetaLearner(_calibrated(stack.VoteClassifier), stack.AverageRegressor),
@@ -92,12 +102,13 @@ META_LEARNERS = {
         reads_features=True,
     ),
 }
+_UNTOUCHED = MetaLearner(stack.VoteClassifier, stack.AverageRegressor)
 
 
 def get_meta_learner(name: str) -> MetaLearner:
     """A built-in meta-learner by name, or any estimator by import path."""
     if name == UNTOUCHED:
-        return MetaLearner(stack.VoteClassifier, stack.AverageRegressor)
+        return _UNTOUCHED
     if name in META_LEARNERS:
         return META_LEARNERS[name]
     estimator = import_estimator(name)

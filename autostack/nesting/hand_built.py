@@ -1,8 +1,6 @@
 """Scoring a hand-built stack the way a search scores its candidates."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +9,19 @@ from sklearn.utils import _safe_indexing
 
 from autostack.errors import AutostackError
 from autostack.nesting.problem import Problem, pose_problem
-from autostack.nesting.scoring import NestedScore, predict_fold, summarise
+from autostack.nesting.scoring import FoldPrediction, NestedScore, member_shares, summarise
 from autostack.stack.base import BaseStack
-from autostack.stack.members import fit_member
 from autostack.table.dataset import prepare
+from autostack.validation.choosing import MetricChoice
+from autostack.validation.objective import with_unseen_classes
+from autostack.validation.splits import splits_by_fold
 
 
 def nested_score(
     stack: BaseStack,
     X: Any,
     y: Any,
-    metric: str | Callable[..., float] | None = None,
+    metric: MetricChoice = None,
     folds: int | None = None,
     groups: Any = None,
     order: Any = None,
@@ -33,49 +33,36 @@ def nested_score(
     The stack's own `cv` and `refit` play no part: its meta-learner always trains on inner
     out-of-fold predictions. `y`, `groups`, `order` and `sample_weight` are arrays.
     """
-    began, members = time.perf_counter(), stack.named_members
-    if prefit := [name for name, member in members.items() if stack._is_prefit(member)]:
+    began = time.perf_counter()
+    if prefit := [name for name, one in stack.named_members.items() if stack.is_prefit(one)]:
         raise AutostackError(f"{prefit[0]} is fitted already, and may have seen the rows to score.")
     task = "classification" if is_classifier(stack) else "regression"
     data = prepare(X, y, task=task, groups=groups, order=order, weight=sample_weight)
     problem = pose_problem(data, metric=metric, folds=folds, seed=random_state)
     X = _safe_indexing(X, np.flatnonzero(data.encode_target(y)[1]))
-
-    plan, classes = problem.plan, data.task.classes
-    methods = [stack._method(member) for member in members.values()]
-    views = np.zeros((len(members), plan.n_folds, len(data.y), data.task.n_classes or 1))
-    for split in plan.splits:
-        training = plan.training_rows(split)
-        encoded = _encoded_by(stack, problem, X, training)
-        held = np.flatnonzero(np.isin(plan.fold, split))
-        for view, member, method in zip(views, members.values(), methods, strict=True):
-            fitted = fit_member(member, method, encoded.rows(training), classes)
-            output = fitted.output(encoded.rows(held).X)
-            for outer in plan.outer_folds if plan.ordered else split:
-                # An outer fold's own rows get the mean of all the fits that left it out.
-                shared = (plan.fold[held] == outer) & (not plan.ordered)
-                view[outer, held] += output / np.where(shared, plan.n_folds - 1, 1)[:, None]
-
-    model = stack._new_meta_model(methods, classes)
-    predictions = [
-        predict_fold(_encoded_by(stack, problem, X, plan.inner_rows(o)), model, [*views[:, o]], o)
-        for o in plan.outer_folds
-    ]
+    predictions = [_predict_fold(stack, problem, X, outer) for outer in problem.plan.outer_folds]
     return summarise(problem, predictions, time.perf_counter() - began)
 
 
-@dataclass(frozen=True)
-class _RowSource:
-    """Stands in for the problem's matrix, so that members get the user's own kind of table."""
+def _predict_fold(stack: BaseStack, problem: Problem, X: Any, outer: int) -> FoldPrediction:
+    """Fit the stack without one fold, with the others as its `cv`, and predict that fold."""
+    plan, classes = problem.plan, problem.task.classes
+    training, scored = plan.training_rows((outer,)), plan.rows(outer)
+    rows, own_X = problem.rows(training, features=False), _safe_indexing(X, training)
+    # As in a search, the fold models predict together; in time order, one on all earlier rows.
+    fitted = clone(stack).set_params(
+        cv=splits_by_fold(rows, plan.fold[training]), refit=plan.ordered
+    )
+    fitted.fit(own_X, rows.y if classes is None else classes[rows.y], **rows.extras)
 
-    X: Any
+    def widened(output: np.ndarray) -> np.ndarray:
+        if classes is None:
+            return fitted.meta_model_.layout.objective.point(output)[:, None]
+        return with_unseen_classes(output, np.unique(rows.y), len(classes), len(training))
 
-    def __getitem__(self, rows: np.ndarray) -> Any:
-        return _safe_indexing(self.X, rows)
-
-
-def _encoded_by(stack: BaseStack, problem: Problem, X: Any, training: np.ndarray) -> Problem:
-    if stack.encoder is not None:
-        X = clone(stack.encoder).fit(_safe_indexing(X, training)).transform(X)
-    source: Any = _RowSource(X)
-    return replace(problem, data=replace(problem.data, X=source))
+    threshold = None
+    if problem.task.positive is not None:
+        inner, output = fitted.held_out_output(own_X)
+        threshold = problem.threshold(training[inner], widened(output))
+    predicted = widened(fitted.output(_safe_indexing(X, scored)))
+    return FoldPrediction(scored, predicted, threshold, member_shares(fitted.meta_model_))

@@ -8,8 +8,9 @@ import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.table.dataset import Dataset
+from autostack.validation import splits
 from autostack.validation.choosing import MetricChoice, get_metric
-from autostack.validation.folds import UNUSED, FoldPlan, assign_folds
+from autostack.validation.folds import UNUSED, FoldPlan
 from autostack.validation.metrics import Metric, loss_of
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
@@ -42,12 +43,11 @@ class Problem:
         return loss_of(self.objective)
 
     def weight(self, rows: np.ndarray) -> np.ndarray | None:
-        return _take(self.data.weight, rows)
+        return None if self.data.weight is None else self.data.weight[rows]
 
-    def rows(self, rows: np.ndarray) -> Rows:
-        """What a member is fitted on, for these positions."""
-        data = self.data
-        return Rows(data.X, data.y, data.weight, data.groups, data.order).take(rows)
+    def rows(self, rows: np.ndarray, features: bool = True) -> Rows:
+        """What is fitted on, for these positions."""
+        return _rows(self.data, features).take(rows)
 
     def score(
         self,
@@ -77,10 +77,11 @@ def pose_problem(
     max_rows: int | None = None,
 ) -> Problem:
     """Set the holdout aside, sample the rest down to about `max_rows`, and plan the folds."""
+    everything, stratify = _rows(data, features=False), bool(data.task.n_classes)
     rows = np.arange(len(data.y))
     held_out = np.zeros(len(rows), bool)
     if holdout:
-        held_out[_share_of(data, rows, holdout, seed)] = True
+        held_out = splits.holdout(everything, holdout, stratify=stratify, shuffle=True, seed=seed)
         rows = rows[~held_out]
         if not 0 < len(rows) < len(held_out):
             raise AutostackError(f"These rows cannot be split for a holdout of {holdout:g}.")
@@ -88,10 +89,13 @@ def pose_problem(
     if ordered and data.weight is not None:  # a weightless stretch of time could train nothing
         rows = rows[data.weight[rows] > 0]
     if max_rows is not None and len(rows) > max_rows:
-        rows = _sample(data, rows, max_rows, seed)
+        rows = rows[
+            splits.sample(data.y[rows] if stratify else np.zeros(len(rows)), max_rows, seed)
+        ]
 
     fold = np.full(len(held_out), UNUSED)
-    fold[rows] = _folds_of(data, rows, (folds or default_folds(len(rows))) + 2 * ordered, seed)
+    n_folds = (folds or default_folds(len(rows))) + 2 * ordered
+    fold[rows] = splits.fold_numbers(everything.take(rows), n_folds, stratify, seed)
     chosen = get_metric(metric, data.task, data.y, quantiles)
     problem = Problem(data, FoldPlan(fold, ordered), chosen, seed, held_out)
     _check_plan(problem)
@@ -106,37 +110,8 @@ def default_folds(n_rows: int) -> int:
     return 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
 
 
-def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if values is None else values[rows]
-
-
-def _folds_of(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
-    return assign_folds(
-        len(rows),
-        n_folds,
-        labels=data.y[rows] if data.task.n_classes else None,
-        groups=_take(data.groups, rows),
-        order=_take(data.order, rows),
-        seed=seed,
-    )
-
-
-def _sample(data: Dataset, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """That many of the rows, with the classes in proportion."""
-    labels = data.y[rows] if data.task.n_classes else np.zeros(len(rows))
-    shuffled = rows[np.lexsort((np.random.default_rng(seed).random(len(rows)), labels))]
-    return np.sort(shuffled[((np.arange(count) + 0.5) * len(rows) / count).astype(int)])
-
-
-def _share_of(data: Dataset, rows: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """About that share of the rows, in whole groups; the latest ones, if there is an order."""
-    if data.order is None and data.groups is None:
-        return _sample(data, rows, max(1, round(share * len(rows))), seed)
-    piece = _folds_of(data, rows, 50, seed)
-    if data.order is None:
-        piece = np.random.default_rng(seed).permutation(piece.max() + 1)[piece]
-    from_the_end = np.cumsum(np.bincount(piece)[::-1])[::-1]
-    return rows[piece >= np.abs(from_the_end - share * len(rows)).argmin()]
+def _rows(data: Dataset, features: bool) -> Rows:
+    return Rows(data.X if features else None, data.y, data.weight, data.groups, data.order)
 
 
 def _check_plan(problem: Problem) -> None:

@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from autostack.features.passthrough import Passthrough
+from autostack.errors import Notice
+from autostack.features.passthrough import PassthroughEncoder
 from autostack.model.meta_learners import UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
+from autostack.stack import StackClassifier, StackRegressor
 from autostack.stack.meta_model import MetaModel
-from autostack.validation.metrics import METRICS, mean_of_defined
-from autostack.validation.thresholds import may_need_threshold
+from autostack.validation.metrics import METRICS, decide, mean_of_defined
+from autostack.validation.thresholds import is_starved, may_need_threshold
 
 COMMON_METRICS = {
     "binary": ("roc_auc", "log_loss", "brier", "accuracy"),
@@ -45,20 +47,31 @@ class NestedScore:
     seconds: float
 
 
+def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
+    """The top of a candidate's stack, unfitted."""
+    return MetaModel(
+        get_meta_learner(candidate.meta_learner).build(problem.objective, candidate.meta_params),
+        [member.name for member in candidate.members],
+        problem.task.classes,
+        passthrough=candidate.passthrough and PassthroughEncoder(scale=True),
+        **_columns(problem, candidate),
+    )
+
+
 def meta_options(problem: Problem, candidate: Candidate) -> dict[str, Any]:
-    """The top of a candidate's stack, as arguments that scoring and serving both use."""
-    objective, meta_learner = problem.objective, get_meta_learner(candidate.meta_learner)
-    options: dict[str, Any] = {"meta_learner": meta_learner.build(objective, candidate.meta_params)}
+    model = meta_model(problem, candidate)
+    top = {"meta_learner": model.meta_learner, "passthrough": model.passthrough}
+    return top | _columns(problem, candidate)
+
+
+def _columns(problem: Problem, candidate: Candidate) -> dict[str, Any]:
+    """The options that say which of the members' columns a classifier's top sees."""
+    if not problem.task.n_classes:
+        return {}
     if candidate.meta_learner == UNTOUCHED:
         # A dropped column would come back as one minus the others, which is not quite the same.
-        return options | ({"drop_proba_col": None} if objective.n_classes else {})
-    options["passthrough"] = candidate.passthrough and Passthrough()
-    return options | ({"use_probas": candidate.use_probas} if objective.n_classes else {})
-
-
-def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
-    names = [member.name for member in candidate.members]
-    return MetaModel(names=names, classes=problem.task.classes, **meta_options(problem, candidate))
+        return {"drop_proba_col": None}
+    return {"use_probas": candidate.use_probas}
 
 
 def fit_top(
@@ -81,22 +94,55 @@ def fit_meta(
     repeats: int = 1,
 ) -> float | None:
     """Fit the model on the members' outputs for those rows, and give its decision threshold."""
-    X, y = _passed_through(problem, model, rows), problem.data.y[rows]
-    model.fit(outputs, X, y, problem.weight(rows), repeats)
-    if not may_need_threshold(problem.metric, problem.task, y, problem.weight(rows)):
+    training = problem.rows(rows, features=bool(model.passthrough))
+    model.fit(outputs, training, repeats)
+    if not may_need_threshold(problem.metric, problem.task, training.y, training.sample_weight):
         return None
-    return problem.threshold(rows, apply_meta(problem, model, outputs, rows))
+    return problem.threshold(rows, model.output(outputs, training.X))
 
 
 def apply_meta(
     problem: Problem, model: MetaModel, outputs: Sequence[np.ndarray], rows: np.ndarray
 ) -> np.ndarray:
-    inputs = outputs, _passed_through(problem, model, rows)
-    if not problem.task.n_classes:
-        return model.predict(*inputs)[:, None]
-    if hasattr(model.meta_learner_, "predict_proba"):
-        return model.predict_proba(*inputs)
-    return np.eye(problem.task.n_classes)[model.predict(*inputs)]
+    return model.output(outputs, problem.data.X[rows] if model.passthrough else None)
+
+
+def fitted_stack(
+    problem: Problem, candidate: Candidate, estimators: Sequence[Any], top: MetaModel
+) -> StackClassifier | StackRegressor:
+    """The stack of a candidate's fitted members and top. Its clone is the recipe."""
+    kind = StackClassifier if problem.task.n_classes else StackRegressor
+    return kind.from_fitted(
+        [(member.name, one) for member, one in zip(candidate.members, estimators, strict=True)],
+        top,
+        problem.data.encoder,
+        problem.task.classes,
+        cv=problem.plan.n_folds,
+        shuffle=True,
+        random_state=problem.seed,
+        **_columns(problem, candidate),
+    )
+
+
+def threshold_notice(
+    problem: Problem, rows: np.ndarray, predicted: np.ndarray, threshold: float | None
+) -> Notice | None:
+    """What the user would not expect of the labels that these nested predictions give."""
+    task, weight = problem.task, problem.weight(rows)
+    if task.positive is None:
+        return None
+    true = np.average(problem.data.y[rows] == task.positive, weights=weight)
+    flagged = np.average(
+        decide(predicted, task.positive, threshold) == task.positive, weights=weight
+    )
+    outcome = f"{flagged:.1%} of rows are predicted {task.positive_label!r}, where {true:.1%} are"
+    if is_starved(true, flagged):
+        reason = f"Nearly every row gets one class, as that is best for {problem.metric.name}"
+    elif threshold is not None and not problem.metric.on_labels:
+        reason = f"The threshold is {threshold:.3g}, as at 0.5 nearly every row would get one class"
+    else:
+        return None
+    return Notice("threshold", f"{reason}: {outcome}. `autostack threshold` sets another cut.")
 
 
 def member_shares(model: MetaModel) -> np.ndarray:
@@ -134,6 +180,9 @@ def predict_folds(
 def summarise(problem: Problem, folds: Sequence[FoldPrediction], seconds: float) -> NestedScore:
     """Scores are taken per fold and averaged, as pooling would mix the folds' scales."""
     scores = [fold.score(problem) for fold in folds]
+    if not problem.task.n_classes:  # the common metrics read one value per row
+        point = problem.objective.point
+        folds = [replace(fold, predicted=point(fold.predicted)[:, None]) for fold in folds]
     metrics = {
         name: mean_of_defined([fold.score(problem, METRICS[name]) for fold in folds])
         for name in COMMON_METRICS[problem.task.kind]
@@ -148,7 +197,3 @@ def score_candidate(
     began = time.perf_counter()
     folds = predict_folds(problem, candidate, members)
     return summarise(problem, folds, time.perf_counter() - began)
-
-
-def _passed_through(problem: Problem, model: MetaModel, rows: np.ndarray) -> Any:
-    return problem.data.X[rows] if model.passthrough else None

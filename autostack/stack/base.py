@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +19,19 @@ from autostack.stack.members import FittedMember, adopt_member, fit_member, is_f
 from autostack.stack.meta_model import MetaModel
 from autostack.stack.naming import NamedMembers
 from autostack.stack.routing import keyword_for
-from autostack.stack.splits import Split, make_splits
 from autostack.validation.rows import Rows, count_rows
+from autostack.validation.splits import Split, make_splits
 
 Bag = list[FittedMember]  # the models whose mean is one member's output
+
+
+@dataclass(frozen=True, eq=False)
+class _HeldOut:
+    """The members' outputs that trained the meta-learner."""
+
+    outputs: list[np.ndarray]
+    positions: np.ndarray  # of their rows in the training table
+    labels: np.ndarray  # those rows' index
 
 
 class BaseStack(NamedMembers):
@@ -57,7 +67,7 @@ class BaseStack(NamedMembers):
 
         With a number as `cv`, `groups` keeps each group on one side of every split, and `order`
         (sortable values, such as dates) lets members predict only rows later than their own.
-        Members whose `fit` takes these arguments get them too.
+        The members and the meta-learner get these arguments too, if their `fit` takes them.
         """
         members = self._checked_members()
         self._check_estimators(members, weighted=sample_weight is not None)
@@ -75,54 +85,71 @@ class BaseStack(NamedMembers):
         meta_rows = rows if len(predicted) == len(y) else rows.take(predicted)
         if classes is not None and len(np.unique(meta_rows.y)) == 1:
             raise AutostackError("The rows that cv leaves for the meta-learner hold one class.")
-        meta_model.fit(outputs, meta_rows.X, meta_rows.y, meta_rows.sample_weight)
+        meta_model.fit(outputs, meta_rows)
 
         self._keep(encoder, bags, meta_model, classes)
-        self._keep_meta_features(outputs, predicted if index is None else index[predicted])
+        self._held_out = _HeldOut(
+            outputs, predicted, predicted if index is None else index[predicted]
+        )
         if encoder is None:
             validate_data(self, encoded, skip_check_array=True)
         return self
 
-    def assemble(
-        self,
-        *,
-        members: Sequence[Any],
-        outputs: Sequence[np.ndarray],
-        y: np.ndarray,
-        X: Any = None,
-        classes: Any = None,
+    @classmethod
+    def from_fitted(
+        cls,
+        members: Sequence[tuple[str, Any]],
+        meta_model: MetaModel,
         encoder: Any = None,
-        sample_weight: np.ndarray | None = None,
-        index: Any = None,
-        keep_meta_features: bool = True,
-        meta_model: MetaModel | None = None,
+        classes: np.ndarray | None = None,
+        **params: Any,
     ) -> Self:
-        """Become fitted from parts that are fitted already. The top is fitted, unless given.
+        """A fitted stack of parts that are fitted already. It knows nothing of their rows.
 
-        `members` are the fitted counterparts of `self.members`, and `outputs` their out-of-fold
-        predictions, as `MetaModel` takes them, for the rows `X` (encoded), `y` and `index`. In a
-        classification `y`, and the labels that the members know, are positions in `classes`.
+        Its parameters are clones of the parts, so its own clone fits the same recipe anew. The
+        members' labels are positions in `classes`.
         """
-        if not len(self._checked_members()) == len(members) == len(outputs):
-            raise AutostackError("assemble needs one fitted model and one output per member.")
-        classes = None if classes is None else np.asarray(classes)
+        if [name for name, _ in members] != meta_model.names:
+            raise AutostackError("The meta-model was fitted on other members.")
+        recipe = {
+            "members": [(name, clone(member)) for name, member in members],
+            "meta_learner": clone(meta_model.meta_learner),
+            "passthrough": clone(meta_model.passthrough, safe=False),
+            "encoder": clone(encoder, safe=False),
+        }
+        stack = cls(**recipe, **params)
         positions = None if classes is None else np.arange(len(classes))
-        methods = [self._method(member) for member in members]
-        bags = [[adopt_member(member, self._method(member), positions)] for member in members]
-        if meta_model is None:
-            meta_model = self._new_meta_model(methods, classes).fit(outputs, X, y, sample_weight)
-        self._keep(encoder, bags, meta_model, classes)
-        if keep_meta_features:
-            self._keep_meta_features(outputs, np.arange(len(y)) if index is None else index)
-        return self
+        bags = [[adopt_member(member, stack._method(member), positions)] for _, member in members]
+        stack._keep(encoder, bags, meta_model, classes)
+        return stack
+
+    def assemble(
+        self, *, members: Any, meta_model: Any, encoder: Any, classes: Any, **_: Any
+    ) -> Self:
+        named = list(zip(meta_model.names, members, strict=True))
+        parts = ("members", "meta_learner", "passthrough", "encoder")
+        params = {k: v for k, v in self.get_params(deep=False).items() if k not in parts}
+        return self.from_fitted(named, meta_model, encoder, classes, **params)
+
+    def output(self, X: Any) -> np.ndarray:
+        """The prediction as a matrix: a column for each class or quantile, or else one."""
+        outputs, X = self._outputs(X)
+        return self.meta_model_.output(outputs, X)
+
+    def held_out_output(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Given the training table: its rows that trained the meta-learner, and their `output`
+        from members that had not seen them."""
+        held = self._checked_held_out()
+        X = _safe_indexing(
+            X if self.encoder_ is None else self.encoder_.transform(X), held.positions
+        )
+        return held.positions, self.meta_model_.output(held.outputs, X)
 
     @property
     def train_meta_features_(self) -> pd.DataFrame:
         """The members' out-of-fold predictions, in the input's row order."""
-        check_is_fitted(self)
-        if self._train_meta_features is None:
-            raise AttributeError("This stack was stored without train_meta_features_.")
-        return self._frame(*self._train_meta_features)
+        held = self._checked_held_out()
+        return self._frame(self.meta_model_.member_features(held.outputs), held.labels)
 
     def predict_meta_features(self, X: Any) -> pd.DataFrame:
         """The members' predictions for X, in the columns of `train_meta_features_`."""
@@ -156,7 +183,8 @@ class BaseStack(NamedMembers):
     def _cv_is(self, name: str) -> bool:
         return isinstance(self.cv, str) and self.cv == name
 
-    def _is_prefit(self, member: Any) -> bool:
+    def is_prefit(self, member: Any) -> bool:
+        """Whether this member is used as it is, and never fitted."""
         return self._cv_is("prefit") or is_frozen(member)
 
     def _check_estimators(self, members: dict[str, Any], weighted: bool) -> None:
@@ -167,7 +195,7 @@ class BaseStack(NamedMembers):
             own_kind = get_tags(estimator).estimator_type
             if own_kind not in (kind, None) or not hasattr(estimator, "predict"):
                 raise AutostackError(f"{name} must be a {kind}.")
-            if name in members and self._is_prefit(estimator):
+            if name in members and self.is_prefit(estimator):
                 try:
                     check_is_fitted(estimator)
                 except NotFittedError:
@@ -199,13 +227,13 @@ class BaseStack(NamedMembers):
             Parallel(n_jobs=self.n_jobs)(
                 delayed(_fit_and_predict)(name, member, method, rows, classes, *step)
                 for (name, member), method in members
-                if not self._is_prefit(member)
+                if not self.is_prefit(member)
                 for step in plan
             )
         )
         bags, outputs = [], []
         for (_, member), method in members:
-            if self._is_prefit(member):
+            if self.is_prefit(member):
                 bags.append([adopt_member(member, method, classes)])
                 outputs.append(bags[-1][0].output(rows.X)[predicted])
                 continue
@@ -226,7 +254,7 @@ class BaseStack(NamedMembers):
         models = [[fitted.model for fitted in bag] for bag in bags]
         self.members_ = [bag[0] if len(bag) == 1 else bag for bag in models]
         self.named_members_ = Bunch(**dict(zip(meta_model.names, self.members_, strict=True)))
-        self._train_meta_features: tuple[np.ndarray, np.ndarray] | None = None
+        self._held_out: _HeldOut | None = None
         if classes is not None:
             self.classes_ = classes
         for name in ("n_features_in_", "feature_names_in_"):
@@ -235,8 +263,13 @@ class BaseStack(NamedMembers):
             elif hasattr(self, name):
                 delattr(self, name)
 
-    def _keep_meta_features(self, outputs: Sequence[np.ndarray], index: Any) -> None:
-        self._train_meta_features = (self.meta_model_.member_features(outputs), np.asarray(index))
+    def _checked_held_out(self) -> _HeldOut:
+        check_is_fitted(self)
+        if self._held_out is None:
+            raise AttributeError(
+                "A searched stack holds nothing of its rows. autostack.load_meta_features() does."
+            )
+        return self._held_out
 
     def _frame(self, values: np.ndarray, index: np.ndarray | None) -> pd.DataFrame:
         labels = (
@@ -265,7 +298,7 @@ class BaseStack(NamedMembers):
         elif count_rows(X):
             X = self.encoder_.transform(X)
         if not count_rows(X):
-            return [np.empty((0, self.meta_model_.layout.n_classes or 1))] * len(self._bags), X
+            return [np.empty((0, self.meta_model_.layout.output_width))] * len(self._bags), X
         return [_mean_output(bag, X) for bag in self._bags], X
 
 

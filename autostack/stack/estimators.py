@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from autostack.errors import AutostackError
 from autostack.stack.base import BaseStack
+from autostack.stack.layout import objective_of
 from autostack.stack.members import clone_for_positions, richest_method
 from autostack.stack.meta_model import MetaModel
 
@@ -117,7 +118,7 @@ class StackClassifier(ClassifierMixin, BaseStack):
         if y.dtype.kind == "f" and type_of_target(classes) == "continuous":
             raise AutostackError("Unknown label type: y is continuous. Use StackRegressor.")
         # Fitted members may know classes that the meta-learner's rows lack.
-        for member in filter(self._is_prefit, self.named_members.values()):
+        for member in filter(self.is_prefit, self.named_members.values()):
             known = np.asarray(getattr(member, "classes_", classes))
             if set(classes.tolist()) < set(known.tolist()):
                 classes = np.unique(known)
@@ -175,6 +176,11 @@ class StackRegressor(RegressorMixin, BaseStack):
         outputs, X = self._outputs(X)
         return self.meta_model_.predict(outputs, X)
 
+    @available_if(lambda stack: bool(objective_of(stack.meta_learner).quantiles))
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """A column for each quantile of the meta-learner's objective. They never cross."""
+        return self.output(X)
+
     def _default_meta_learner(self) -> Any:
         return RidgeCV()
 
@@ -186,7 +192,7 @@ class StackRegressor(RegressorMixin, BaseStack):
             raise AutostackError("y must hold numbers. For labels, use StackClassifier.") from None
 
     def _method(self, member: Any) -> str:
-        return "predict"
+        return "predict_quantiles" if objective_of(self.meta_learner).width > 1 else "predict"
 
     def _new_meta_model(self, methods: list[str], classes: Any) -> MetaModel:
         names = list(self.named_members)

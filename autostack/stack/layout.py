@@ -1,12 +1,14 @@
 """Where each member's predictions lie among a meta-learner's columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
+
+from autostack.validation.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,20 @@ class Layout:
     dropped: str | None = None  # the probability column left out: "first", "last" or None
     margins: tuple[int, ...] = ()  # the members that give decision values, not probabilities
     repeats: int = 1  # how many times each training row comes, with another fit's predictions
+    objective: Objective = field(default_factory=Objective)  # what a regression minimises
 
     def columns(self, member: int) -> slice:
         """Which columns of a member's output become meta-features."""
         if member in self.margins:
             # Decision values have no fixed sum, so only a binary mirror image is redundant.
             return slice(1 if self.n_classes == 2 else 0, self.n_classes)
-        stop = (self.n_classes or 1) - (self.dropped == "last")
+        stop = self.output_width - (self.dropped == "last")
         return slice(int(self.dropped == "first"), stop)
+
+    @property
+    def output_width(self) -> int:
+        """How many columns one member's whole output has."""
+        return self.n_classes or self.objective.width
 
     @property
     def width(self) -> int:
@@ -36,7 +44,7 @@ class Layout:
         return sum(kept.stop - kept.start for kept in map(self.columns, range(self.n_members)))
 
     def predictions(self, features: Any) -> np.ndarray:
-        """Shape (rows, members, classes or 1): whole probabilities, or a regression's values."""
+        """Shape (rows, members, `output_width`): whole probabilities, or a regression's values."""
         features = _dense(features[:, : self.width])
         if not self.margins:
             width = self.width // self.n_members
@@ -58,6 +66,12 @@ class Layout:
             return kept
         rest = np.maximum(1 - kept.sum(axis=-1, keepdims=True), 0)
         return np.concatenate([rest, kept] if self.dropped == "first" else [kept, rest], axis=-1)
+
+
+def objective_of(meta_learner: Any) -> Objective:
+    """Squared error, unless the meta-learner carries another objective."""
+    objective = getattr(meta_learner, "objective", None)
+    return objective if isinstance(objective, Objective) else Objective()
 
 
 def squash(margins: np.ndarray) -> np.ndarray:

@@ -25,12 +25,12 @@ class FittedMember:
     positions: tuple[int, ...] = ()  # where the model's classes are among the stack's
 
     def output(self, X: Any) -> np.ndarray:
-        """Shape (rows, classes or 1), as `MetaModel` takes it."""
+        """Shape (rows, columns), as `MetaModel` takes it."""
         if len(self.positions) == 1:
             return np.tile(np.eye(self.n_classes)[list(self.positions)], (count_rows(X), 1))
         values = np.asarray(getattr(self.model, self.method)(X))
         if not self.n_classes:
-            return values.reshape(len(values), 1)
+            return values.reshape(len(values), -1)
         if self.method == "decision_function":
             return spread_margins(values, self.positions, self.n_classes)
         if self.method == "predict":
@@ -58,12 +58,11 @@ def is_frozen(member: Any) -> bool:
 
 def fit_member(member: Any, method: str, rows: Rows, classes: np.ndarray | None) -> FittedMember:
     """Fit a clone. Its labels are numbered from 0 without gaps, which every library accepts."""
-    extras = {"sample_weight": rows.sample_weight, "groups": rows.groups, "order": rows.order}
     if classes is None:
-        return FittedMember(fit_with(clone(member), rows.X, rows.y, **extras), method)
+        return FittedMember(fit_with(clone(member), rows.X, rows.y, **rows.extras), method)
     seen, y = np.unique(rows.y, return_inverse=True)
     model = DummyClassifier() if len(seen) == 1 else clone_for_positions(member, classes, seen)
-    fit_with(model, rows.X, y, **extras)
+    fit_with(model, rows.X, y, **rows.extras)
     return FittedMember(model, method, len(classes), tuple(seen.tolist()))
 
 

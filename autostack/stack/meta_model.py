@@ -10,11 +10,11 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from autostack.errors import AutostackError, did_you_mean
-from autostack.stack.layout import Layout, spread_margins, squash
-from autostack.stack.passthrough import PassthroughEncoder
+from autostack.features.passthrough import PassthroughEncoder
+from autostack.stack.layout import Layout, objective_of, spread_margins, squash
 from autostack.stack.routing import fit_with, keyword_for
-
-UNSEEN_CLASS_PROBABILITY = 1e-5
+from autostack.validation.objective import with_unseen_classes
+from autostack.validation.rows import Rows
 
 Outputs = Sequence[np.ndarray]
 
@@ -22,7 +22,7 @@ Outputs = Sequence[np.ndarray]
 class MetaModel:
     """The top of a stack: everything that comes after the members.
 
-    `outputs` is one array per member: (rows, 1) in a regression, else (rows, classes). These are
+    `outputs` is one array per member: (rows, 1 or quantiles), or (rows, classes) of
     probabilities (one-hot, from a member that has only labels), except for the members whose
     positions are in `margins`, which give decision values. Labels, in and out, are positions in
     `classes`. `X` is read only under `passthrough`: True, or a transformer that needs no labels.
@@ -59,6 +59,7 @@ class MetaModel:
             n_classes=n_classes,
             dropped=drop_proba_col,
             margins=() if self.use_labels or self.average_probas else self.margins,
+            objective=objective_of(meta_learner),
         )
 
     def fit_features(self, outputs: Outputs, X: Any) -> Self:
@@ -70,16 +71,10 @@ class MetaModel:
             self.passthrough_ = PassthroughEncoder().fit(X)
         return self
 
-    def fit(
-        self,
-        outputs: Outputs,
-        X: Any,
-        y: np.ndarray,
-        sample_weight: np.ndarray | None = None,
-        repeats: int = 1,
-    ) -> Self:
-        """Fit a clone of the meta-learner. One that takes no weights is fitted without them."""
-        features = self.fit_features(outputs, X).features(outputs, X)
+    def fit(self, outputs: Outputs, rows: Rows, repeats: int = 1) -> Self:
+        """Fit a clone of the meta-learner, with whichever of weights, groups and order it takes."""
+        features = self.fit_features(outputs, rows.X).features(outputs, rows.X)
+        y, self.n_rows_ = rows.y, len(rows.y)
         learner = clone(self.meta_learner)
         self.seen_ = np.arange(self.layout.n_classes)  # the class behind each label it is given
         if self.class_names and not keyword_for(learner, "layout"):
@@ -88,9 +83,7 @@ class MetaModel:
             if len(self.seen_) == 1:
                 learner = DummyClassifier()
         told = replace(self.layout, repeats=repeats)
-        self.meta_learner_ = fit_with(
-            learner, features, y, sample_weight=sample_weight, layout=told
-        )
+        self.meta_learner_ = fit_with(learner, features, y, layout=told, **rows.extras)
         return self
 
     def member_features(self, outputs: Outputs) -> np.ndarray:
@@ -123,18 +116,31 @@ class MetaModel:
 
     @property
     def member_feature_names(self) -> list[str]:
-        if not self.class_names:
+        quantiles = [f"q{level:g}" for level in self.layout.objective.quantiles]
+        if self.layout.output_width == 1:
             return list(self.names)
         return [
             f"{name}_{label}"
             for member, name in enumerate(["average"] if self.average_probas else self.names)
-            for label in self.class_names[self.layout.columns(member)]
+            for label in (self.class_names or quantiles)[self.layout.columns(member)]
         ]
 
     @property
     def feature_names(self) -> list[str]:
         original = [] if self.passthrough_ is None else self.passthrough_.get_feature_names_out()
         return [*self.member_feature_names, *map(str, original)]
+
+    def output(self, outputs: Outputs, X: Any) -> np.ndarray:
+        """The prediction as a matrix, such as a member gives."""
+        if not len(outputs[0]):
+            return np.empty((0, self.layout.output_width))
+        if self.layout.objective.quantiles:
+            return self.meta_learner_.predict_quantiles(self.features(outputs, X))
+        if not self.class_names:
+            return self.predict(outputs, X)[:, None]
+        if hasattr(self.meta_learner_, "predict_proba"):
+            return self.predict_proba(outputs, X)
+        return np.eye(self.layout.n_classes)[self.predict(outputs, X)]
 
     def predict(self, outputs: Outputs, X: Any) -> np.ndarray:
         if not len(outputs[0]):
@@ -147,11 +153,7 @@ class MetaModel:
         if not len(outputs[0]):
             return np.empty((0, self.layout.n_classes))
         known = self.meta_learner_.predict_proba(self.features(outputs, X))
-        if known.shape[1] == self.layout.n_classes:
-            return known
-        proba = np.full((len(known), self.layout.n_classes), UNSEEN_CLASS_PROBABILITY)
-        proba[:, self.seen_[self.meta_learner_.classes_]] = known
-        return proba / proba.sum(axis=1, keepdims=True)
+        return with_unseen_classes(known, self.seen_, self.layout.n_classes, self.n_rows_)
 
     def decision_function(self, outputs: Outputs, X: Any) -> np.ndarray:
         """One column per class; for two classes, one value per row."""

@@ -12,7 +12,7 @@ from autostack.errors import AutostackError
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    X: Any
+    X: Any  # None where nothing reads the features
     y: np.ndarray  # in a classification, positions in the stack's classes
     sample_weight: np.ndarray | None = None
     groups: np.ndarray | None = None
@@ -31,10 +31,14 @@ class Rows:
         groups, order = _per_row("groups", groups, n_rows), _per_row("order", order, n_rows)
         return cls(X, y, sample_weight, groups, order)
 
+    @property
+    def extras(self) -> dict[str, np.ndarray | None]:
+        """What is known of the rows beside X and y, as keywords for a `fit`."""
+        return {"sample_weight": self.sample_weight, "groups": self.groups, "order": self.order}
+
     def take(self, rows: np.ndarray) -> "Rows":
-        extras = (self.sample_weight, self.groups, self.order)
-        taken = (None if values is None else values[rows] for values in extras)
-        return Rows(_safe_indexing(self.X, rows), self.y[rows], *taken)
+        taken = (None if values is None else values[rows] for values in self.extras.values())
+        return Rows(None if self.X is None else _safe_indexing(self.X, rows), self.y[rows], *taken)
 
 
 def normalised(weights: Any, count: int, name: str, unit: str) -> np.ndarray:

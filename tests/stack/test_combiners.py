@@ -19,8 +19,8 @@ from autostack.stack import (
     NonNegativeRegressor,
     VoteClassifier,
 )
+from autostack.stack.combiners.log_loss import BIAS_FIRMNESS
 from autostack.stack.layout import Layout
-from autostack.stack.nonnegative import BIAS_FIRMNESS
 
 
 def probabilities(n_classes, rows=400):

@@ -10,10 +10,11 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from autostack import AutostackError
+from autostack.features.passthrough import MAX_LEVELS, PassthroughEncoder
 from autostack.stack import DynamicClassifier, NonNegativeClassifier
 from autostack.stack.meta_model import MetaModel
-from autostack.stack.passthrough import MAX_LEVELS, PassthroughEncoder
 from autostack.table.matrix import Matrix
+from autostack.validation.rows import Rows
 
 
 def outputs(n_classes, rows=60):
@@ -69,10 +70,10 @@ def test_decision_values_are_averaged_as_probabilities():
 @pytest.mark.parametrize("present", [[0, 2], [2]])
 def test_a_class_that_the_rows_lack_keeps_its_column(learner, present):
     given, y = outputs(3), np.resize(present, 60)
-    model = MetaModel(learner, "ab", "xyz").fit(given, None, y)
+    model = MetaModel(learner, "ab", "xyz").fit(given, Rows(None, y))
     proba = model.predict_proba(given, None)
     assert_allclose(proba.sum(axis=1), 1)
-    assert 0 < proba[:, 1].max() < 1e-4
+    assert 0 < proba[:, 1].max() < 1 / len(y)
     assert set(model.predict(given, None)) == set(present)
 
 
@@ -81,9 +82,9 @@ def test_sparse_features_stay_sparse(learner):
     given, y = outputs(2), np.arange(60) % 2
     X = sparse.random_array((60, 30), density=0.3, rng=0).tocsr()
     model = MetaModel(learner, "ab", "ny", passthrough=True)
-    assert sparse.issparse(model.fit(given, X, y).features(given, X))
+    assert sparse.issparse(model.fit(given, Rows(X, y)).features(given, X))
     proba = model.predict_proba(given, X)
-    assert_allclose(proba, model.fit(given, X.toarray(), y).predict_proba(given, X.toarray()))
+    assert_allclose(proba, model.fit(given, Rows(X.toarray(), y)).predict_proba(given, X.toarray()))
 
 
 def test_a_transformer_passes_the_features_through():

@@ -202,29 +202,16 @@ def test_no_rows_give_empty_results(encoder):
 
 
 @pytest.mark.parametrize("use_probas", [True, False])
-def test_an_assembled_stack_is_the_fitted_one(use_probas):
+def test_a_stack_of_fitted_parts_is_the_fitted_one_without_its_rows(use_probas):
     options = {"cv": 3, "encoder": ByName(), "passthrough": True}
-    stack = StackClassifier(MEMBERS, NonNegativeClassifier(), use_probas, **options)
-    encoder = ByName().fit(X)
-    parts = {
-        "encoder": encoder,
-        "members": [clone(member).fit(VALUES, POSITIONS) for _, member in MEMBERS],
-        "outputs": [
-            cross_val_predict(member, VALUES, POSITIONS, cv=3, method="predict_proba")
-            for _, member in MEMBERS
-        ],
-        "X": encoder.transform(X),
-        "y": POSITIONS,
-        "classes": CLASSES,
-        "index": X.index,
-    }
-    stored = pickle.dumps(stack.assemble(**parts))
+    fitted = StackClassifier(MEMBERS, NonNegativeClassifier(), use_probas, **options).fit(X, Y)
+    parts = list(fitted.named_members_.items()), fitted.meta_model_, fitted.encoder_, CLASSES
+    stored = pickle.dumps(StackClassifier.from_fitted(*parts, cv=3, use_probas=use_probas))
     assert b"pandas" not in stored
-    assembled, fitted = pickle.loads(stored), clone(stack).fit(X, Y)
-    assert_allclose(assembled.predict_proba(X[list("dcba")]), fitted.predict_proba(X))
-    assert_array_equal(assembled.predict(X), fitted.predict(X))
-    pd.testing.assert_frame_equal(assembled.train_meta_features_, fitted.train_meta_features_)
-    assert not hasattr(stack.assemble(**parts, keep_meta_features=False), "train_meta_features_")
+    stack = pickle.loads(stored)
+    assert_allclose(stack.predict_proba(X[list("dcba")]), fitted.predict_proba(X))
+    assert_allclose(clone(stack).fit(X, Y).predict_proba(X), fitted.predict_proba(X))
+    assert not hasattr(stack, "train_meta_features_")
 
 
 def test_a_failed_fit_names_the_member_and_leaves_the_last_fit_whole():

@@ -54,6 +54,8 @@ class ScorerMetric(Metric):
 
         scorer = self.scorer or get_scorer(self.function)
         labels, positive = task.classes, task.positive
+        if labels is not None and not self.on_labels:
+            p = p / p.sum(axis=1, keepdims=True)  # they may have been kept in single precision
         if self.indicators and positive is not None:
             if positive == 0:
                 y, p = 1 - y, p[:, ::-1]

@@ -1,60 +1,14 @@
-"""Least squares and log loss under non-negative weights.
-
-Both minimise a negative log-likelihood summed over rows, plus `shrinkage / 2` times the squared
-weights. The penalty is a fixed prior, so it fades as rows are added.
-"""
+"""Log loss under non-negative weights, with the penalty of `least_squares`."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
+
+from autostack.stack.combiners.least_squares import minimise_quadratic
 
 PROBABILITY_FLOOR = 1e-5
 BIAS_FIRMNESS = 5.0  # the bias's penalty, as a multiple of the weights'
 MIN_ROWS_FOR_BIAS = 5
-# A miss is far from this many times the RMSE. Past that many rows the bar rises, as far
-# misses are then numerous enough to be evidence.
-FAR_MISS, FEW_ROWS = 2.0, 1_000
 MAX_NEWTON_STEPS = 50
 TOLERANCE = 1e-8  # of the loss per row
-
-
-def least_squares_weights(
-    predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray, shrinkage: float
-) -> tuple[np.ndarray, float]:
-    """Weights and an intercept, for predictions of shape (members, rows)."""
-    shares = row_weights / row_weights.sum()
-    centres, centre = predictions @ shares, y @ shares
-    predictions, y = predictions - centres[:, None], y - centre
-    # The ridge follows the best member's error, not the target's spread. Good members differ by
-    # about that error, and a larger ridge would hide their differences.
-    noise = ((predictions - y) ** 2 @ shares).min()
-    weighted = predictions * row_weights
-    gram = weighted @ predictions.T + shrinkage * noise * np.eye(len(predictions))
-    weights = _minimise_quadratic(gram, weighted @ y)
-    return weights, float(centre - centres @ weights)
-
-
-def robust_weights(
-    predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray, shrinkage: float
-) -> tuple[np.ndarray, float]:
-    """As above, but the members' shares come from one reweighting towards Huber's loss.
-
-    Under squared error, the few rows that are missed by far would choose the shares. The overall
-    scale and the intercept still come from it, so that the prediction stays a mean.
-    """
-    weights, intercept = least_squares_weights(predictions, y, row_weights, shrinkage)
-    misses = np.abs(weights @ predictions + intercept - y)
-    # Not the median miss, by which every row but the zeros of a sparse target would be far.
-    usual = np.sqrt(np.average(misses**2, weights=row_weights))
-    if not usual or not weights.any():
-        return weights, intercept
-    far = FAR_MISS * usual * max(1, row_weights.sum() / FEW_ROWS) ** 0.5
-    tempered = row_weights / np.maximum(misses / far, 1)
-    shares, _ = least_squares_weights(predictions, y, tempered, shrinkage)
-    shares = shares / (shares.sum() or 1)
-    blend, penalty = (shares @ predictions)[None], shrinkage * shares @ shares
-    scale, intercept = least_squares_weights(blend, y, row_weights, penalty)
-    return scale * shares, intercept
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
@@ -142,20 +96,10 @@ class _LogLoss:
         return expected - self.observed + self.penalty @ point, hessian
 
 
-def _minimise_quadratic(hessian: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """The x >= 0 that minimises x'Hx / 2 - linear'x."""
-    scale = np.sqrt(np.diag(hessian))
-    scale[scale == 0] = 1
-    # On a unit diagonal, one small jitter copes with duplicate members at any scale.
-    root = np.linalg.cholesky(hessian / np.outer(scale, scale) + 1e-11 * np.eye(len(scale)))
-    target = solve_triangular(root, linear / scale, lower=True)
-    return nnls(root.T, target, maxiter=50 * len(scale))[0] / scale
-
-
 def _minimise_partly_free(hessian: np.ndarray, linear: np.ndarray, n: int) -> np.ndarray:
-    """The same, with only the first `n` variables bounded: the others are solved out."""
+    """`minimise_quadratic` with only the first `n` variables bounded: the rest are solved out."""
     solved = np.linalg.solve(hessian[n:, n:], np.column_stack([hessian[n:, :n], linear[n:]]))
     slopes, offsets = solved[:, :n], solved[:, n]
     cross = hessian[:n, n:]
-    bounded = _minimise_quadratic(hessian[:n, :n] - cross @ slopes, linear[:n] - cross @ offsets)
+    bounded = minimise_quadratic(hessian[:n, :n] - cross @ slopes, linear[:n] - cross @ offsets)
     return np.r_[bounded, offsets - slopes @ bounded]

@@ -1,4 +1,4 @@
-"""Which rows train the members, and on which they predict for the meta-learner."""
+"""Dividing rows into those that train and those that are predicted, by their groups and order."""
 
 from collections.abc import Iterable
 from numbers import Integral, Real
@@ -13,6 +13,7 @@ from autostack.validation.folds import assign_folds
 from autostack.validation.rows import Rows
 
 Split = tuple[np.ndarray, np.ndarray]
+HOLDOUT_PIECES = 50
 
 
 def make_splits(
@@ -23,7 +24,8 @@ def make_splits(
     if isinstance(cv, Integral) and int(cv) >= 2:
         splits = _folds(int(cv), rows, stratify, shuffle, random_state)
     elif isinstance(cv, Real) and 0 < float(cv) < 1:
-        late = _progress(rows, stratify, shuffle, random_state) > 1 - float(cv)
+        seed = _seed(random_state)
+        late = holdout(rows, float(cv), stratify=stratify, shuffle=shuffle, seed=seed)
         splits = [(np.flatnonzero(~late), np.flatnonzero(late))]
     elif hasattr(cv, "split") and not isinstance(cv, str):
         splits = _from_splitter(cv, rows)
@@ -56,39 +58,58 @@ def _folds(
         kind = StratifiedKFold if stratify else KFold
         splitter = kind(n_folds, shuffle=shuffle, random_state=random_state if shuffle else None)
         return splitter.split(rows.y, rows.y)
-    fold = assign_folds(
-        n_rows,
-        n_folds,
-        labels=rows.y if stratify else None,
-        groups=rows.groups,
-        order=rows.order,
-        seed=check_random_state(random_state).randint(2**31 - 1),
+    return splits_by_fold(rows, fold_numbers(rows, n_folds, stratify, _seed(random_state)))
+
+
+def _seed(random_state: Any) -> int:
+    return check_random_state(random_state).randint(2**31 - 1)
+
+
+def fold_numbers(rows: Rows, n_folds: int, stratify: bool, seed: int) -> np.ndarray:
+    labels = rows.y if stratify else None
+    return assign_folds(
+        len(rows.y), n_folds, labels=labels, groups=rows.groups, order=rows.order, seed=seed
     )
+
+
+def splits_by_fold(rows: Rows, fold: np.ndarray) -> list[Split]:
+    """Each fold against the others; in time order, against those before it."""
     numbers = np.unique(fold)
     if rows.order is None:
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in numbers]
     return [(np.flatnonzero(fold < k), np.flatnonzero(fold == k)) for k in numbers[1:]]
 
 
-def _progress(rows: Rows, stratify: bool, shuffle: bool, random_state: Any) -> np.ndarray:
-    """How far through the table each row is, from 0 to 1. The holdout is the end."""
-    n_rows, rng = len(rows.y), check_random_state(random_state)
-    if rows.order is not None:
-        return _quantiles(assign_folds(n_rows, n_rows, groups=rows.groups, order=rows.order))
-    if rows.groups is not None:
-        names, codes = np.unique(rows.groups, return_inverse=True)
-        return _quantiles(rng.permutation(len(names))[codes])
-    places = rng.permutation(n_rows) if shuffle else np.arange(n_rows)
+def halves(rows: Rows, stratify: bool = False) -> list[Split]:
+    """The cheapest cross-fitting. In time order it is one split; with a single group, none."""
+    weight = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
+    splits = splits_by_fold(rows, fold_numbers(rows, 2, stratify, seed=0))
+    return [(train, test) for train, test in splits if weight[train].any() and weight[test].any()]
+
+
+def holdout(rows: Rows, share: float, *, stratify: bool, shuffle: bool, seed: int) -> np.ndarray:
+    """True for about that share of the rows, in whole groups; the latest, if there is an order."""
+    n_rows, held = len(rows.y), np.zeros(len(rows.y), bool)
     strata = rows.y if stratify else np.zeros(n_rows)
-    progress = np.empty(n_rows)
-    for stratum in np.unique(strata):
-        progress[strata == stratum] = _quantiles(places[strata == stratum])
-    return progress
+    if rows.order is not None or rows.groups is not None:
+        piece = fold_numbers(rows, HOLDOUT_PIECES, stratify, seed)
+        if rows.order is None:
+            piece = np.random.default_rng(seed).permutation(piece.max() + 1)[piece]
+        from_the_end = np.cumsum(np.bincount(piece)[::-1])[::-1]
+        return piece >= np.abs(from_the_end - share * n_rows).argmin()
+    if shuffle:
+        held[sample(strata, max(1, round(share * n_rows)), seed)] = True
+        return held
+    for stratum in np.unique(strata):  # the last rows of each
+        own = np.flatnonzero(strata == stratum)
+        held[own] = (np.arange(len(own)) + 0.5) / len(own) > 1 - share
+    return held
 
 
-def _quantiles(values: np.ndarray) -> np.ndarray:
-    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return ((np.cumsum(sizes) - sizes / 2) / len(values))[codes]
+def sample(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The positions of that many rows, with the strata in proportion."""
+    shuffled = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
+    return np.sort(shuffled[((np.arange(count) + 0.5) * len(strata) / count).astype(int)])
 
 
 def _from_splitter(splitter: Any, rows: Rows) -> Iterable[Split]:

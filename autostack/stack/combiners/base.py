@@ -12,6 +12,8 @@ from autostack.errors import AutostackError, did_you_mean
 from autostack.stack.layout import Layout
 from autostack.validation.rows import normalised
 
+MAX_ITERATED_ROWS = 30_000  # ample for one weight per member
+
 
 class Combiner(BaseEstimator):
     """A meta-learner that gives each member a weight, in `weights_`.
@@ -72,6 +74,17 @@ class ClassCombiner(ClassifierMixin, Combiner):
 class ValueCombiner(RegressorMixin, Combiner):
     def predict(self, X: Any) -> np.ndarray:
         return self._combine(_as_matrix(X), self._predictions(X))[:, 0]
+
+
+def thinned(
+    predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Few enough rows for a fit that passes over them many times, with the same total weight."""
+    rows = np.flatnonzero(row_weights)
+    if len(rows) > MAX_ITERATED_ROWS:
+        rows = np.random.default_rng(0).choice(rows, MAX_ITERATED_ROWS, replace=False)
+    kept = row_weights[rows]
+    return predictions[rows], y[rows], kept * row_weights.sum() / kept.sum()
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:

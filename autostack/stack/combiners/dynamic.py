@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from autostack.stack.combiner_base import (
+from autostack.stack.combiners.base import (
     ClassCombiner,
     Combiner,
     ValueCombiner,
@@ -83,10 +83,10 @@ class DynamicClassifier(ClassCombiner, _Dynamic):
 
 
 class DynamicRegressor(ValueCombiner, _Dynamic):
-    """As `DynamicClassifier`; "weighted" is by the inverse of the local mean squared error."""
+    """As `DynamicClassifier`; "weighted" is by the inverse of the local mean loss."""
 
     def _errors(self, predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (predictions[:, :, 0] - y[:, None]) ** 2
+        return self.layout_.objective.losses(y[:, None], predictions[:, :, 0])
 
     def _competence(self, errors: np.ndarray) -> np.ndarray:
         errors = np.maximum(errors, np.finfo(float).tiny)

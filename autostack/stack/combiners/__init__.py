@@ -1,0 +1,1 @@
+"""Meta-learners that weigh the members, and the solvers behind them."""
