@@ -23,8 +23,8 @@ def wait_until(condition, seconds=60):
 class Cluster:
     """A `dask scheduler` and its `dask worker`s, each in a folder of its own, with its log."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, env=None):
+        self.folder, self.env = folder, env or {}
         self.processes = []
         self.workers = []
         self.address = self.scheduler = self.client = None
@@ -38,11 +38,11 @@ class Cluster:
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False, timeout=5)
 
-    def add_workers(self, count=1, threads=1, env=None):
+    def add_workers(self, count=1, threads=1):
         """Start workers that nothing restarts. Returns their processes once they have joined."""
         known = set(self.client.nthreads())
         options = ["--nthreads", threads, "--no-nanny", "--local-directory", "."]
-        new = [self._dask("worker", self.address, *options, env=env) for _ in range(count)]
+        new = [self._dask("worker", self.address, *options) for _ in range(count)]
         self.workers += new
         wait_until(lambda: len(set(self.client.nthreads()) - known) == count)
         return new
@@ -56,7 +56,7 @@ class Cluster:
                     os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def _dask(self, command, *options, env=None):
+    def _dask(self, command, *options):
         folder = self.folder / f"{command}-{len(self.processes)}"
         folder.mkdir()
         private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -64,7 +64,7 @@ class Cluster:
             process = subprocess.Popen(
                 [sys.executable, "-m", "dask", command, *map(str, options), *private],
                 cwd=folder,
-                env=os.environ | (env or {}),
+                env=os.environ | self.env,
                 stdout=log,
                 stderr=log,
                 process_group=0,
@@ -75,10 +75,10 @@ class Cluster:
 
 @contextmanager
 def running_cluster(folder, workers=2, threads=1, env=None):
-    cluster = Cluster(folder)
+    cluster = Cluster(folder, env)
     try:
         cluster.start()
-        cluster.add_workers(workers, threads, env)
+        cluster.add_workers(workers, threads)
         yield cluster
     finally:
         cluster.stop()

@@ -21,8 +21,10 @@ on_workers = pytest.mark.parametrize("executor", ["local", DASK], indirect=True)
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    many_threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
-    with running_cluster(tmp_path_factory.mktemp("dask"), workers=1, env=many_threads) as cluster:
+    env = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    # By default a worker is given its next task early, and an urgent one cannot overtake that.
+    env["DASK_DISTRIBUTED__SCHEDULER__WORKER_SATURATION"] = "1.0"
+    with running_cluster(tmp_path_factory.mktemp("dask"), workers=1, env=env) as cluster:
         yield cluster
 
 
@@ -47,7 +49,7 @@ def occupy(executor, folder):
             time.sleep(0.01)
 
     future = executor.submit(job)
-    wait_until((folder / "started").exists)
+    wait_until(lambda: (folder / "started").exists() and future.running())
     return future
 
 
@@ -117,6 +119,7 @@ def test_urgent_jobs_go_first_and_cancelled_ones_never(executor, tmp_path):
     executor.abort(futures["d"])
     assert not first.cancel()
     assert wait([futures["b"], futures["d"]], 0).not_done == set()
+    time.sleep(0.5)  # for all that to reach a scheduler
     (tmp_path / "go").touch()
     futures["c"].result(60)
     assert (tmp_path / "order").read_text() == "XYac"

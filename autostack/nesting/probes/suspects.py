@@ -88,7 +88,7 @@ def _recurs(value: np.ndarray, n_rows: int, fewest_values: int) -> bool:
 def _likeness(value: np.ndarray, y: np.ndarray, are_classes: bool) -> float:
     """How much closer the targets of rows with one value are than those of neighbouring values.
 
-    What chance explains is taken off, so it is negative for a quantity such as age, however much that matters.
+    What chance explains is taken off, so it is negative for a quantity such as age.
     """
     by_value = np.argsort(value, kind="stable")
     value, y = value[by_value], y[by_value]

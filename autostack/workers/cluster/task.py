@@ -7,14 +7,22 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
 from autostack.workers import transport
+from autostack.workers.cluster import checks
 from autostack.workers.jobs import failure_from, spawn, timed_out
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.2
+
+
+class Terms(NamedTuple):
+    """What all the tasks of one executor have in common."""
+
+    topic: str  # of the events that say that a job has started
+    versions: dict[str, str]
 
 
 class Parcel:
@@ -39,13 +47,16 @@ class Parcel:
         return sum(map(len, self._frames))
 
 
-def run_job(table: Parcel, call: Parcel, timeout: float | None) -> Parcel | None:
-    """The Dask task: gives `(result, failure)`, or None if it was cancelled.
+def run_job(table: Parcel, call: Parcel, timeout: float | None, terms: Terms) -> Parcel | None:
+    """The Dask task: gives `(result, failure)`, or None if it was cancelled or turned down.
 
     A thread cannot be killed, so the job gets one of its own. Returning without it frees the slot.
     """
     from distributed import get_worker
+    from distributed.utils import sync
 
+    if checks.versions() != terms.versions:  # this worker joined after the check
+        return None
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     try:
@@ -61,6 +72,9 @@ def run_job(table: Parcel, call: Parcel, timeout: float | None) -> Parcel | None
         except BaseException as error:
             outcome.set_result(Parcel((None, failure_from(error))))
 
+    # Sent and acknowledged now, as the job may hold the GIL from its first moment.
+    start = task.key, worker.address
+    sync(worker.loop, worker.scheduler.log_event, topic=terms.topic, msg=start)
     with _blas.one_thread():
         started = time.monotonic()
         spawn(run)

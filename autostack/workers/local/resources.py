@@ -1,6 +1,5 @@
-"""The cores and memory that this process may use, inside a container or not."""
+"""The memory that this process may use, inside a container or not."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,19 +7,6 @@ import psutil
 
 CGROUP_MOUNT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
-
-
-def available_cores() -> int:
-    """Logical cores, within the process's affinity and its CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limits = [cores or 1]
-    for group in _control_groups("cpu"):
-        quota = _words(group / "cpu.max") or (
-            _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
-        )
-        if len(quota) == 2 and quota[0].isdigit():  # no quota reads "max" or "-1"
-            limits.append(round(int(quota[0]) / int(quota[1])))
-    return max(1, min(limits))
 
 
 def available_memory() -> int:

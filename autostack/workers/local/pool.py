@@ -9,9 +9,10 @@ from typing import Any
 from autostack.errors import AutostackError
 from autostack.workers import transport
 from autostack.workers.executor import JobFailed, T
-from autostack.workers.jobs import Job, JobQueue, describe, failure_from, give_up, spawn, timed_out
-from autostack.workers.process import WorkerLost, WorkerProcess
-from autostack.workers.resources import available_cores, available_memory, format_bytes
+from autostack.workers.jobs import Job, describe, failure_from, give_up, spawn, timed_out
+from autostack.workers.local.process import WorkerLost, WorkerProcess
+from autostack.workers.local.resources import available_memory, format_bytes
+from autostack.workers.local.waiting import JobQueue
 
 _WATCH_SECONDS = 0.05
 _STARTS_BEFORE_GIVING_UP = 3
@@ -38,7 +39,9 @@ class LocalExecutor:
     ) -> None:
         self._memory = available_memory() if memory is None else memory
         if n_workers is None:
-            n_workers = max(1, min(available_cores(), self._memory // _LEAST_USEFUL_MEMORY))
+            from joblib import cpu_count
+
+            n_workers = max(1, min(cpu_count(), self._memory // _LEAST_USEFUL_MEMORY))
         if n_workers < 1:
             raise AutostackError(f"The number of workers must be at least 1, not {n_workers}.")
         self._capacity = n_workers

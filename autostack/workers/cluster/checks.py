@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from distributed import Client
 
 CONNECT_SECONDS = 5
-_ANSWER_SECONDS = 30
 _IMPORT_SECONDS = 120
 _MUST_MATCH = {
     "autostack": "autostack",
@@ -51,12 +50,10 @@ def connect(address: str) -> "Client":
         ) from None
 
 
-def list_workers(client: "Client") -> dict[str, dict[str, Any]]:
-    """The workers by address. `Client.scheduler_info` would hide a scheduler that has gone."""
-    identity = client.sync(
-        client.scheduler.identity, n_workers=-1, callback_timeout=_ANSWER_SECONDS
-    )
-    return identity["workers"]
+def versions() -> dict[str, str]:
+    """Those of this process that a worker's must equal."""
+    found = {module: importlib.import_module(module).__version__ for module in _MUST_MATCH}
+    return found | {"Python": _minor(platform.python_version())}
 
 
 def find_problems(
@@ -80,8 +77,8 @@ def find_problems(
         if there != here
     }
     alike = [address for address in pythons if address not in problems]
-    for address, (versions, errors) in ask(alike, _probe(), [*_MUST_MATCH, *imports]).items():
-        problems[address] = _first_problem(address, versions, errors)
+    for address, (found, errors) in ask(alike, _probe(), [*_MUST_MATCH, *imports]).items():
+        problems[address] = _first_problem(address, found, errors)
     return problems
 
 
@@ -89,28 +86,28 @@ def _probe() -> Callable[[list[str]], Coroutine[Any, Any, tuple[dict, dict]]]:
     """A nested function is pickled whole, so it runs on a worker that lacks this package."""
 
     async def probe(modules: list[str]) -> tuple[dict, dict]:
-        versions, errors = {}, {}
+        found, errors = {}, {}
         for name in modules:
             try:
                 module = await asyncio.to_thread(importlib.import_module, name)
-                versions[name] = str(getattr(module, "__version__", ""))
+                found[name] = str(getattr(module, "__version__", ""))
             except Exception as error:
                 errors[name] = " ".join(f"{type(error).__name__}: {error}".split())
-        return versions, errors
+        return found, errors
 
     return probe
 
 
-def _first_problem(address: str, versions: dict[str, str], errors: dict[str, str]) -> str | None:
+def _first_problem(address: str, found: dict[str, str], errors: dict[str, str]) -> str | None:
     for module, error in errors.items():
         return (
             f"The Dask worker at {address} cannot import {module} ({error}). "
             "Give every worker the same environment as this machine."
         )
+    here = versions()
     for module, package in _MUST_MATCH.items():
-        here = importlib.import_module(module).__version__
-        if versions[module] != here:
-            return _mismatch(address, package, versions[module], here)
+        if found[module] != here[module]:
+            return _mismatch(address, package, found[module], here[module])
     return None
 
 

@@ -43,7 +43,7 @@ class WorkerProcess:
             handles, options = _inherit(their_requests, their_replies, their_lifeline, shared_file)
             program = (
                 "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-                f"from autostack.workers.serve import main; main({handles}, {list(preload)})"
+                f"from autostack.workers.local.serve import main; main({handles}, {list(preload)})"
             )
             self._process = subprocess.Popen(
                 [sys.executable, "-c", program, *_import_path()],
