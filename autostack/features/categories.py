@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from autostack.features.labels import Labels
-from autostack.validation.folds import assign_folds
+from autostack.features.labels import CodedRows
 
 MAX_INDICATORS = 32  # per column; rarer levels are left to target means
 PRIOR_ROWS = 10  # how many rows' worth of the overall mean each level starts with
@@ -50,22 +49,19 @@ class TargetMeans:
     def __init__(self, levels: np.ndarray, counts: bool = False) -> None:
         self.number, self.counts = _Levels(levels), counts
 
-    def fit_transform(self, codes: np.ndarray, labels: Labels) -> np.ndarray:
-        """Encode the training rows so that none sees its own label, group or future."""
-        targets, weight = labels.main_columns(), labels.weight_or_ones()
-        centred = (targets - np.average(targets, axis=0, weights=weight)) * weight[:, None]
-        level = self.number(codes)
+    def fit_transform(self, rows: CodedRows, old: CodedRows | None = None) -> np.ndarray:
+        """Encode the training rows' codes so that none sees its own label, group or future."""
+        if old is not None:  # until the probes use CodedRows
+            rows = CodedRows(**{**vars(old), "X": rows})
+        weight, level = rows.weights, self.number(rows.X)
+        centred = rows.centred_columns() * weight[:, None]
         self.means = self._means(level, centred, weight, 1.0)
 
-        fold = assign_folds(
-            len(codes), 8, groups=labels.groups, order=labels.order, seed=labels.seed
-        )
-        out = np.empty((*codes.shape, self.means.shape[1]), np.float32)
-        for current in np.unique(fold):
-            known = fold != current if labels.order is None else fold < current
+        out = np.empty((*level.shape, self.means.shape[1]), np.float32)
+        for known, held in rows.splits(8) if out.size else ():
             means = self._means(level[known], centred[known], weight[known], known.mean() or 1.0)
-            out[fold == current] = means[level[fold == current]]
-        return out.reshape(len(codes), -1)
+            out[held] = means[level[held]]
+        return out.reshape(len(level), -1)
 
     def transform(self, codes: np.ndarray) -> np.ndarray:
         width = codes.shape[1] * self.means.shape[1]

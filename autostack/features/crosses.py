@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from autostack.features.labels import Labels
-from autostack.features.usefulness import SAMPLE_ROWS, split_gains
+from autostack.features.labels import CodedRows
+from autostack.features.usefulness import split_gains
 
 OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 PARENTS = 7  # how many of the most useful columns are crossed with each other
@@ -16,10 +16,10 @@ Cross = tuple[str, int, int]
 class Crosses:
     """Picks crosses by their use to a quick booster, then crosses those once more."""
 
-    def __init__(self, numbers: np.ndarray, others: np.ndarray, labels: Labels, count: int) -> None:
-        rows = labels.sample(SAMPLE_ROWS)
-        numbers, others = numbers[rows], others[rows]
-        gains = split_gains(np.hstack([numbers, others]), labels, rows)[: numbers.shape[1]]
+    def __init__(self, rows: CodedRows, n_numbers: int, count: int) -> None:
+        """The first `n_numbers` columns may be crossed. The others only compete with them."""
+        numbers, others = np.hsplit(rows.X, [n_numbers])
+        gains = split_gains(rows)[:n_numbers]
         self.generations: list[list[Cross]] = []
         for _ in range(2):
             parents = sorted(np.argsort(-gains, kind="stable")[:PARENTS].tolist())
@@ -28,7 +28,7 @@ class Crosses:
             if not (offered := [cross for cross in offered if cross not in taken]):
                 break
             crossed = _apply(offered, numbers)
-            gains = split_gains(np.hstack([numbers, crossed, others]), labels, rows)
+            gains = split_gains(rows.on(np.hstack([numbers, crossed, others])))
             old, new = np.split(gains[: len(gains) - others.shape[1]], [numbers.shape[1]])
             best = np.argsort(-new, kind="stable")[: max(1, count // 2)]
             self.generations.append([offered[position] for position in best])

@@ -1,41 +1,59 @@
-"""The training rows' labels and structure, as one value."""
+"""A fit's training rows, with the target coded as its features and its learner read it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+
+from autostack.validation.folds import assign_folds
+from autostack.validation.rows import Rows
 
 MAX_TARGET_COLUMNS = 8  # with more classes than this, features follow only the commonest
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
-    """What a fit knows about its rows besides their features."""
+class CodedRows(Rows):
+    """`y` has class positions with none missing, or a scaled number. Weights average one."""
 
-    y: np.ndarray  # class positions with none missing, or a standardised regression target
-    n_classes: int  # 0 for regression
-    weight: np.ndarray | None = None  # positive, with a mean of one
-    groups: np.ndarray | None = None
-    order: np.ndarray | None = None
-    seed: int = 0  # for the features' samples and folds, so that a member's copies differ in them
+    n_classes: int = 0  # 0 for regression
+    seed: int = 0  # for the features' samples and folds, so that a member's seeds differ in them
 
-    def __getitem__(self, rows: np.ndarray) -> "Labels":
-        per_row = {name: getattr(self, name) for name in ("y", "weight", "groups", "order")}
-        return replace(self, **{k: v[rows] for k, v in per_row.items() if v is not None})
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, **vars(Rows.take(self, rows)))
 
-    def sample(self, size: int) -> np.ndarray:
+    def on(self, X: Any) -> Self:
+        """The same rows, with other features."""
+        return replace(self, X=X)
+
+    def sample(self, size: int) -> Self:
         """At most that many rows, in a random order."""
-        return np.random.default_rng(self.seed).permutation(len(self.y))[:size]
+        return self.take(np.random.default_rng(self.seed).permutation(len(self.y))[:size])
 
-    def as_columns(self) -> np.ndarray:
-        """The target as numbers: one column, or one for each of three or more classes."""
-        if self.n_classes > 2:
-            return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float32)
-        return self.y[:, None].astype(np.float32)
+    def splits(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Masks of the rows that may be learned from, and of each fold that they speak for."""
+        fold = assign_folds(
+            len(self.y), count, groups=self.groups, order=self.order, seed=self.seed
+        )
+        for current in np.unique(fold):
+            yield fold != current if self.order is None else fold < current, fold == current
 
-    def main_columns(self) -> np.ndarray:
-        """As above, but only for the commonest classes."""
-        targets = self.as_columns()
-        return targets[:, np.sort(np.argsort(-targets.sum(axis=0))[:MAX_TARGET_COLUMNS])]
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    def as_columns(self, most: int | None = None) -> np.ndarray:
+        """The target as one column, or one for each of the `most` commonest of several classes."""
+        if self.n_classes <= 2:
+            return self.y[:, None].astype(np.float32)
+        sizes = np.bincount(self.y, minlength=self.n_classes)
+        classes = np.sort(np.argsort(-sizes, kind="stable")[:most])
+        return (self.y[:, None] == classes).astype(np.float32)
+
+    def centred_columns(self) -> np.ndarray:
+        """What features follow: the target's main columns, less their means."""
+        targets = self.as_columns(MAX_TARGET_COLUMNS)
+        return targets - np.average(targets, axis=0, weights=self.weights).astype(np.float32)
 
     def lightgbm_task(self) -> dict[str, str | int]:
         """The parameters that tell LightGBM what it predicts."""
@@ -43,5 +61,14 @@ class Labels:
             return {"objective": "multiclass", "num_class": self.n_classes}
         return {"objective": "binary" if self.n_classes else "l2"}
 
-    def weight_or_ones(self) -> np.ndarray:
-        return np.ones(len(self.y)) if self.weight is None else self.weight
+
+class Labels(CodedRows):  # until the probes use CodedRows
+    def __init__(self, y: Any, n_classes: int, **rest: Any) -> None:
+        super().__init__(y, y, n_classes=n_classes, **rest)
+
+    def __getitem__(self, rows: Any) -> Any:
+        groups = None if self.groups is None else self.groups[rows]
+        return Labels(self.y[rows], self.n_classes, groups=groups, seed=self.seed)
+
+    def main_columns(self) -> Any:
+        return self.as_columns(MAX_TARGET_COLUMNS)

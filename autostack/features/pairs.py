@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from autostack.features.categories import TargetMeans
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.features.usefulness import SAMPLE_ROWS, split_gains
 
 PARENTS = 8  # how many of the most useful columns are paired with each other
@@ -24,16 +24,14 @@ class Pairs:
     def __init__(self, count: int, bins: int) -> None:
         self.count, self.bins = count, bins
 
-    def fit_transform(self, values: np.ndarray, levels: np.ndarray, labels: Labels) -> np.ndarray:
+    def fit_transform(self, rows: CodedRows, levels: np.ndarray) -> np.ndarray:
         """Encode the training rows so that none sees its own label, group or future."""
-        rows = labels.sample(PICKING_ROWS)
-        sample, their_labels = values[rows], labels[rows]
-        ranked = np.arange(min(len(rows), SAMPLE_ROWS))
-        singles = _categories_as_numbers(sample, levels, their_labels)[ranked]
+        sample = rows.sample(PICKING_ROWS)
+        singles = sample.on(_categories_as_numbers(sample, levels)).sample(SAMPLE_ROWS)
 
         self.cells: dict[int, _Values | _Quantiles] = {}
-        for column in np.argsort(-split_gains(singles, their_labels, ranked), kind="stable"):
-            own = values[:, column]
+        for column in np.argsort(-split_gains(singles), kind="stable"):
+            own = rows.X[:, column]
             if levels[column] or has_few_values(own):
                 self.cells[column] = _Values(own)
             elif self.bins:
@@ -42,20 +40,20 @@ class Pairs:
                 break
         self.pairs = list(combinations_with_replacement(self.cells, 2))
         if len(self.pairs) > self.count:
-            offered = self._fit_means(sample, their_labels)[ranked]
-            gains = split_gains(np.hstack([offered, singles]), their_labels, ranked)
+            offered = sample.on(self._fit_means(sample)).sample(SAMPLE_ROWS).X
+            gains = split_gains(singles.on(np.hstack([offered, singles.X])))
             by_pair = gains[: offered.shape[1]].reshape(len(self.pairs), -1).sum(axis=1)
             self.pairs = [self.pairs[i] for i in np.argsort(-by_pair, kind="stable")[: self.count]]
-        return self._fit_means(values, labels)
+        return self._fit_means(rows)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         return self.means.transform(self._codes(self._keys(values)))
 
-    def _fit_means(self, values: np.ndarray, labels: Labels) -> np.ndarray:
-        keys = self._keys(values)
+    def _fit_means(self, rows: CodedRows) -> np.ndarray:
+        keys = self._keys(rows.X)
         self.seen = [_Values(own) for own in keys]
         self.means = TargetMeans(np.array([seen.size for seen in self.seen], int), counts=True)
-        return self.means.fit_transform(self._codes(keys), labels)
+        return self.means.fit_transform(rows.on(self._codes(keys)))
 
     def _keys(self, values: np.ndarray) -> np.ndarray:
         """Per pair and row, one number for the two cells."""
@@ -100,10 +98,10 @@ def has_few_values(column: np.ndarray) -> bool:
     return len(np.unique(column[:: len(column) // SAMPLE_ROWS + 1])) <= FEW_VALUES
 
 
-def _categories_as_numbers(values: np.ndarray, levels: np.ndarray, labels: Labels) -> np.ndarray:
+def _categories_as_numbers(rows: CodedRows, levels: np.ndarray) -> np.ndarray:
     """Codes have no order, so a booster would underrate them. One class's mean stands for each."""
-    numbers, coded = np.clip(values, -1e30, 1e30), levels > 0
+    numbers, coded = np.clip(rows.X, -1e30, 1e30), levels > 0
     if coded.any():
-        means = TargetMeans(levels[coded]).fit_transform(values[:, coded], labels)
-        numbers[:, coded] = means.reshape(len(values), coded.sum(), -1)[:, :, 0]
+        means = TargetMeans(levels[coded]).fit_transform(rows.on(rows.X[:, coded]))
+        numbers[:, coded] = means.reshape(len(numbers), coded.sum(), -1)[:, :, 0]
     return numbers

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from autostack.features.labels import Labels
-from autostack.features.usefulness import SAMPLE_ROWS
+from autostack.features.labels import CodedRows
 
 RIDGE = 10.0
 
@@ -11,13 +10,12 @@ RIDGE = 10.0
 class Projections:
     """A ridge regression's scores, and the first principal components."""
 
-    def __init__(self, X: np.ndarray, labels: Labels, count: int) -> None:
+    def __init__(self, rows: CodedRows, count: int) -> None:
         from sklearn.linear_model import Ridge
         from sklearn.utils.extmath import randomized_svd
 
-        rows = labels.sample(SAMPLE_ROWS)
-        centred, labels = X[rows].astype(float) - X.mean(axis=0), labels[rows]
-        ridge = Ridge(RIDGE).fit(centred, labels.main_columns(), labels.weight)
+        centred = rows.X.astype(float) - rows.X.mean(axis=0)
+        ridge = Ridge(RIDGE).fit(centred, rows.centred_columns(), rows.sample_weight)
         components = randomized_svd(centred, min(count, *centred.shape), random_state=0)[2]
         self.directions = np.vstack([ridge.coef_, components]).T
 

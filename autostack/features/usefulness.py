@@ -1,29 +1,34 @@
 """Which columns are worth building on, in the view of a quick booster."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from autostack.features.labels import Labels
+from autostack.features.labels import MAX_TARGET_COLUMNS, CodedRows
 
 SAMPLE_ROWS = 4_000  # enough to rank columns
+MAX_CLASSES = 3 * MAX_TARGET_COLUMNS  # each takes a tree a round, so further ones are merged
 
 
-def split_gains(X: np.ndarray, labels: Labels, rows: np.ndarray) -> np.ndarray:
-    """Each column's total gain. X holds only those `rows` of the labels."""
+def split_gains(rows: CodedRows) -> np.ndarray:
+    """Each column's total gain."""
     import lightgbm
 
+    if rows.n_classes > MAX_CLASSES:
+        rows = replace(rows, y=rows.y % MAX_CLASSES, n_classes=MAX_CLASSES)
     params = {
-        **labels.lightgbm_task(),
+        **rows.lightgbm_task(),
         "learning_rate": 0.25,
         "num_leaves": 8,
-        "min_data_in_leaf": min(20, max(2, len(rows) // 10)),
+        "min_data_in_leaf": min(20, max(2, len(rows.y) // 10)),
         "feature_fraction": 0.4,
         "max_bin": 63,
         "force_col_wise": True,
-        "seed": labels.seed,
+        "seed": rows.seed,
         "num_threads": 1,
         "verbosity": -1,
     }
-    data = lightgbm.Dataset(X, labels.y[rows], weight=labels.weight_or_ones()[rows])
-    rounds = max(4, 80 // max(labels.n_classes, 2))
+    data = lightgbm.Dataset(rows.X, rows.y, weight=rows.weights)
+    rounds = max(4, 80 // max(rows.n_classes, 2))
     booster = lightgbm.train(params, data, rounds, keep_training_booster=True)
     return booster.feature_importance("gain")

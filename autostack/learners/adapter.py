@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.learners.base import Learner, Shape, link
 
 MARGIN_SCALE = 2.0  # a fixed link for margins; the meta-learner calibrates it
@@ -39,22 +39,24 @@ class Adapter(Learner):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         return 0.01 + shape.rows * shape.columns * cls.seconds_per_cell
 
-    def arguments(self, X: np.ndarray, labels: Labels) -> dict[str, Any]:
+    def arguments(self, rows: CodedRows) -> dict[str, Any]:
         """The estimator's constructor arguments for these rows."""
-        known = self.parameter_names(bool(labels.n_classes))
+        known = self.parameter_names(bool(rows.n_classes))
         offered = {"random_state": self.seed, **self.fixed}
         arguments = {name: value for name, value in offered.items() if name in known} | self.params
         if isinstance(leaf := arguments.get("min_samples_leaf"), int):
-            arguments["min_samples_leaf"] = min(leaf, len(X) // 8 + 1)
+            arguments["min_samples_leaf"] = min(leaf, len(rows.y) // 8 + 1)
         if "n_neighbors" in known:
-            arguments["n_neighbors"] = min(arguments.get("n_neighbors", 5), len(X))
+            arguments["n_neighbors"] = min(arguments.get("n_neighbors", 5), len(rows.y))
         return arguments
 
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
-        self.n_classes = labels.n_classes
-        self.estimator = self.estimator_class(bool(self.n_classes))(**self.arguments(X, labels))
-        weighted = {} if labels.weight is None else {"sample_weight": labels.weight}
-        self.estimator.fit(X.astype(float), labels.y, **weighted)
+    def build(self, rows: CodedRows) -> Any:
+        return self.estimator_class(bool(rows.n_classes))(**self.arguments(rows))
+
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
+        self.n_classes, self.estimator = rows.n_classes, self.build(rows)
+        weighted = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
+        self.estimator.fit(rows.X.astype(float), rows.y, **weighted)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         X = X.astype(float)  # in float32, a row's rounding would depend on its batch

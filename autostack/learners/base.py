@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import softmax
 
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.features.recipe import Encoding
 from autostack.features.shape import Shape
+from autostack.learners.losses import Loss
+from autostack.validation.objective import Objective
 
 
 class Learner(ABC):
@@ -30,11 +32,16 @@ class Learner(ABC):
     # rows, so it is served as a bag.
     bagged: ClassVar[bool] = False
     keeps_rows: ClassVar[bool] = False  # whether a fitted one holds its training rows
+    takes_loss: ClassVar[bool] = False  # whether it can train on any `Loss`
+    takes_sparse: ClassVar[bool] = False  # whether X may be a CSR matrix
 
-    def __init__(self, params: dict[str, Any], seed: int, threads: int = 1) -> None:
+    def __init__(
+        self, params: dict[str, Any], seed: int, threads: int = 1, loss: Loss | None = None
+    ) -> None:
         self.params = params
         self.seed = seed
         self.threads = threads
+        self.loss = loss  # None for the log loss or the squared one
 
     @property
     def nbytes(self) -> int:
@@ -62,13 +69,21 @@ class Learner(ABC):
     def takes_weights(cls, classification: bool) -> bool:
         return True
 
+    @classmethod
+    def suits(cls, objective: Objective) -> bool:
+        if objective.n_classes:
+            return "classification" in cls.tasks
+        # Relative misses are a matter of weights, unless the target has a logarithm.
+        weighed = objective.relative and objective.floor < 0
+        return "regression" in cls.tasks and (not weighed or cls.takes_weights(False))
+
     @abstractmethod
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         """`levels` has the level counts of the category codes that end a native X."""
 
     @abstractmethod
     def predict(self, X: np.ndarray) -> np.ndarray:
-        """A column of probabilities per class, or one column of predictions."""
+        """A column of probabilities per class, or one of means, or what its loss asks for."""
 
 
 class StagedLearner(Learner):
@@ -77,6 +92,8 @@ class StagedLearner(Learner):
     `fit` only prepares; `advance` trains; `finish` lets the training data go.
     """
 
+    takes_loss = True
+    n_classes: int
     first_rounds: ClassVar[int]
     max_rounds: ClassVar[int]
     # Rounds to give a refit on all rows, per round that was best on the folds.
@@ -97,6 +114,18 @@ class StagedLearner(Learner):
     def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
         """A function for the current predictions on X; boosters make it incremental."""
         return lambda: self.predict(X)
+
+    @property
+    def _n_scores(self) -> int:
+        """How many raw scores a row gets."""
+        if self.loss is not None:
+            return self.loss.width
+        return self.n_classes if self.n_classes > 2 else 1
+
+    def _link(self, raw: np.ndarray) -> np.ndarray:
+        if self.loss is None:
+            return link(raw, self.n_classes)
+        return self.loss.link(raw.reshape(len(raw), -1))
 
 
 def link(raw: np.ndarray, n_classes: int) -> np.ndarray:

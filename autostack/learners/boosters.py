@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from autostack.features.labels import Labels
-from autostack.learners.base import Shape, StagedLearner, link
+from autostack.features.labels import CodedRows
+from autostack.learners.base import Shape, StagedLearner
 
 
 class Booster(StagedLearner):
     encoding = "native"
     family = "booster"
+    takes_sparse = True
     useful_seeds = useful_copies = 3
     first_rounds = 12
     max_rounds = 1_700
     refit_factor = 1.25
 
-    n_classes: int
     rounds = 0
     marked = 0
 
@@ -34,20 +34,47 @@ class Booster(StagedLearner):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         steps = (2.5 if shape.n_classes else 6) * shape.rows**0.3
         rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
-        leaves = params.get("num_leaves") or 2 ** params.get("max_depth", 5)
-        leaves = min(leaves, shape.rows / 20 + 2)
+        leaves = min(cls._leaves(params), shape.rows / 20 + 2)
         per_tree = (shape.rows * np.log2(leaves) + 600 * leaves) * (shape.columns + 10) * 7e-10
         return float(rounds * shape.outputs**0.7 * (per_tree + 1.5e-4 + shape.rows * 6e-8))
+
+    @staticmethod
+    def _leaves(params: dict[str, Any]) -> int:
+        """About how many a tree has. Both libraries take a limit below one for no limit."""
+        depth = params.get("max_depth") or 0
+        by_depth = 2 ** min(depth, 20) if depth > 0 else 0
+        limits = [params.get("num_leaves"), params.get("max_leaves"), by_depth]
+        return min((limit for limit in limits if limit and limit > 1), default=32)
 
     @abstractmethod
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         """The summed scores of the trees from that round on."""
 
+    def _prepare(self, rows: CodedRows) -> None:
+        self.n_classes = rows.n_classes
+        if self.loss is not None:
+            self.y, self.weights = rows.y.astype(np.float32), rows.weights.astype(np.float32)
+
+    def _slopes(self, raw: np.ndarray, _data: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The loss, in the form that both libraries ask for."""
+        assert self.loss is not None
+        scores = raw.reshape(len(raw), -1).astype(np.float32)
+        gradient, curvature = (
+            (part * self.weights[:, None]).reshape(raw.shape)
+            for part in self.loss.slopes(scores, self.y)
+        )
+        return gradient, curvature
+
+    def finish(self) -> None:
+        self.rounds = self.marked
+        if self.loss is not None:
+            del self.y, self.weights
+
     def mark(self) -> None:
         self.marked = self.rounds
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return link(self._raw(X), self.n_classes)
+        return self._link(self._raw(X))
 
     def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
         raw: Any = 0.0
@@ -57,7 +84,7 @@ class Booster(StagedLearner):
             nonlocal raw, counted
             if self.rounds > counted:
                 raw, counted = raw + self._raw(X, counted), self.rounds
-            return link(raw, self.n_classes)
+            return self._link(raw)
 
         return current
 
@@ -89,39 +116,42 @@ class LightGBM(Booster):
             "subsample",
         ]
 
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         import lightgbm
 
-        self.n_classes = labels.n_classes
+        X, n_rows = rows.X, len(rows.y)
+        self._prepare(rows)
         params = {
-            **labels.lightgbm_task(),
+            **rows.lightgbm_task(),
             "subsample_freq": 1,
-            "min_data_in_bin": 1 if len(X) < 1_000 else 3,
+            "min_data_in_bin": 1 if n_rows < 1_000 else 3,
             **self.params,
-            "min_child_samples": min(self.params.get("min_child_samples", 20), len(X) // 8 + 1),
+            "min_child_samples": min(self.params.get("min_child_samples", 20), n_rows // 8 + 1),
             "seed": self.seed,
             "num_threads": self.threads,
             "force_col_wise": True,  # left open, LightGBM picks a layout by timing both
             "feature_pre_filter": False,
             "verbosity": -1,
         }
-        if "fair_c" in params and not self.n_classes:
+        if self.loss is not None:
+            params |= {"objective": "none", "num_class": self.loss.width}
+        elif "fair_c" in params and not self.n_classes:
             params["objective"] = "fair"  # squared for misses under fair_c, and linear beyond
             # Its curvature vanishes for far misses, where a free step would overshoot.
             params["max_delta_step"] = 0.5 / params.get("learning_rate", 0.1)
         categorical = (X.shape[1] - len(levels) + np.flatnonzero(levels > 2)).tolist()
         data = lightgbm.Dataset(
-            X, labels.y, weight=labels.weight, categorical_feature=categorical, params=params
+            X, rows.y, weight=rows.sample_weight, categorical_feature=categorical, params=params
         )
         self.booster = lightgbm.Booster(params, data)
 
     def advance(self) -> None:
-        self.booster.update()
+        self.booster.update(fobj=self._slopes if self.loss else None)
         self.rounds = self.booster.current_iteration()
 
     def finish(self) -> None:
         self.booster.model_from_string(self._text()).free_dataset()
-        self.rounds = self.marked
+        super().finish()
 
     @property
     def nbytes(self) -> int:
@@ -132,7 +162,7 @@ class LightGBM(Booster):
 
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         # Workers hold OpenMP to one thread; elsewhere a large batch may use every core.
-        threads = 0 if len(X) > 200 else 1
+        threads = 0 if X.shape[0] > 200 else 1
         return np.asarray(self.booster.predict(X, first_round, raw_score=True, num_threads=threads))
 
 
@@ -156,11 +186,14 @@ class XGBoost(Booster):
             "subsample",
         ]
 
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         import xgboost
 
-        classes = self.n_classes = labels.n_classes
-        if classes > 2:
+        X, classes = rows.X, rows.n_classes
+        self._prepare(rows)
+        if self.loss is not None and self.loss.width > 1:
+            task = {"objective": "multi:softprob", "num_class": self.loss.width, "base_score": 0.0}
+        elif classes > 2:
             task = {"objective": "multi:softprob", "num_class": classes, "base_score": 0.0}
         elif classes:
             task = {"objective": "binary:logistic", "base_score": 0.5}
@@ -168,19 +201,19 @@ class XGBoost(Booster):
             task = {"objective": "reg:squarederror", "base_score": 0.0}
         kinds = ["q"] * (X.shape[1] - len(levels)) + ["c"] * len(levels)
         self.data = xgboost.DMatrix(
-            X, labels.y, weight=labels.weight, feature_types=kinds, enable_categorical=True
+            X, rows.y, weight=rows.sample_weight, feature_types=kinds, enable_categorical=True
         )
         # A raw score starts from zero, so that the scores of stretches of rounds add up.
         params = {**self.params, **task, "seed": self.seed, "nthread": self.threads, "verbosity": 0}
         self.booster = xgboost.Booster(params, [self.data])
 
     def advance(self) -> None:
-        self.booster.update(self.data, self.rounds)
+        self.booster.update(self.data, self.rounds, self._slopes if self.loss else None)
         self.rounds += 1
 
     def finish(self) -> None:
+        super().finish()
         del self.data
-        self.rounds = self.marked
         self.booster = self.booster[: self.rounds]
 
     @property

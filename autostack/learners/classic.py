@@ -3,8 +3,9 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.learners.adapter import Adapter
 from autostack.learners.base import Shape
 
@@ -15,17 +16,25 @@ class CatBoost(Adapter):
     requires = "catboost"
     family = "booster"
     encoding = "ordinal"
-    fixed: ClassVar = {
-        "iterations": 400,
-        "thread_count": 1,
-        "verbose": False,
-        "allow_writing_files": False,
-    }
+    fixed: ClassVar = {"iterations": 400, "verbose": False, "allow_writing_files": False}
+    aliases = (
+        ("iterations", "n_estimators", "num_boost_round", "num_trees"),
+        ("random_state", "random_seed"),
+        ("verbose", "silent", "logging_level"),
+    )
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         per_tree = (shape.rows + 150 * 2 ** params.get("depth", 6)) * shape.columns * 6e-9
-        return 0.1 + params.get("iterations", 400) * shape.outputs * per_tree
+        trees = next((params[name] for name in cls.aliases[0] if name in params), 400)
+        return 0.1 + trees * shape.outputs * per_tree
+
+    def arguments(self, rows: CodedRows) -> dict[str, Any]:
+        """CatBoost refuses two names for one thing, so a slot's choice displaces ours."""
+        chosen = (names for names in self.aliases if not self.params.keys().isdisjoint(names))
+        displaced = {name for names in chosen for name in names}
+        ours = {"thread_count": self.threads} | super().arguments(rows)
+        return {name: value for name, value in ours.items() if name not in displaced} | self.params
 
 
 class HistGradientBoosting(Adapter):
@@ -47,45 +56,6 @@ class AdaBoost(Adapter):
     family = "adaboost"
     encoding = "ordinal"
     seconds_per_cell = 8e-6
-
-
-class _Forest(Adapter):
-    family = "forest"
-    encoding = "ordinal"
-    floor = 0.005
-    fixed: ClassVar = {"n_estimators": 120}
-    seconds_per_split: ClassVar[float]
-
-    @classmethod
-    def defaults(cls, shape: Shape) -> dict[str, Any]:
-        """Leaves grow with the table, so that the stored model does not."""
-        return {"min_samples_leaf": 1 + shape.rows * max(1, shape.n_classes // 8) // 4_000}
-
-    @classmethod
-    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        share = params.get("max_features")
-        tried = shape.columns * (share if isinstance(share, float) else 0.4) + 2
-        per_tree = 1.4e-3 + shape.rows * np.log2(shape.rows) * tried * cls.seconds_per_split
-        return float(params.get("n_estimators", 120) * per_tree)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        # Straight from the trees: the forest's own method spends milliseconds on dispatch.
-        trees = [tree.tree_ for tree in self.estimator.estimators_]
-        X = np.ascontiguousarray(X)
-        mean = np.reshape(sum(tree.predict(X) for tree in trees), (len(X), -1)) / len(trees)
-        return self._floored(mean) if self.n_classes else mean
-
-
-class RandomForest(_Forest):
-    classifier = "sklearn.ensemble.RandomForestClassifier"
-    regressor = "sklearn.ensemble.RandomForestRegressor"
-    seconds_per_split = 2.5e-8
-
-
-class ExtraTrees(_Forest):
-    classifier = "sklearn.ensemble.ExtraTreesClassifier"
-    regressor = "sklearn.ensemble.ExtraTreesRegressor"
-    seconds_per_split = 1e-8
 
 
 class Bagging(Adapter):
@@ -113,14 +83,22 @@ class Linear(Adapter):
     regressor = "sklearn.linear_model.Ridge"
     family = "linear"
     fixed: ClassVar = {"max_iter": 200}
+    takes_sparse = True
 
     @classmethod
     def parameter_names(cls, classification: bool) -> list[str]:
         return [*super().parameter_names(classification), "C"]
 
-    def arguments(self, X: np.ndarray, labels: Labels) -> dict[str, Any]:
-        arguments = super().arguments(X, labels)
-        if not labels.n_classes and "C" in arguments:
+    @classmethod
+    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
+        work = shape.rows * (shape.cells + 20) + 10 * shape.columns
+        return 0.01 + work * (1e-7 + 7e-8 * shape.outputs * bool(shape.n_classes))
+
+    def arguments(self, rows: CodedRows) -> dict[str, Any]:
+        arguments = super().arguments(rows)
+        if rows.n_classes and sparse.issparse(rows.X):  # L-BFGS is slow with so many weights
+            arguments = {"solver": "newton-cg", "tol": 1e-3} | arguments
+        if not rows.n_classes and "C" in arguments:
             arguments["alpha"] = 1 / arguments.pop("C")
         return arguments
 
@@ -153,10 +131,10 @@ class KernelSVM(Adapter):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         return 0.01 + shape.rows**2 * (shape.columns + 30) * (8e-10 if shape.n_classes else 2e-9)
 
-    def arguments(self, X: np.ndarray, labels: Labels) -> dict[str, Any]:
-        arguments = super().arguments(X, labels)
+    def arguments(self, rows: CodedRows) -> dict[str, Any]:
+        arguments = super().arguments(rows)
         factor = arguments.pop("gamma_factor", 1.0)
-        return {"gamma": factor / float(X.var(axis=0).sum() + 1e-9), **arguments}
+        return {"gamma": factor / float(rows.X.var(axis=0).sum() + 1e-9), **arguments}
 
 
 class LinearSVM(Adapter):
@@ -201,8 +179,9 @@ class QuadraticDiscriminant(Adapter):
     floor = 0.002
     fixed: ClassVar = {"solver": "eigen", "shrinkage": 0.05, "tol": 0.0}
 
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         # A class needs some spread to have a covariance, even if its rows are one or all alike.
-        rows = np.append(np.arange(len(X)), np.flatnonzero(np.bincount(labels.y)[labels.y] == 1))
-        jitter = np.random.default_rng(self.seed).normal(0, 1e-3, (len(rows), X.shape[1]))
-        super().fit(X[rows] + jitter, Labels(labels.y[rows], labels.n_classes), levels)
+        alone = np.flatnonzero(np.bincount(rows.y)[rows.y] == 1)
+        rows = rows.take(np.append(np.arange(len(rows.y)), alone))
+        jitter = np.random.default_rng(self.seed).normal(0, 1e-3, rows.X.shape)
+        super().fit(rows.on(rows.X + jitter), levels)

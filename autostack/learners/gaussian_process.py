@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.optimize import minimize_scalar
 
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.learners.base import Learner, Shape, link
 
 DEFAULTS: dict[str, Any] = {
@@ -47,14 +47,13 @@ class GaussianProcess(Learner):
         learning = params["steps"] * batch**2 * (batch + shape.columns * 3 + 400) * 5e-11
         return 0.01 + learning + experts * size**2 * (size + 2_000) * 9e-12
 
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         self.params = DEFAULTS | self.params
         if self.params["metric"] not in ("diagonal", "full"):
             raise ValueError(f"metric is diagonal or full, not {self.params['metric']!r}")
-        self.__dict__.pop("_anchors", None)
-        self.n_classes = labels.n_classes
-        weight = labels.weight_or_ones().astype(np.float32)
-        targets = labels.as_columns()
+        X, self.n_classes = rows.X, rows.n_classes
+        weight = rows.weights.astype(np.float32)
+        targets = rows.as_columns()
         self.mean = np.average(targets, axis=0, weights=weight)
         targets = targets - self.mean
         rng = np.random.default_rng(self.seed)
@@ -63,9 +62,9 @@ class GaussianProcess(Learner):
         self._learn_metric(X, targets, weight, rng)
         self.points = self._project(X)
         self.hubs, regions = _regions(self.points, self.seed)
-        self.experts = [(rows, self._solve(rows, targets, weight)) for rows in regions]
+        self.experts = [(own, self._solve(own, targets, weight)) for own in regions]
         if self.n_classes:
-            self._fit_link(regions[0][:800], targets, weight, labels.y)
+            self._fit_link(regions[0][:800], targets, weight, rows.y)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         points = self._project(X)

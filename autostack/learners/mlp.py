@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autostack.features.labels import Labels
-from autostack.learners.base import Shape, StagedLearner, link
+from autostack.features.labels import CodedRows
+from autostack.learners.base import Shape, StagedLearner
+from autostack.learners.losses import Loss
 
 DEFAULTS: dict[str, Any] = {
     "width": 128,
@@ -45,17 +46,15 @@ class MLP(StagedLearner):
         per_row = width * (2 * shape.columns + (depth - 1) * width) * 2e-10 + depth * 8e-7
         return shape.rows * per_row * min(70, 700 / shape.rows**0.3)
 
-    def fit(self, X: np.ndarray, labels: Labels, levels: np.ndarray) -> None:
-        self.params = params = DEFAULTS | self.defaults(Shape(len(X), X.shape[1], 0)) | self.params
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
+        n_rows, n_columns = rows.X.shape
+        self.params = params = DEFAULTS | self.defaults(Shape(n_rows, n_columns, 0)) | self.params
         if params["activation"] not in ("silu", "relu"):
             raise ValueError(f"activation is silu or relu, not {params['activation']!r}")
-        self.n_classes = labels.n_classes
-        targets = labels.as_columns()
-        sizes = [X.shape[1], *[params["width"]] * params["depth"], targets.shape[1]]
+        self.n_classes = rows.n_classes
+        sizes = [n_columns, *[params["width"]] * params["depth"], self._n_scores]
         self.network = _Network(sizes, params["activation"])
-        self.trainer: _Trainer | None = _Trainer(
-            self.network, X, targets, labels, params, self.seed
-        )
+        self.trainer: _Trainer | None = _Trainer(self.network, rows, self.loss, params, self.seed)
 
     def advance(self) -> None:
         assert self.trainer is not None
@@ -76,7 +75,7 @@ class MLP(StagedLearner):
         if self.trainer is None:
             X = X.astype(float)  # in float32, a served row's rounding would depend on its batch
         blocks = [self.network.forward(X[row : row + 256]) for row in range(0, len(X), 256)]
-        return link(np.vstack(blocks), self.n_classes)
+        return self._link(np.vstack(blocks))
 
 
 class _Network:
@@ -121,15 +120,15 @@ class _Trainer:
     def __init__(
         self,
         average: _Network,
-        X: np.ndarray,
-        targets: np.ndarray,
-        labels: Labels,
+        rows: CodedRows,
+        loss: Loss | None,
         params: dict[str, Any],
         seed: int,
     ) -> None:
-        self.average, self.X, self.targets, self.params = average, X, targets, params
-        self.n_classes = labels.n_classes
-        self.weight = labels.weight_or_ones().astype(np.float32)[:, None]
+        self.average, self.loss, self.params = average, loss, params
+        self.X, self.targets = rows.X, rows.as_columns()
+        self.n_classes = rows.n_classes
+        self.weight = rows.weights.astype(np.float32)[:, None]
         self.rng = np.random.default_rng(seed)
         self.live, self.gradient = (_Network(average.sizes, average.activation) for _ in range(2))
         self.momentum, self.variance = np.zeros((2, len(average.flat)), np.float32)
@@ -143,7 +142,7 @@ class _Trainer:
         last_weights, last_bias = self.layers[-1]
         last_weights *= 0.1
         if self.n_classes:
-            share = np.average(targets, axis=0, weights=self.weight[:, 0])
+            share = np.average(self.targets, axis=0, weights=self.weight[:, 0])
             last_bias[:] = np.log(share / (1 - share) if self.n_classes == 2 else share)
         # Drawing random numbers costs more than the step does, so masks are cut from one draw.
         kept = 1 - params["dropout"]
@@ -176,19 +175,25 @@ class _Trainer:
             slopes.append(slope)
 
         output = signals[-1] @ self.layers[-1][0] + self.layers[-1][1]
-        if self.n_classes == 2:
-            output = 0.5 + 0.5 * np.tanh(output / 2)
-        elif self.n_classes:
-            # The floor keeps gradients out of the subnormal range, where arithmetic crawls.
-            output = np.exp(np.maximum(output - output.max(axis=1, keepdims=True), -20))
-            output /= output.sum(axis=1, keepdims=True)
-        error = (output - self.targets[rows]) * (self.weight[rows] / len(rows))
+        error = self._error(output, self.targets[rows]) * (self.weight[rows] / len(rows))
         for layer in reversed(range(len(self.layers))):
             np.matmul(signals[layer].T, error, out=self.layer_gradients[layer][0])
             error.sum(axis=0, out=self.layer_gradients[layer][1])
             error = np.dot(error, self.layers[layer][0].T)
             error *= slopes[layer - 1] if layer else X
         error.sum(axis=0, out=self.scale_gradient)
+
+    def _error(self, output: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The gradient of each row's loss, by its raw scores."""
+        if self.loss is not None:
+            return self.loss.slopes(output, targets[:, 0])[0]
+        if self.n_classes == 2:
+            output = 0.5 + 0.5 * np.tanh(output / 2)
+        elif self.n_classes:
+            # The floor keeps gradients out of the subnormal range, where arithmetic crawls.
+            output = np.exp(np.maximum(output - output.max(axis=1, keepdims=True), -20))
+            output /= output.sum(axis=1, keepdims=True)
+        return output - targets
 
     def _step(self) -> None:
         self.steps += 1

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from autostack.features.labels import Labels
-from autostack.features.recipe import Encoder, Recipe
+from autostack.features.encoder import Encoder
+from autostack.features.labels import CodedRows
+from autostack.features.recipe import Recipe
 from autostack.features.shape import Shape
 from autostack.learners import get_learner
 from autostack.learners.base import Learner, StagedLearner
@@ -24,9 +25,9 @@ def guess_seconds(
 ) -> float:
     """Roughly what one fit of a member takes on one core."""
     kind = get_learner(learner)
-    recipe = Recipe(**{"encoding": kind.encoding, **switches})
-    encoded = replace(shape, columns=shape.columns + recipe.added_columns(shape))
-    return recipe.cost(shape) + kind.cost(encoded, params)
+    recipe = _recipe(kind, switches)
+    fits = 2 if _needs_shifts(kind, shape.objective) else 1
+    return recipe.cost(shape) + fits * kind.cost(recipe.encoded(shape), params)
 
 
 class Fit:
@@ -44,27 +45,36 @@ class Fit:
     ) -> None:
         self.name, self.params, self.switches = learner, params, switches
         self.objective, self.seed = objective, seed
-        kind, n_classes = get_learner(learner), objective.n_classes
-        recipe = Recipe(**{"encoding": kind.encoding, **switches})
-        if (sample_weight := rows.sample_weight) is not None:
-            rows = rows.take(np.flatnonzero(sample_weight > 0))
-            sample_weight = sample_weight[sample_weight > 0]
-            sample_weight = sample_weight / sample_weight.mean()
-        X, y, groups, order = rows.X, rows.y, rows.groups, rows.order
-
-        self.target = ClassTarget(y, n_classes) if n_classes else NumberTarget(y, recipe.log_target)
-        self.learner: Learner | None = None
+        self.learner: Learner | None = None  # stays so if the target has one value
         self.rounds = 0
         self._marked_rounds: int | None = None
-        if self.target.is_constant:
+
+        kind, rows = get_learner(learner), _weighty(rows)
+        recipe = _recipe(kind, switches)
+        self.target = (
+            ClassTarget(rows, objective)
+            if objective.n_classes
+            else NumberTarget(rows, objective, recipe.log_target, kind.takes_loss)
+        )
+        if not np.ptp(rows.y):
             return
-        encoded_y, n_seen = self.target.encode(y), len(self.target.seen)
-        labels = Labels(encoded_y, n_seen, sample_weight, groups, order, seed)
-        self.encoder = Encoder(recipe)
-        encoded = self.encoder.fit_transform(X, labels)
-        self.learner = kind(dict(params), seed, threads)
-        native = recipe.encoding == "native"
-        self.learner.fit(encoded, labels, self.encoder.levels if native else np.zeros(0, int))
+        y, weight = self.target.encode(rows.y), self.target.weigh(rows)
+        coded = CodedRows(rows.X, y, weight, rows.groups, rows.order, self.target.n_classes, seed)
+        self.encoder = Encoder(recipe, kind.takes_sparse)
+        coded = coded.on(self.encoder.fit_transform(coded))
+
+        def fitted(own: CodedRows) -> Learner:
+            model = kind(dict(params), seed, threads, self.target.loss)
+            model.fit(own, self.encoder.native_levels)
+            return model
+
+        if isinstance(self.target, NumberTarget) and _needs_shifts(kind, objective):
+            # Its misses on its own rows are too small, so a twin is tried on the last quarter.
+            *_, (known, held) = coded.splits(4)
+            if known.sum() > 1:
+                twin, tried = fitted(coded.take(known)), coded.take(held)
+                self.target.shift_to(tried.y - twin.predict(tried.X)[:, 0], tried.weights)
+        self.learner = fitted(coded)
 
     def advance(self, rounds: int, out_of_time: Callable[[], bool] = lambda: False) -> None:
         """Train a staged learner up to that many rounds in all."""
@@ -104,8 +114,27 @@ class Fit:
 
     def predict(self, X: Matrix) -> np.ndarray:
         if self.learner is None or not len(X):
-            return self.target.decode(np.zeros((len(X), len(self.target.seen) or 1)))
+            return self.target.constant().repeat(len(X), axis=0)
         return self.target.decode(self.learner.predict(self.encoder.transform(X)))
+
+
+def _recipe(kind: type[Learner], switches: dict[str, Any]) -> Recipe:
+    return Recipe(**{"encoding": kind.encoding, **switches})
+
+
+def _needs_shifts(kind: type[Learner], objective: Objective) -> bool:
+    """Whether the learner's mean is far from what is asked for. A median is near enough."""
+    return not kind.takes_loss and (bool(objective.quantiles) or objective.relative)
+
+
+def _weighty(rows: Rows) -> Rows:
+    """Without the rows that weigh nothing, and with weights that average one."""
+    if rows.sample_weight is None:
+        return rows
+    weight = rows.sample_weight
+    if not weight.all():
+        rows = rows.take(np.flatnonzero(weight))
+    return replace(rows, sample_weight=weight[weight > 0] / weight[weight > 0].mean())
 
 
 def __getattr__(name: str) -> Any:  # until all callers import these from members.py

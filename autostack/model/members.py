@@ -1,6 +1,7 @@
 """A member as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
@@ -28,7 +29,8 @@ class _MemberEstimator(BaseEstimator):
     """A member as a scikit-learn estimator: the mean of `seeds` fits with different seeds.
 
     `params` holds the learner's hyperparameters, and `recipe` the switches that make its
-    features. `rounds` is how long a booster or a network trains.
+    features. `rounds` is how long a booster or a network trains, and `objective` is what a
+    regressor minimises: by default, the squared error.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class _MemberEstimator(BaseEstimator):
         seeds: int = 1,
         random_state: int = 0,
         recipe: dict[str, Any] | None = None,
+        objective: Objective | None = None,
     ) -> None:
         self.learner = learner
         self.params = params
@@ -46,12 +49,15 @@ class _MemberEstimator(BaseEstimator):
         self.seeds = seeds
         self.random_state = random_state
         self.recipe = recipe
+        self.objective = objective
 
     @classmethod
     def from_fits(cls, fits: Sequence[Fit]) -> Self:
         """A fitted estimator over finished fits of one member. A clone of it trains like them."""
         first, rounds = fits[0], max(fit.rounds for fit in fits) or None
-        member = cls(first.name, first.params, rounds, len(fits), first.seed, first.switches)
+        member = cls(
+            first.name, first.params, rounds, len(fits), first.seed, first.switches, first.objective
+        )
         member.fits_ = list(fits)
         if first.objective.n_classes:
             member.classes_ = np.arange(first.objective.n_classes)
@@ -62,14 +68,14 @@ class _MemberEstimator(BaseEstimator):
         """Whether the fitted member holds training rows, which whoever gets it could read."""
         return get_learner(self.learner).keeps_rows
 
-    def _fit(self, X: Any, y: np.ndarray, n_classes: int, **per_row: Any) -> Self:
+    def _fit(self, X: Any, y: np.ndarray, objective: Objective, **per_row: Any) -> Self:
         X = _as_matrix(X)
         per_row = {name: np.asarray(part) for name, part in per_row.items() if part is not None}
         self.fits_ = []
         for seed in range(self.random_state, self.random_state + self.seeds):
             rows = bag_rows(len(y), seed) if get_learner(self.learner).bagged else slice(None)
             parts = {name: part[rows] for name, part in per_row.items()}
-            own, objective = Rows(X[rows], y[rows], **parts), Objective(n_classes)
+            own = Rows(X[rows], y[rows], **parts)
             fit = Fit(self.learner, self.params or {}, self.recipe or {}, objective, seed, own)
             fit.advance(self.rounds or 100)
             self.fits_.append(fit.finish())
@@ -90,8 +96,8 @@ class MemberClassifier(ClassifierMixin, _MemberEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
     ) -> Self:
         self.classes_, y = np.unique(y, return_inverse=True)
-        n_classes = len(self.classes_)
-        return self._fit(X, y, n_classes, sample_weight=sample_weight, groups=groups, order=order)
+        objective = Objective(len(self.classes_))
+        return self._fit(X, y, objective, sample_weight=sample_weight, groups=groups, order=order)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._mean(X)
@@ -108,10 +114,17 @@ class MemberRegressor(RegressorMixin, _MemberEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
     ) -> Self:
         y = np.asarray(y, float)
-        return self._fit(X, y, 0, sample_weight=sample_weight, groups=groups, order=order)
+        objective = self.objective or Objective()
+        if objective.floor > y.min():  # it was set for other rows
+            objective = replace(objective, floor=-np.inf).for_target(y)
+        return self._fit(X, y, objective, sample_weight=sample_weight, groups=groups, order=order)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._mean(X)[:, 0]
+        return (self.objective or Objective()).point(self._mean(X))
+
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """A column for each of the objective's quantiles."""
+        return self._mean(X)
 
 
 @cache

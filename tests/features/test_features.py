@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from tables import fit_member, member_of, problem_of
 
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.features.pairs import Pairs
 from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space
@@ -24,28 +24,28 @@ def test_pairs_show_a_linear_model_what_only_two_columns_together_say():
 def test_no_training_row_sees_its_own_label_in_a_pair():
     rng = np.random.default_rng(0)
     values, y = rng.integers(40, size=(2_000, 2)).astype(float), rng.normal(size=2_000)
-    encoded = Pairs(3, 0).fit_transform(values, np.array([40, 40]), Labels(y, 0))
+    encoded = Pairs(3, 0).fit_transform(CodedRows(values, y), np.array([40, 40]))
     assert np.abs(np.corrcoef(encoded.T, y)[-1, :-1]).max() < 0.1
 
 
 def test_no_training_row_sees_its_own_group_in_a_pair():
     groups = np.arange(200) // 10
-    labels = Labels(groups.astype(float), 0, groups=groups)
-    assert not Pairs(1, 0).fit_transform(groups[:, None] * 1.0, np.zeros(1, int), labels).any()
+    rows = CodedRows(groups[:, None] * 1.0, groups.astype(float), groups=groups)
+    assert not Pairs(1, 0).fit_transform(rows, np.zeros(1, int)).any()
 
 
 @pytest.mark.parametrize(("known", "new"), [(np.nan, 4.0), (4.0, np.nan)])
 def test_a_new_value_or_a_first_gap_is_no_known_pair(known, new):
     values, pairs = np.array([[1.0], [3.0], [known]] * 20), Pairs(1, 0)
-    pairs.fit_transform(values, np.zeros(1, int), Labels(np.array([1.0, 2, 9] * 20), 0))
+    pairs.fit_transform(CodedRows(values, np.array([1.0, 2, 9] * 20)), np.zeros(1, int))
     assert pairs.transform(values).all()
     assert not pairs.transform(np.array([[0.0], [2.0], [new]])).any()
 
 
 def test_continuous_columns_add_nothing_without_bins():
     values, pairs = np.arange(100.0)[:, None], Pairs(4, 0)
-    labels = Labels(np.arange(100.0), 0)
-    assert pairs.fit_transform(values, np.zeros(1, int), labels).shape == (100, 0)
+    rows = CodedRows(values, np.arange(100.0))
+    assert pairs.fit_transform(rows, np.zeros(1, int)).shape == (100, 0)
     assert pairs.transform(values[:1]).shape == (1, 0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from tables import KINDS, fit_member, member_of, mixed_table, problem_of
 
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.learners import LEARNERS
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.model.fit import Fit
@@ -121,7 +121,7 @@ def test_local_experts_predict_as_well_as_one_process(monkeypatch):
 
     def error():
         process = GaussianProcess({"steps": 10}, 0)
-        process.fit(X[:1_000], Labels(y[:1_000], 0), np.zeros(0))
+        process.fit(CodedRows(X[:1_000], y[:1_000]), np.zeros(0))
         return len(process.experts), np.std(process.predict(X[1_000:])[:, 0] - y[1_000:])
 
     _, whole = error()
@@ -138,7 +138,7 @@ def test_clumped_batches_find_detail_that_scattered_ones_take_for_noise():
 
     def error(neighbours):
         process = GaussianProcess({"batch_size": 40, "neighbours": neighbours}, 0)
-        process.fit(X[:2_000], Labels(y[:2_000], 0), np.zeros(0))
+        process.fit(CodedRows(X[:2_000], y[:2_000]), np.zeros(0))
         return np.std(process.predict(X[2_000:])[:, 0] - y[2_000:])
 
     assert error(10) < 0.7 * error(1)

@@ -1,0 +1,107 @@
+"""Text as columns: its weighed terms, its topics, and what a linear model makes of it."""
+
+import numpy as np
+from scipy import sparse
+
+from autostack.features.labels import CodedRows
+from autostack.table.matrix import Matrix
+
+MAX_TERMS = 40_000
+TOPIC_TERMS = 3_000
+TOPIC_ROWS = 6_000
+SCORE_FOLDS = 5
+SCORE_RIDGE = 2.0
+SCORE_STEPS = 8
+
+
+class Vocabulary:
+    """TF-IDF of the words and word pairs that at least two training rows share.
+
+    Terms are in order of how common they are. Each column of text has unit length in each row.
+    """
+
+    def __init__(self, X: Matrix) -> None:
+        assert X.words is not None
+        hashes, rows_with = np.unique(X.words.indices, return_counts=True)
+        kept = np.argsort(-rows_with, kind="stable")[: min((rows_with > 1).sum(), MAX_TERMS)]
+        self.hashes = hashes[kept]
+        self.idf = (1 + np.log(len(X) / rows_with[kept])).astype(np.float16)
+        self.block_width = X.words.shape[1] // len(X.word_columns)
+        self.word_columns = X.word_columns
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    @property
+    def is_free_text(self) -> np.ndarray:
+        """For each term, whether it comes from free text rather than from a category."""
+        return np.array(self.word_columns)[self.hashes // self.block_width] < 0
+
+    def transform(self, X: Matrix) -> sparse.csr_matrix:
+        assert X.words is not None
+        terms = X.words[:, self.hashes]
+        weighed = (1 + np.log(terms.data)) * self.idf[terms.indices]
+        row = np.repeat(np.arange(len(X)), np.diff(terms.indptr))
+        cell = row * len(self.word_columns) + (self.hashes // self.block_width)[terms.indices]
+        terms.data = (weighed / np.sqrt(np.bincount(cell, weighed**2))[cell]).astype(np.float32)
+        return terms
+
+
+class Topics:
+    """A truncated SVD of the commonest of these `terms`."""
+
+    def __init__(self, weighed: sparse.csr_matrix, terms: np.ndarray, count: int) -> None:
+        from sklearn.utils.extmath import randomized_svd
+
+        self.terms = terms[:TOPIC_TERMS]
+        sample = weighed[:: weighed.shape[0] // TOPIC_ROWS + 1][:, self.terms]
+        axes = randomized_svd(sample, min(count, *sample.shape), n_iter=2, random_state=0)[2]
+        self.axes = np.ascontiguousarray(axes.T, np.float16)
+
+    def transform(self, weighed: sparse.csr_matrix) -> np.ndarray:
+        return weighed[:, self.terms] @ self.axes.astype(np.float32)
+
+
+class WordScores:
+    """A ridge regression's scores on all terms, which any learner can read as a few columns."""
+
+    def fit_transform(self, rows: CodedRows) -> np.ndarray:
+        """Score the training rows so that none sees its own label, group or future."""
+        known, held = (
+            np.column_stack(masks) for masks in zip(*rows.splits(SCORE_FOLDS), strict=True)
+        )
+        targets = rows.centred_columns()
+        weights = (known * rows.weights[:, None]).astype(np.float32)
+        coefficients = _ridge(rows.X, targets, weights)
+        # The folds' mean is about as good as a fit on all rows. In time order, the last knew most.
+        served = coefficients.mean(axis=1) if rows.order is None else coefficients[:, -1]
+        self.coefficients = served.astype(np.float16)
+        scores = np.empty_like(targets)
+        for fold, own in enumerate(held.T):
+            scores[own] = rows.X[own] @ coefficients[:, fold]
+        return scores
+
+    def transform(self, weighed: sparse.csr_matrix) -> np.ndarray:
+        return weighed @ self.coefficients.astype(np.float32)
+
+
+def _ridge(X: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Coefficients by term, column of `weights` and target.
+
+    Conjugate gradients solve all of these regressions in the same few passes over X, which is
+    many times quicker than one at a time.
+    """
+    shape = weights.shape[1], targets.shape[1]
+    weight = weights.repeat(shape[1], axis=1)
+    diagonal = (X.power(2).T @ weights).repeat(shape[1], axis=1) + SCORE_RIDGE
+    residual = X.T @ (weight * np.tile(targets, shape[0]))
+    solution, direction, size = np.zeros_like(residual), np.zeros_like(residual), np.float32(1)
+    for _ in range(SCORE_STEPS):
+        scaled = residual / diagonal
+        last, size = size, np.einsum("ij,ij->j", residual, scaled) + 1e-12
+        direction = scaled + direction * (size / last)
+        moved = X.T @ (weight * (X @ direction)) + SCORE_RIDGE * direction
+        step = size / (np.einsum("ij,ij->j", direction, moved) + 1e-12)
+        solution += step * direction
+        residual -= step * moved
+    return solution.reshape(-1, *shape)
