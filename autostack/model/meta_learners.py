@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from autostack import stack
 from autostack.learners import LEARNERS, import_estimator, tasks_of
-from autostack.model.fit import MemberClassifier, MemberRegressor
+from autostack.model.members import MemberClassifier, MemberRegressor
 from autostack.model.wrappers import Calibrated, OnLogOdds, OnResiduals, UnderObjective
 from autostack.validation.objective import Loss, Objective
 

@@ -130,10 +130,9 @@ class OnResiduals(RegressorMixin, _Wrapper):
         objective = self.layout_.objective
 
         def fitted(own: Rows) -> Any:
-            estimator = clone(self.estimator)
             # A residual can be negative, which a deviance cannot take.
-            estimator.objective = Objective() if objective.variance_power else objective
-            return estimator.fit(own.X, own.y, **own.extras)
+            loss = Objective() if objective.variance_power else objective
+            return clone(self.estimator).set_params(objective=loss).fit(own.X, own.y, **own.extras)
 
         self.base_ = NonNegativeRegressor().fit(rows.X, rows.y, rows.sample_weight, self.layout_)
         base = self.base_.predict(rows.X)

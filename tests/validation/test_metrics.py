@@ -76,21 +76,61 @@ def test_any_scorer_is_a_metric(scorer, ours, sign, kind):
     assert get_metric(scorer, task)(*arguments) == pytest.approx(sign * METRICS[ours](*arguments))
 
 
+def forecast(a, b):
+    """Labels and calibrated probabilities, with the positive class's from a beta distribution."""
+    rng = np.random.default_rng(0)
+    chance = rng.beta(a, b, 4_000)
+    return (rng.random(4_000) > chance).astype(int), np.column_stack([chance, 1 - chance])
+
+
 def test_the_threshold_serves_a_rare_positive_class():
-    rng, task = np.random.default_rng(0), TASKS["binary"]
-    chance = rng.beta(0.4, 12, 4_000)
-    y, predicted = (rng.random(4_000) > chance).astype(int), np.column_stack([chance, 1 - chance])
-    threshold = tune_threshold(METRICS["f1"], task, y, predicted, None)
+    f1, arguments = METRICS["f1"], (TASKS["binary"], *forecast(0.4, 12), None)
+    threshold = tune_threshold(f1, *arguments)
     assert threshold < 0.25
-    assert (
-        METRICS["f1"](task, y, predicted, None, threshold)
-        > 0.15
-        > METRICS["f1"](task, y, predicted)
+    assert f1(*arguments, threshold) > 0.15 > f1(*arguments)
+
+
+@pytest.mark.parametrize("shape", [(0.4, 12), (3, 3), (6, 1)])
+@pytest.mark.parametrize(
+    ("asked", "more"), [("recall", True), ("precision", False), (sk.recall_score, True)]
+)
+def test_precision_and_recall_get_a_useful_threshold(asked, more, shape):
+    task, (y, predicted) = TASKS["binary"], forecast(*shape)
+    threshold = tune_threshold(get_metric(asked, task), task, y, predicted, None)
+    ratios = np.bincount(predicted[:, 0] < threshold, minlength=2) / np.bincount(y)
+    assert 0.5 <= ratios.min() <= ratios.max() <= 2
+    assert (ratios[0] > 1) == more
+
+
+def test_a_rare_class_is_predicted_as_often_as_it_occurs_only_if_it_would_be_starved():
+    auc, task, (y, predicted) = METRICS["roc_auc"], TASKS["binary"], forecast(0.4, 18)
+    threshold = tune_threshold(auc, task, y, predicted, None)
+    assert np.mean(predicted[:, 0] >= threshold) == pytest.approx(np.mean(y == 0), rel=0.05)
+    assert tune_threshold(auc, task, *forecast(0.02, 0.5), None) is None
+    assert tune_threshold(auc, task, y, np.tile([0.02, 0.98], (len(y), 1)), None) is None
+
+
+def test_the_pinball_loss_is_the_mean_over_the_quantiles():
+    task, (y, _, weight) = TASKS["regression"], sample(TASKS["regression"])
+    losses = [sk.mean_pinball_loss(y, 0 * y + q, alpha=q, sample_weight=weight) for q in (0.2, 0.7)]
+    metric = get_metric(None, task, quantiles=[0.7, 0.2])
+    assert metric(task, y, np.tile([0.2, 0.7], (len(y), 1)), weight) == pytest.approx(
+        np.mean(losses)
     )
 
 
-def test_a_wrong_metric_is_refused_with_the_alternatives():
-    with pytest.raises(AutostackError, match="Did you mean 'roc_auc'"):
-        get_metric("rocauc", TASKS["binary"])
-    with pytest.raises(AutostackError, match="not defined for a regression target"):
-        get_metric("f1", TASKS["regression"])
+@pytest.mark.parametrize(
+    ("metric", "quantiles", "kind", "message"),
+    [
+        ("rocauc", None, "binary", "Did you mean 'roc_auc'"),
+        ("f1", None, "regression", "not defined for a regression target"),
+        ("tweedie_2.5", None, "regression", "between 1 and 2"),
+        ("pinball", None, "regression", "needs quantiles"),
+        ("mae", [0.5], "regression", "leave the metric out"),
+        (None, [10, 90], "regression", "between 0 and 1"),
+        (None, [0.5], "binary", "not defined for a binary target"),
+    ],
+)
+def test_a_wrong_metric_is_refused(metric, quantiles, kind, message):
+    with pytest.raises(AutostackError, match=message):
+        get_metric(metric, TASKS[kind], quantiles=quantiles)
