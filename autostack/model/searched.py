@@ -17,6 +17,7 @@ from autostack.model.service.evaluation import Answers, Exam
 from autostack.model.service.origin import Estimate, Origin, independent_rows
 from autostack.model.service.sources import Sources
 from autostack.model.service.thresholds import Cut, check_share
+from autostack.model.uncertainty import Uncertainty, stack_uncertainty
 from autostack.table.dataset import Dataset
 from autostack.table.matrix import Matrix
 from autostack.validation.metrics import Metric, decide
@@ -232,10 +233,15 @@ class SearchedClassifier(ClassifierMixin, _Searched):
 class SearchedRegressor(RegressorMixin, _Searched):
     """Predicts in the target's own units."""
 
-    uncertainty_: Any = None
+    uncertainty_: Uncertainty | None = None
 
     def __init__(self, stack: Any) -> None:
         self.stack = stack
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        super().fit(X, y, **fit_params)
+        self.uncertainty_ = stack_uncertainty(self.stack_, X, y, **fit_params)
+        return self
 
     def predict(self, X: Any) -> np.ndarray:
         return self._watched(X, self._predicted)[1][:, 0]
@@ -248,6 +254,7 @@ class SearchedRegressor(RegressorMixin, _Searched):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row, the lower and upper end of a range that holds the target so often."""
         encoded, predicted = self._watched(X, self._predicted)
+        assert self.uncertainty_ is not None
         return self.uncertainty_.interval(encoded, predicted[:, 0], coverage)
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
@@ -279,7 +286,7 @@ def searched_model(
     predictions: np.ndarray | None,
     threshold: float | None = None,
     estimate: Estimate | None = None,
-    uncertainty: Any = None,
+    uncertainty: Uncertainty | None = None,
 ) -> Model:
     """The model around a fitted stack. It keeps only summaries of the data and predictions."""
     model: Model
@@ -288,7 +295,7 @@ def searched_model(
     else:
         model = SearchedRegressor(clone(stack))
         model.uncertainty_ = uncertainty
-    model.stack_, model.origin_ = stack, Origin.of(data, metric, predictions, estimate)
+    model.stack_, model.origin_ = stack, Origin.of(data, metric, predictions, threshold, estimate)
     model._describe(data.X, independent_rows(data))
     return model
 

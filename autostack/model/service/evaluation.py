@@ -80,14 +80,14 @@ class Exam:
             if name in METRICS
         }
         estimate = None
-        if origin.estimate is not None:
-            estimate = Bunch(score=origin.estimate[0], interval=tuple(origin.estimate[1]))
+        if promised := origin.estimate_at(answers.threshold):
+            estimate = Bunch(score=promised[0], interval=tuple(promised[1]))
         return Bunch(
             metric=origin.metric.name,
             **overall,
             unlabelled_rows=int(np.count_nonzero(~self.kept)),
             estimate=estimate,
-            verdict=self._verdict(overall),
+            verdict=self._verdict(overall, estimate),
             metrics=others,
             segments=[
                 Bunch(segment=label, **self._score(self.rows.take(members), answers, rival))
@@ -114,14 +114,14 @@ class Exam:
             found.difference = Bunch(gain=gain, interval=interval)
         return found
 
-    def _verdict(self, overall: Bunch) -> str | None:
+    def _verdict(self, overall: Bunch, estimate: Bunch | None) -> str | None:
         """Against the estimate: it differs only if their two uncertainties cannot explain it."""
-        if self.origin.estimate is None or overall.interval is None:
+        if estimate is None or overall.interval is None:
             return None
-        error, (promised, interval) = self.origin.metric.error, self.origin.estimate
-        now, then = error(overall.score), error(promised)
+        error = self.origin.metric.error
+        now, then = error(overall.score), error(estimate.score)
         now_low, now_high = sorted(map(error, overall.interval))
-        then_low, then_high = sorted(map(error, interval))
+        then_low, then_high = sorted(map(error, estimate.interval))
         if now - then > np.hypot(now - now_low, then_high - then):
             return "worse"
         return "better" if then - now > np.hypot(now_high - now, then - then_low) else "as expected"

@@ -20,13 +20,19 @@ class Origin:
     target_format: Number
     task: Task
     metric: Metric
+    threshold: float | None
     estimate: Estimate | None
     scores: ScoreProfile | None
     thresholds: ThresholdTable | None  # for two classes
 
     @classmethod
     def of(
-        cls, data: Dataset, metric: Metric, nested: np.ndarray | None, estimate: Estimate | None
+        cls,
+        data: Dataset,
+        metric: Metric,
+        nested: np.ndarray | None,
+        threshold: float | None,
+        estimate: Estimate | None,
     ) -> "Origin":
         task, scores, thresholds = data.task, None, None
         if nested is not None:
@@ -36,7 +42,13 @@ class Origin:
             if task.positive is not None:
                 weight = None if data.weight is None else data.weight[rows]
                 thresholds = ThresholdTable.of(y == task.positive, nested[:, task.positive], weight)
-        return cls(data.target, data.target_format, task, metric, estimate, scores, thresholds)
+        return cls(
+            data.target, data.target_format, task, metric, threshold, estimate, scores, thresholds
+        )
+
+    def estimate_at(self, threshold: float | None) -> Estimate | None:
+        """A score of decisions says nothing about those that another threshold makes."""
+        return None if self.metric.on_labels and threshold != self.threshold else self.estimate
 
 
 def independent_rows(data: Dataset) -> int:
