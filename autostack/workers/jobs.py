@@ -58,6 +58,8 @@ def describe(error: BaseException) -> str:
 
 def failure_from(error: BaseException) -> JobFailed:
     """The failure of a job that raised. It always pickles, and has the traceback as a note."""
+    if isinstance(error, MemoryError):  # with too little left, perhaps, to word a traceback
+        return JobFailed("ran out of memory")
     failure = JobFailed(describe(error))
     failure.add_note("".join(traceback.format_exception(error)))
     return failure

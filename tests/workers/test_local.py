@@ -172,3 +172,37 @@ def test_a_worker_stuck_in_c_and_its_child_end_with_a_killed_coordinator(tmp_pat
     process.kill()
     process.communicate()
     wait_until(lambda: all(map(has_ended, pids)), 10)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_under_an_address_limit_a_job_fails_and_a_tiny_limit_is_refused():
+    program = """
+        import resource
+        from autostack.errors import AutostackError
+        from autostack.settings import Settings
+        from autostack.workers import open_executor as opening
+
+        def fill_and_solve(_):
+            import numpy as np, scipy.linalg
+            held = []
+            try:
+                while True:
+                    held.append(np.empty(2**20))
+            except MemoryError:  # the solver would spin now, but for its buffer
+                held.pop()
+                scipy.linalg.solve_triangular(np.eye(2), np.eye(2))
+                raise
+
+        opening.PRELOAD = ()
+        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+        executor = opening.open_executor(Settings(jobs=1))
+        executor.share(None)
+        print(executor.submit(fill_and_solve, timeout=30).exception())
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+        try:
+            opening.open_executor(Settings())
+        except AutostackError as error:
+            print(error)
+    """
+    said = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], text=True)
+    assert said.startswith("ran out of memory\nThis process may address only 1.0 GB")

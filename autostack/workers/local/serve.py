@@ -17,6 +17,7 @@ from typing import Any
 
 from autostack.workers import transport
 from autostack.workers.jobs import failure_from
+from autostack.workers.local.address_space import reserve_blas_buffers
 
 
 def main(handles: list[int], preload: list[str]) -> None:
@@ -26,6 +27,7 @@ def main(handles: list[int], preload: list[str]) -> None:
     gc.set_threshold(100_000)  # importing makes millions of objects, and hardly any garbage
     for module in preload:
         importlib.import_module(module)
+    reserve_blas_buffers()
     gc.freeze()
     gc.set_threshold(2_000)
 
