@@ -5,13 +5,16 @@ fold's labels. A pair fit watches both of its held-out folds, but keeps a separa
 each, and an outer fold's stopping round is chosen from the curves of its inner folds alone.
 """
 
-import time
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
+import cloudpickle
 import numpy as np
 
+from autostack.clock import Clock
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.model.fit import Fit
@@ -24,6 +27,7 @@ from autostack.validation.metrics import mean_of_defined, smooth_loss
 STAGE_GROWTH = 1.25  # each stage has this many times the rounds of the last
 PATIENCE = 2  # stages without a gain before a curve freezes
 MIN_GAIN = 1.5e-3  # a smaller relative gain is not worth a stage
+LEAST_WORK = 0.4  # the part of its allowance for which a fit must have had a core
 MAX_CURVE_CELLS = 2_000_000  # on a large table, a curve keeps only its last stages
 
 
@@ -43,35 +47,58 @@ class SplitFit:
 
     split: tuple[int, ...]
     curves: dict[int, list[Stage]]  # by the fold that each watches
-    began_at: float  # the time of day
     seconds: float
     latency_ms: float
     batch_ms: float
+    spare: bytes | None  # of the plan's first split, the fit itself, pickled
+
+
+class Allowance:
+    """How long a staged fit may train, from now.
+
+    A fit that was paused or starved of a core is let run late, or its member's fits would be
+    trained too unequally for their score to describe any model.
+    """
+
+    def __init__(self, clock: Clock, seconds: float | None) -> None:
+        self.clock, self.seconds = clock, math.inf if seconds is None else seconds
+        self._began, self._worked = clock.now(), clock.worked()
+
+    def elapsed(self) -> float:
+        return self.clock.now() - self._began
+
+    def is_spent(self, part: float = 1.0) -> bool:
+        seconds = part * self.seconds
+        late = self.elapsed() > seconds
+        return late and self.clock.worked() - self._worked > LEAST_WORK * seconds
 
 
 def fit_split(
-    problem: Problem, member: Member, split: tuple[int, ...], allowance: float | None = None
+    problem: Problem,
+    member: Member,
+    split: tuple[int, ...],
+    seconds: float | None = None,
+    clock: Clock = Clock(),
 ) -> SplitFit:
-    """Fit a member without the split's folds. A staged learner ends after `allowance` seconds."""
-    began = time.perf_counter()
-    plan = problem.plan
+    """Fit a member without the split's folds. A staged learner ends after about `seconds`."""
+    plan, allowance = problem.plan, Allowance(clock, seconds)
     training, held = plan.training_rows(split), _held_rows(problem, split)
     if plan.ordered:
         rounds = _forward_rounds(problem, member, training, allowance)
-        restarted, fit = time.perf_counter(), _start(problem, member, training)
+        restarted, fit = clock.now(), _start(problem, member, training)
         fit.advance(rounds)
-        trained = time.perf_counter() - restarted
+        trained = clock.now() - restarted
         stage = _stage(problem, fit, fit.predict(problem.data.X[held]), held, slice(None), trained)
         curves = {split[0]: [stage]}
     else:
         fit = _start(problem, member, training, split)
         watched = {fold: plan.fold[held] == fold for fold in split}
-        curves = _trace(problem, fit, held, watched, began, allowance)
+        curves = _trace(problem, fit, held, watched, allowance)
     # Training ran past the best round, which a served model will not.
     served = max(_best(curve).rounds for curve in curves.values()) / fit.rounds if fit.rounds else 1
-    latency_ms, batch_ms = (served * ms for ms in _time_prediction(problem, fit, held))
-    seconds = time.perf_counter() - began
-    return SplitFit(split, curves, time.time() - seconds, seconds, latency_ms, batch_ms)
+    latency_ms, batch_ms = (served * ms for ms in _time_prediction(problem, fit, held, clock))
+    spare = cloudpickle.dumps(fit.finish()) if split == plan.splits[0] else None
+    return SplitFit(split, curves, allowance.elapsed(), latency_ms, batch_ms, spare)
 
 
 def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> NestedMember:
@@ -100,6 +127,7 @@ def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> NestedMe
         refit_seconds=float(np.median([stage.seconds for stage in chosen])),
         latency_ms=float(np.median([fit.latency_ms for fit in fits])),
         batch_ms=float(np.median([fit.batch_ms for fit in fits])),
+        bytes=max(len(fit.spare or b"") for fit in fits),
     )
 
 
@@ -142,23 +170,23 @@ def _trace(
     fit: Fit,
     held: np.ndarray,
     watched: dict[int, np.ndarray],
-    began: float,
-    allowance: float | None,
+    allowance: Allowance,
+    part: float = 1.0,
 ) -> dict[int, list[Stage]]:
     """Train until every curve has frozen. No curve's labels can shorten another curve."""
 
     def out_of_time() -> bool:
-        return allowance is not None and time.perf_counter() - began > allowance
+        return allowance.is_spent(part)
 
-    trained = time.perf_counter() - began
+    trained = allowance.elapsed()
     current = fit.follow(problem.data.X[held])
     length = max(PATIENCE + 1, MAX_CURVE_CELLS // (len(held) * (problem.objective.width)))
     curves: dict[int, deque[Stage]] = {fold: deque(maxlen=length) for fold in watched}
     record, stale = dict.fromkeys(watched, np.inf), dict.fromkeys(watched, 0)
     for rounds in _schedule(fit):
-        resumed = time.perf_counter()
+        resumed = allowance.elapsed()
         fit.advance(rounds, out_of_time)
-        trained += time.perf_counter() - resumed
+        trained += allowance.elapsed() - resumed
         predicted = current().astype(_precision(problem))
         for fold in (fold for fold in watched if stale[fold] < PATIENCE):
             stage = _stage(problem, fit, predicted, held, watched[fold], trained)
@@ -190,10 +218,10 @@ def _best(curve: list[Stage]) -> Stage:
 
 
 def _forward_rounds(
-    problem: Problem, member: Member, rows: np.ndarray, allowance: float | None
+    problem: Problem, member: Member, rows: np.ndarray, allowance: Allowance
 ) -> int:
     """Where a staged learner should stop, judged on the latest fifth of its training rows."""
-    began, learner = time.perf_counter(), get_learner(member.learner)
+    learner = get_learner(member.learner)
     if not issubclass(learner, StagedLearner):
         return 0
     training = problem.rows(rows)
@@ -202,7 +230,7 @@ def _forward_rounds(
     if not len(head):  # the rows are all from one moment
         return 5 * learner.first_rounds
     fit, watched = _start(problem, member, head), {0: np.ones(len(tail), bool)}
-    curves = _trace(problem, fit, tail, watched, began, allowance and allowance / 2)
+    curves = _trace(problem, fit, tail, watched, allowance, part=0.5)
     return _best(curves[0]).rounds or learner.first_rounds
 
 
@@ -245,14 +273,10 @@ def _own_scores(problem: Problem, views: np.ndarray) -> tuple[float, float, list
     return mean_of_defined(scores), mean_of_defined(losses), inner_losses
 
 
-def _time_prediction(problem: Problem, fit: Fit, held: np.ndarray) -> tuple[float, float]:
-    """Milliseconds of processor time for one row, and for 1,000."""
-
-    def timed(rows: np.ndarray) -> float:
-        X, began = problem.data.X[rows], time.process_time()
-        fit.predict(X)
-        return 1_000 * (time.process_time() - began)
-
-    batch = held[:100]
-    whole, one = timed(batch), timed(held[:1])
+def _time_prediction(
+    problem: Problem, fit: Fit, held: np.ndarray, clock: Clock
+) -> tuple[float, float]:
+    """Milliseconds for one row, and for 1,000."""
+    batch, row = problem.data.X[held[:100]], problem.data.X[held[:1]]
+    whole, one = (clock.milliseconds(partial(fit.predict, X)) for X in (batch, row))
     return one, one + max(whole - one, 0) * 1_000 / len(batch)

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -31,6 +30,7 @@ class NestedMember:
     refit_seconds: float  # one fit on the usual training rows, up to `rounds`
     latency_ms: float  # to predict one row
     batch_ms: float  # to predict 1,000 rows
+    bytes: int = 0  # one nested fit, pickled
 
     def view(self, outer: int) -> np.ndarray:
         return self.views[outer if len(self.views) > 1 else 0]
@@ -41,6 +41,12 @@ class NestedMember:
         With a `shift`, its prediction by just one: the fit that also left out the fold that far on.
         """
         return self.views[(fold + shift) % len(self.views), np.arange(len(fold))]
+
+    def as_one_fit(self, fold: np.ndarray) -> "NestedMember":
+        """With one fit's predictions as the outer ones, in place of their mean."""
+        views = self.views.copy()
+        views[fold % len(views), np.arange(len(fold))] = self.out_of_fold(fold, shift=1)
+        return replace(self, views=views)
 
     def save(self, path: Path) -> None:
         """Write an .npz file, which opens without pickle."""
@@ -55,12 +61,14 @@ class NestedMember:
 
 
 class Library:
-    """Fitted members by key. Past `max_bytes`, predictions go to an unnamed temporary file."""
+    """Fitted members by key. Past `max_bytes`, predictions go to unnamed temporary files."""
 
     def __init__(self, max_bytes: int = 512 * 2**20) -> None:
         self._members: dict[str, NestedMember] = {}
         self._free_bytes = max_bytes
-        self._overflow: IO[bytes] | None = None
+        self._overflow: list[np.ndarray] = []  # places for views, in the latest file
+        # One nested fit of each member that may yet be served, pickled, by the member's key.
+        self.spares: dict[str, bytes] = {}
 
     def add(self, fitted: NestedMember) -> NestedMember:
         self._free_bytes -= fitted.views.nbytes
@@ -70,11 +78,14 @@ class Library:
         return fitted
 
     def _spill(self, views: np.ndarray) -> np.ndarray:
-        self._overflow = self._overflow or tempfile.TemporaryFile()  # noqa: SIM115
-        offset = self._overflow.seek(0, 2)
-        self._overflow.write(views.tobytes())
-        self._overflow.flush()
-        return np.asarray(np.memmap(self._overflow, views.dtype, "r", offset, views.shape))
+        """Each file holds as many members as came before it, since each takes a descriptor."""
+        if not self._overflow:
+            with tempfile.TemporaryFile() as file:
+                shape = (len(self) + 1, *views.shape)
+                self._overflow = list(np.asarray(np.memmap(file, views.dtype, "w+", shape=shape)))
+        place = self._overflow.pop()
+        place[:] = views
+        return place
 
     def best_single(self, metric: Metric) -> NestedMember:
         """The member with the best nested score; one that is undefined counts as the worst."""

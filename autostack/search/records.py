@@ -1,6 +1,6 @@
 """What a search tells its listeners and its caller."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -9,12 +9,16 @@ from autostack.errors import Notice
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
+from autostack.search.policy import Policy
 
 if TYPE_CHECKING:
     import pandas as pd
     from optuna import Study
 
     from autostack.model.searched import Model
+
+
+StoppedBy = Literal["time", "trials", "interrupt", "exhausted"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Setup:
     trials: int | None
     options: dict[str, Any]  # the Settings that `refit` repeats, as JSON-like data
     derived_from: str | None = None  # the run that this one refits or promotes
+    policy: dict[str, Any] = field(default_factory=lambda: asdict(Policy()))
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The stack against a simpler model on the same folds, both free of selection."""
+    """The delivered stack against a simpler model, by their nested predictions."""
 
     score: float  # the simpler model's
     gain: float  # in the metric's units; positive when the stack is better
@@ -82,6 +87,15 @@ class Estimate:
     interval: tuple[float, float]  # 95%, lower number first
     versus_single: Comparison
     versus_average: Comparison
+
+
+@dataclass(frozen=True)
+class OtherEstimate:
+    """What to expect instead on new values of a repeating column, or on later dates."""
+
+    column: str
+    kind: Literal["group", "order"]
+    estimate: float
 
 
 @dataclass(frozen=True)
@@ -104,23 +118,27 @@ class Result:
     setup: Setup
     trials: list[Trial]  # in the order that they ended
     winner: Trial  # its score is the selection score
-    model: "Model"  # holds the winner's members that have weight
+    served: Candidate  # the winner, with just the members that the model holds
+    shares: dict[str, float]  # theirs in the model, by name
+    model: "Model"
     estimate: Estimate
     test: TestScore | None
     members: dict[str, NestedMember]  # the winner's, by name
     best_single: tuple[str, float]  # the member with the best nested score, and that score
-    predictions: np.ndarray  # the winner's nested ones, a row per row; NaN where unscored
+    predictions: np.ndarray  # the served stack's nested ones, a row per row; NaN where unscored
     latency_ms: float  # measured, for one raw row
     batch_ms: float  # measured, for 1,000 raw rows
     sample: "pd.DataFrame | np.ndarray"  # a few raw rows, to check a reloaded model with
     notices: list[Notice]  # about the data and about the search
-    stopped_by: Literal["time", "trials", "interrupt", "exhausted"]
+    stopped_by: StoppedBy
     busy_share: float | None  # of the workers' time, from the first fit to the last
     study: "Study"
+    trained_rows: int  # how many the final fits had
+    other_estimates: list[OtherEstimate] = field(default_factory=list)
 
 
 class Listener:
-    """Follows a search. Calls come from the coordinator's loop, so they must return quickly."""
+    """Follows a search. Calls come from its loop, so they must return quickly."""
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         """The data is understood, and fitting begins."""

@@ -1,7 +1,5 @@
 """From a candidate and its members' predictions to a fitted model."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,100 +7,58 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from autostack.clock import Clock
 from autostack.learners import get_learner
-from autostack.learners.base import StagedLearner
 from autostack.model.fit import Fit, MemberClassifier, MemberRegressor, bag_rows
-from autostack.model.meta_learners import get_meta_learner
 from autostack.model.searched import Model, SearchedClassifier, SearchedRegressor
 from autostack.nesting.candidate import Candidate, Member
-from autostack.nesting.library import Library, NestedMember
+from autostack.nesting.crossfit import Allowance
+from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import fit_meta, member_shares, meta_model, meta_options
+from autostack.search.delivery.top import Top
 from autostack.stack import StackClassifier, StackRegressor
-from autostack.stack.meta_model import MetaModel
 from autostack.table.matrix import Matrix
-from autostack.validation.folds import FoldPlan
-
-MAX_POOLED_ROWS = 20_000  # past this, more of a row's predictions only cost time
-MAX_KEPT_META_FEATURES = 500_000  # cells; more would only weigh the model down
 
 
 @dataclass(frozen=True)
-class Refit:
+class FinalFit:
     fit: Fit
     seconds: float
-    ended_at: float  # the time of day
-    trained: float  # the share of its rounds that the deadline allowed
-
-    @property
-    def complete(self) -> bool:
-        return self.trained >= 0.8
 
 
-def final_rounds(fitted: NestedMember) -> int | None:
-    learner = get_learner(fitted.member.learner)
-    if fitted.rounds is None or not issubclass(learner, StagedLearner):
-        return None
-    return round(fitted.rounds * learner.refit_factor)
+def final_rounds(fitted: NestedMember, factor: float) -> int | None:
+    return None if fitted.rounds is None else max(1, round(fitted.rounds * factor))
 
 
-def refit(
+def fit_finally(
     problem: Problem,
     member: Member,
-    rounds: int | None,
-    copy: int,
+    seed: int,
     rows: np.ndarray,
-    stop_at: float,
-) -> Refit:
-    """One fit of a member for the final model. `stop_at` is a time of day, as workers share it."""
-    began, seed = time.perf_counter(), problem.seed + copy
+    rounds: tuple[int, int],
+    seconds: float | None = None,
+    clock: Clock = Clock(),
+) -> FinalFit:
+    """A staged learner trains for the first of `rounds`, and up to the second as time allows."""
+    allowance, seed = Allowance(clock, seconds), problem.seed + seed
     if get_learner(member.learner).bagged:
         rows = rows[bag_rows(len(rows), seed)]
     training = problem.rows(rows)
     fit = Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
-    fit.advance(rounds or 0, lambda: time.time() > stop_at)
-    trained = fit.rounds / rounds if rounds and fit.rounds else 1.0
-    return Refit(fit.finish(), time.perf_counter() - began, time.time(), trained)
-
-
-def pooled_repeats(plan: FoldPlan, candidate: Candidate) -> int:
-    """How many of each row's inner predictions train the final meta-learner."""
-    if plan.ordered or get_meta_learner(candidate.meta_learner).flexibility:
-        return 1  # a flexible one could recognise a row that comes again
-    return min(plan.n_folds - 1, max(1, MAX_POOLED_ROWS // len(plan.predicted_rows)))
-
-
-def fit_top(
-    problem: Problem, candidate: Candidate, members: Sequence[NestedMember]
-) -> tuple[MetaModel, float | None]:
-    """The final meta-learner and its threshold, trained on inner predictions as the scored were.
-
-    The outer ones are means of several fits, and steadier than a refit is. Weights learned on
-    them were overconfident, and cost 2% on small tables.
-    """
-    plan, model = problem.plan, meta_model(problem, candidate)
-    repeats = pooled_repeats(plan, candidate)
-    shifts, rows = range(1, repeats + 1), plan.predicted_rows
-    outputs = [np.vstack([m.out_of_fold(plan.fold, s)[rows] for s in shifts]) for m in members]
-    return model, fit_meta(problem, model, outputs, np.tile(rows, repeats), repeats)
-
-
-def served_shares(problem: Problem, candidate: Candidate, library: Library) -> dict[str, float]:
-    """The members to which the final meta-learner gives any weight, with their shares."""
-    model, _ = fit_top(problem, candidate, [library[member] for member in candidate.members])
-    return {
-        name: share for name, share in zip(model.names, member_shares(model), strict=True) if share
-    }
+    fit.advance(rounds[0])
+    fit.advance(rounds[1], allowance.is_spent)
+    return FinalFit(fit.finish(), allowance.elapsed())
 
 
 def build_model(
     problem: Problem,
-    candidate: Candidate,
+    top: Top,
     members: Sequence[NestedMember],
     fits: Sequence[list[Fit]],
 ) -> Model:
-    """Fit the meta-learner, and put it over the refitted members."""
-    data, task = problem.data, problem.task
+    """Put the meta-learner over the members' fits."""
+    data, task, candidate = problem.data, problem.task, top.candidate
     rows = problem.plan.predicted_rows
     outputs = [member.out_of_fold(problem.plan.fold) for member in members]
     estimators = [
@@ -115,20 +71,18 @@ def build_model(
         encoder=clone(data.encoder),
         **meta_options(problem, candidate),
     )
-    top, threshold = fit_top(problem, candidate, members)
     stack = clone(recipe).assemble(
-        meta_model=top,
+        meta_model=top.meta_model,
         encoder=data.encoder,
         members=estimators,
         outputs=[output[rows] for output in outputs],
         y=data.y[rows],
         classes=task.classes,
-        index=data.row_ids[rows],
-        keep_meta_features=sum(output.size for output in outputs) <= MAX_KEPT_META_FEATURES,
+        keep_meta_features=False,
     )
     model: Model = SearchedRegressor(recipe)
     if task.n_classes:
-        model = SearchedClassifier(recipe, task.positive, threshold)
+        model = SearchedClassifier(recipe, task.positive, top.threshold)
     model.stack_ = stack
     return model
 
@@ -137,7 +91,12 @@ def _estimator(problem: Problem, fitted: NestedMember, fits: list[Fit]) -> Any:
     member, classes = fitted.member, problem.task.n_classes
     kind = MemberClassifier if classes else MemberRegressor
     estimator = kind(
-        member.learner, member.params, final_rounds(fitted), len(fits), problem.seed, member.recipe
+        member.learner,
+        member.params,
+        fits[0].rounds or None,
+        len(fits),
+        problem.seed,
+        member.recipe,
     )
     estimator.fits_ = fits
     if classes:
@@ -155,7 +114,9 @@ def held_out_predictor(
     fit_meta(problem, model, [member.view(outer)[inner] for member in members], inner)
     training = plan.training_rows((outer,))
     fits = [
-        refit(problem, member.member, member.rounds, 0, training, math.inf).fit if share else None
+        fit_finally(problem, member.member, 0, training, (member.rounds or 0,) * 2).fit
+        if share
+        else None
         for member, share in zip(members, member_shares(model), strict=True)
     ]
 

@@ -1,86 +1,126 @@
-"""The end of a search: the final fit, the estimate, and the score on unseen rows."""
+"""The end of a search: the model that can be served in time, and the figures that describe it."""
 
-import math
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+import pickle
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from autostack.errors import AutostackError, Notice
+from autostack.model.fit import Fit
 from autostack.model.searched import Model, SearchedClassifier
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.problem import Problem
-from autostack.nesting.scoring import FoldPrediction, predict_folds
-from autostack.search.delivery.assembly import build_model, served_shares
-from autostack.search.delivery.estimate import estimate, score_once
-from autostack.search.delivery.final_fits import SAFETY, Refits
-from autostack.search.delivery.replay import replay
-from autostack.search.records import Estimate, TestScore, Trial
+from autostack.search.delivery.assembly import build_model
+from autostack.search.delivery.estimate import Estimator, score_once
+from autostack.search.delivery.final_fits import FinalFits
+from autostack.search.delivery.top import Top, fit_top
+from autostack.search.records import Estimate, TestScore
+from autostack.search.state import State
+from autostack.search.timing.schedule import Schedule
 from autostack.table.dataset import Dataset
-
-LEAST_TRAINED = 0.3
-GRACE_SECONDS = 0.8  # better this late than without a member that the winner counts on
 
 
 @dataclass(frozen=True)
 class Delivery:
-    winner: Trial
+    top: Top
     model: Model
     estimate: Estimate
     test: TestScore | None
     predictions: np.ndarray
+    trained_rows: int
     notices: list[Notice]
 
 
 def deliver(
-    winner: Trial,
-    refits: Refits,
-    rules: Sequence[Candidate],
+    state: State,
+    schedule: Schedule,
+    final_fits: FinalFits,
+    rule: Candidate,
     test: Dataset | None,
-    seconds_left: Callable[[], float],
-    hurry: bool,
+    hurry: bool = False,
 ) -> Delivery:
-    """The estimate is the most cautious of those that replaying `rules` gives."""
-    problem, library = refits.problem, refits.library
+    """A member whose final fit fails or is late is served by a nested fit, or else left out.
 
-    def seconds_for_refits() -> float:
-        return seconds_left() - refits.closing_seconds(winner)
+    `rule` is the choice to replay, for the estimate.
+    """
+    problem, library, policy = state.problem, state.library, state.policy
+    final_fits.begin(schedule.seconds_left(), hurry)
+    top = final_fits.top
+    estimator = Estimator(state, top.candidate, rule)
+    _await_fits(state, schedule, final_fits)
 
-    shares = served_shares(problem, winner.candidate, library)
-    least = refits.plan_copies(winner, shares, -math.inf)
-    spare = 0 if hurry else seconds_for_refits() / SAFETY - refits.makespan(winner, least)
-    stop_at = time.time() + seconds_for_refits()
-    refits.submit(winner, least, stop_at)
-    everything = refits.submit(winner, refits.plan_copies(winner, shares, spare), stop_at)
+    def has_arrived(member: Member) -> bool:
+        return all(final_fits.arrived(member, row_set) for row_set in final_fits.row_sets)
 
-    # While the workers fit:
-    predictions = _nested_predictions(winner.candidate, refits)
-    estimates = [estimate(problem, replay(problem, library, refits.latency, r)) for r in rules]
-    _wait(everything, seconds_for_refits())
-    _wait(refits.submit(winner, least, stop_at), seconds_for_refits() + GRACE_SECONDS)
+    missing = [member for member in top.candidate.members if not has_arrived(member)]
+    members = [
+        library[member].as_one_fit(problem.plan.fold) if member in missing else library[member]
+        for member in top.candidate.members
+        if member not in missing or member.key in library.spares
+    ]
+    notices = list(_about_missing(state, final_fits, missing))
+    if not members:
+        raise AutostackError(f"No model could be delivered. {notices[0].message}")
+    if missing:
+        servable = replace(top.candidate, members=tuple(fitted.member for fitted in members))
+        top = fit_top(problem, policy, servable, members)
+        members = [fitted for fitted in members if fitted.member.name in top.shares]
 
-    delivered, served, notices = _what_arrived(winner, shares, refits)
-    if delivered is not winner:
-        predictions = _nested_predictions(delivered.candidate, refits)
+    def fits_of(member: Member, with_holdout: bool) -> list[Fit]:
+        if member in missing:
+            return [pickle.loads(library.spares[member.key])]
+        return [final.fit for final in final_fits.arrived(member, with_holdout)]
+
+    served = top.candidate.members
+    trained_rows = (
+        state.costs.shape.rows if all(m in missing for m in served) else final_fits.n_rows
+    )
+    estimate, predictions = estimator.of(top.candidate, members, trained_rows)
     models = [
-        build_model(
-            problem,
-            replace(delivered.candidate, members=tuple(served)),
-            [library[member] for member in served],
-            [[one.fit for one in refits.arrived(member, row_set)] for member in served],
-        )
-        for row_set in range(len(refits.row_sets))
+        build_model(problem, top, members, [fits_of(member, row_set) for member in served])
+        for row_set in final_fits.row_sets
     ]
     scored = None
     if test is not None:
         scored = _score(replace(problem, data=test), models[-1], np.arange(len(test.y)), "test")
     elif problem.held_out.any():
         scored = _score(problem, models[0], np.flatnonzero(problem.held_out), "holdout")
-    cautious = max(estimates, key=lambda found: problem.metric.error(found.value))
-    return Delivery(delivered, models[-1], cautious, scored, predictions, notices)
+    return Delivery(top, models[-1], estimate, scored, predictions, trained_rows, notices)
+
+
+def _await_fits(state: State, schedule: Schedule, final_fits: FinalFits) -> None:
+    """All while there is time; a member's first a little longer; longer still if it has no spare."""
+    policy, members = state.policy, list(final_fits.top.candidate.members)
+    without_spare = [member for member in members if member.key not in state.library.spares]
+
+    def wait_for(jobs: Callable[[], list[Future[Any]]], late: float) -> None:
+        while jobs() and (left := schedule.seconds_left() - policy.closing_seconds + late) > 0:
+            state.clock.wait(jobs(), left)
+
+    wait_for(final_fits.pending, late=0.0)
+    wait_for(lambda: final_fits.awaited(members), late=policy.grace_seconds)
+    if final_fits.awaited(without_spare):
+        late = policy.overhead_seconds + 3 * final_fits.expected_seconds()
+        wait_for(lambda: final_fits.awaited(without_spare), late - min(schedule.seconds_left(), 0))
+    for job in final_fits.pending():
+        state.executor.abort(job)
+
+
+def _about_missing(state: State, final_fits: FinalFits, members: list[Member]) -> Iterator[Notice]:
+    """One notice for all that met with the same fate."""
+    fates: dict[tuple[str, str], list[str]] = {}
+    for member in members:
+        fate = "left out"
+        if member.key in state.library.spares:
+            fate = f"served by a nested fit on about {state.costs.shape.rows:,} rows"
+        fates.setdefault((fate, final_fits.why_missing(member)), []).append(member.name)
+    for (fate, reason), names in fates.items():
+        who = f"The members {', '.join(names)} are" if names[1:] else f"The member {names[0]} is"
+        message = f"{who} {fate}, and the estimate allows for that. The final fit: {reason}."
+        yield Notice("cut", message)
 
 
 def _score(
@@ -92,48 +132,5 @@ def _score(
         predicted, threshold = model.predict_proba(X), model.threshold
     else:
         predicted = model.predict(X)[:, None]
-    score, interval = score_once(problem, FoldPrediction(rows, predicted, threshold, np.ones(0)))
+    score, interval = score_once(problem, rows, predicted, threshold)
     return TestScore(source, len(rows), score, interval, refitted=source == "holdout")
-
-
-def _wait(jobs: Sequence[Future[Any]], seconds: float) -> None:
-    wait(jobs, None if math.isinf(seconds) else max(seconds, 0))
-
-
-def _nested_predictions(candidate: Candidate, refits: Refits) -> np.ndarray:
-    problem = refits.problem
-    predictions = np.full((len(problem.data.y), problem.task.n_classes or 1), np.nan)
-    for fold in predict_folds(problem, candidate, [refits.library[m] for m in candidate.members]):
-        predictions[fold.rows] = fold.predicted
-    return predictions
-
-
-def _what_arrived(
-    winner: Trial, shares: dict[str, float], refits: Refits
-) -> tuple[Trial, list[Member], list[Notice]]:
-    """The trial to serve, its members that are refitted, and a notice for whatever was cut."""
-
-    def refitted(trial: Trial) -> list[Member]:
-        row_sets = range(len(refits.row_sets))
-        return [m for m in trial.candidate.members if all(refits.arrived(m, r) for r in row_sets)]
-
-    if not any(member.name in shares for member in refitted(winner)):
-        refits.await_fallback()  # late is better than no model at all
-    served = [member for member in refitted(winner) if member.name in shares]
-    # One that has hardly begun to train would be given the weight of the member that was scored.
-    served = [m for m in served if refits.arrived(m, 0)[0].trained >= LEAST_TRAINED] or served
-    notices = []
-    for member in winner.candidate.members:
-        if member.name in shares and member not in served:
-            cut = f"is not in the final model, as its refit failed: {refits.why_missing(member)}"
-        elif member in served and not refits.arrived(member, 0)[0].complete:
-            cut = "was refitted for fewer rounds than it was scored with, to end in time"
-        else:
-            continue
-        notices.append(Notice("cut", f"The member {member.name} {cut}."))
-    if served:
-        return winner, served, notices
-    if (fallback := refits.fallback) and (served := refitted(fallback)):
-        notices.append(Notice("cut", f"The model is that of trial {fallback.number} instead."))
-        return fallback, served, notices
-    raise AutostackError(f"No model could be delivered. {notices[0].message}")

@@ -1,113 +1,118 @@
-"""What to expect on new rows, with an interval from a jackknife over blocks of rows."""
+"""What to expect of the delivered model on new rows.
 
+It is that model's own nested score, less the luck in having picked it.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtrit
 
+from autostack.nesting.candidate import Candidate
+from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
-from autostack.nesting.scoring import FoldPrediction
-from autostack.search.delivery.replay import Replay
+from autostack.nesting.scoring import FoldPrediction, predict_folds
+from autostack.search.delivery.replay import replay
 from autostack.search.records import Comparison, Estimate
-from autostack.validation.folds import assign_folds
-from autostack.validation.metrics import mean_of_defined
-
-FEWEST_BLOCKS = 3
-# Rows train each other's models, so leaving rows out with the models fixed shows too little spread.
-WIDENING = 1.15
-# The final model trains on more rows than the nested ones. Its error may be lower by this share
-# of the skill that those showed: little where noise rules, and more where there is none.
-LEARNING_ALLOWANCE = 0.15
+from autostack.search.state import State
+from autostack.validation.intervals import Errors, Interval, Jackknife, margin, paired_gain
+from autostack.validation.rows import Rows
 
 
-def estimate(problem: Problem, replays: Sequence[Replay]) -> Estimate:
-    metric, rows = problem.metric, np.concatenate([replay.stack.rows for replay in replays])
-    block = _blocks(problem, rows)
-    error, jackknife = _errors(problem, [replay.stack for replay in replays], block)
+class Estimator:
+    """Made for the stack that is planned, while its final fits are still running."""
 
-    def versus(folds: list[FoldPrediction]) -> Comparison:
-        other, their_jackknife = _errors(problem, folds, block)
-        gain, margin = other - error, WIDENING * _margin(their_jackknife - jackknife)
-        return Comparison(metric.score(other), gain, (gain - margin, gain + margin))
+    def __init__(self, state: State, planned: Candidate, rule: Candidate) -> None:
+        problem, policy = state.problem, state.policy
+        self.state, self._planned = state, planned
+        rows = np.concatenate([problem.plan.rows(outer) for outer in problem.plan.outer_folds])
+        self._jackknife = _jackknife(problem, rows, problem.plan.fold[rows])
+        members = [state.library[member] for member in planned.members]
+        self._folds = predict_folds(problem, planned, members)
+        self._own = self._errors(self._folds)
+        self._single = self._errors(_untouched(problem, state.library.best_single(problem.metric)))
+        self._average = self._own
+        if len(members) > 1:
+            average = Candidate(planned.members, "average")
+            self._average = self._errors(predict_folds(problem, average, members))
+        # What a choice that saw nothing of each fold does worse was luck, as far as luck can reach.
+        replayed = self._errors(replay(state, rule))
+        most = policy.most_luck * policy.widening * margin(replayed.left_out - self._own.left_out)
+        self._luck = float(np.nan_to_num(np.clip(replayed.whole - self._own.whole, 0, most)))
 
-    naive, _ = _errors(problem, [_without_skill(problem, r.stack) for r in replays], block[:0])
-    allowance = 0.0
-    if metric.perfect is not None and naive > 0:
-        allowance = LEARNING_ALLOWANCE * float(np.clip(1 - error / naive, 0, 1)) ** 2
-    return Estimate(
-        metric.score(error),
-        _interval(problem, error, WIDENING * _margin(jackknife), allowance, len(rows)),
-        versus([replay.single for replay in replays]),
-        versus([replay.average for replay in replays]),
-    )
+    def of(
+        self, served: Candidate, members: Sequence[NestedMember], trained_rows: int
+    ) -> tuple[Estimate, np.ndarray]:
+        """The estimate for what is served in the end, and its nested predictions for all rows."""
+        problem, policy, metric = self.state.problem, self.state.policy, self.state.problem.metric
+        folds, own = self._folds, self._own
+        as_scored = all(fitted is self.state.library[fitted.member] for fitted in members)
+        if served != self._planned or not as_scored:
+            folds = predict_folds(problem, served, members)
+            own = self._errors(folds)
+
+        def versus(other: Errors) -> Comparison:
+            gain, (low, high) = paired_gain(own, other, policy.widening)
+            luck = self._luck if len(served.members) > 1 else 0.0
+            return Comparison(metric.score(other.whole), gain, (low - luck, high))
+
+        error = own.whole + self._luck
+        interval = self._jackknife.interval(own, policy.widening, self._luck)
+        interval = self._with_more_rows(interval, error, folds, trained_rows)
+        predictions = np.full((len(problem.data.y), problem.objective.width), np.nan)
+        for fold in folds:
+            predictions[fold.rows] = fold.predicted
+        comparisons = versus(self._single), versus(self._average)
+        return Estimate(metric.score(error), interval, *comparisons), predictions
+
+    def _errors(self, folds: Sequence[FoldPrediction]) -> Errors:
+        predicted = np.vstack([fold.predicted for fold in folds])
+        return self._jackknife.errors(predicted, [fold.threshold for fold in folds])
+
+    def _with_more_rows(
+        self, interval: Interval, error: float, folds: Sequence[FoldPrediction], trained_rows: int
+    ) -> Interval:
+        """Move the good end out, by what a model can gain from rows that nested fits lacked."""
+        metric = self.state.problem.metric
+        constant = [np.broadcast_to(f.predicted.mean(axis=0), f.predicted.shape) for f in folds]
+        naive = self._jackknife.error(np.vstack(constant), [fold.threshold for fold in folds])
+        if metric.perfect is None or not naive > 0:
+            return interval
+        skill = float(np.clip(1 - error / naive, 0, 1))
+        doublings = max(math.log2(trained_rows / self.state.costs.shape.rows), 0)
+        good, bad = sorted(map(metric.error, interval))
+        good *= (1 - self.state.policy.gain_per_doubling * skill**2) ** doublings
+        low, high = sorted(map(metric.score, (good, bad)))
+        return low, high
 
 
-def score_once(problem: Problem, fold: FoldPrediction) -> tuple[float, tuple[float, float]]:
+def score_once(
+    problem: Problem, rows: np.ndarray, predicted: np.ndarray, threshold: float | None
+) -> tuple[float, Interval]:
     """A fixed model's score on rows that it never saw, with an interval for their sampling."""
-    error, jackknife = _errors(problem, [fold], _blocks(problem, fold.rows))
-    interval = _interval(problem, error, _margin(jackknife), 0.0, len(fold.rows))
-    return problem.metric.score(error), interval
+    jackknife = _jackknife(problem, rows)
+    errors = jackknife.errors(predicted, [threshold])
+    return problem.metric.score(errors.whole), jackknife.interval(errors)
 
 
-def _blocks(problem: Problem, rows: np.ndarray) -> np.ndarray:
-    """Per row of the data, which block it is left out with: whole groups, or stretches of time."""
+def _jackknife(problem: Problem, rows: np.ndarray, fold: np.ndarray | None = None) -> Jackknife:
     data = problem.data
-    count = 20 if data.order is not None or len(rows) > 20_000 else 50
-    groups, order = (None if part is None else part[rows] for part in (data.groups, data.order))
-    block = np.full(len(data.y), -1)
-    # Seeded apart from the folds, which the blocks would otherwise line up with.
-    block[rows] = assign_folds(len(rows), count, groups=groups, order=order, seed=problem.seed + 1)
-    if block.max() + 1 < FEWEST_BLOCKS:  # only the rows' spread is left to show
-        block[rows] = assign_folds(len(rows), count, seed=problem.seed + 1)
-    return block
+    per_row = (
+        None if part is None else part[rows] for part in (data.weight, data.groups, data.order)
+    )
+    scored = Rows(None, data.y[rows], *per_row)
+    return Jackknife(problem.metric, problem.task, scored, fold, problem.seed)
 
 
-def _errors(
-    problem: Problem, folds: Sequence[FoldPrediction], block: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The mean error over folds, and the same with each block left out in turn."""
-    whole = [fold.score(problem) for fold in folds]
-
-    def without(left_out: int) -> float:
-        scores = []
-        for fold, score in zip(folds, whole, strict=True):
-            if not (kept := block[fold.rows] != left_out).all():
-                score = problem.score(fold.rows[kept], fold.predicted[kept], fold.threshold)
-            scores.append(score)
-        return mean_of_defined(scores)
-
-    jackknife = np.array([without(left_out) for left_out in range(block.max(initial=-1) + 1)])
-    return float(problem.metric.error(mean_of_defined(whole))), problem.metric.error(jackknife)
-
-
-def _margin(jackknife: np.ndarray) -> float:
-    """Half the width of a 95% interval."""
-    if len(defined := jackknife[~np.isnan(jackknife)]) < 2:
-        return 0.0
-    return float(stdtrit(len(defined) - 1, 0.975) * np.sqrt((len(defined) - 1) * defined.var()))
-
-
-def _without_skill(problem: Problem, fold: FoldPrediction) -> FoldPrediction:
-    constant = np.broadcast_to(fold.predicted.mean(axis=0), fold.predicted.shape)
-    return replace(fold, predicted=constant)
-
-
-def _interval(
-    problem: Problem, error: float, margin: float, allowance: float, n_rows: int
-) -> tuple[float, float]:
-    metric = problem.metric
-    low, high = error - margin, error + margin
-    if metric.perfect is not None and error > 0:
-        # An error cannot fall below zero, so its interval leans away from there. A bounded one
-        # leans likewise from its other end.
-        span = np.inf if metric.worst is None else metric.error(metric.worst)
-        odds = error / max(1 - error / span, 1e-9)
-        stretch = np.exp(min(margin / error / max(1 - error / span, 1e-9), 3))
-        low, high = (end / (1 + end / span) for end in (odds / stretch, odds * stretch))
-    if metric.perfect is not None and problem.task.n_classes:
-        high = max(high, error + 3 / n_rows)  # the rule of three: no mistake seen is not none
-    if metric.worst is not None:
-        high = min(high, metric.error(metric.worst))
-    ends = sorted(map(metric.score, (min(low, error) * (1 - allowance), high)))
-    return float(ends[0]), float(ends[1])
+def _untouched(problem: Problem, fitted: NestedMember) -> list[FoldPrediction]:
+    folds = []
+    for outer in problem.plan.outer_folds:
+        view, rows, inner = (
+            fitted.view(outer),
+            problem.plan.rows(outer),
+            problem.plan.inner_rows(outer),
+        )
+        folds.append(
+            FoldPrediction(rows, view[rows], problem.threshold(inner, view[inner]), np.ones(1))
+        )
+    return folds

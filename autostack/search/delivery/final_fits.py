@@ -1,188 +1,205 @@
-"""Refitting the winner's members on all rows, within the time that is left."""
+"""Training the leader's members on all rows, within the time that is left."""
 
 import math
-import time
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from autostack.learners import get_learner
-from autostack.nesting.candidate import Member
-from autostack.nesting.problem import Problem
-from autostack.search.delivery.assembly import Refit, final_rounds, pooled_repeats, refit
+from autostack.nesting.candidate import Candidate, Member
+from autostack.search.delivery.assembly import FinalFit, final_rounds, fit_finally
+from autostack.search.delivery.seeds import fewest_seeds, plan_seeds
+from autostack.search.delivery.top import Top, fit_top, pooled_repeats
 from autostack.search.records import Trial
-from autostack.search.timing.latency import Latency
-from autostack.workers.executor import Executor, JobFailed, JobTimedOut
+from autostack.search.running import failure_of, succeeded
+from autostack.search.state import State
+from autostack.search.timing.serving import Seeds
 
-COPIES_SHARE = 0.12  # of a time limit, for further seeds of the members that matter most
-# Further seeds are a small gain, so they may not take a model past these prediction times.
-COPIES_LATENCY_MS, COPIES_BATCH_MS = 12.0, 160.0
-LEAST_COPY_GAIN = 0.003
-# Copies that each pick their own crosses or pairs differ this many times more than others do.
-PICKING_VARIANCE, PICKING_COPIES = 3.0, 6
-SAFETY = 1.2
-
-Copies = dict[str, int]  # how many fits each served member gets, by name
+NEGLIGIBLE_SHARE = 0.01
+ESTIMATE_SECONDS_PER_CELL = 4e-6  # of the nested predictions
 
 
 class _Job(NamedTuple):
     key: str  # the member's
-    copy: int
-    row_set: int
+    seed: int
+    with_holdout: bool
 
 
-class Refits:
-    """Plans the refits, so that the search can leave time for them, and then runs them."""
+class FinalFits:
+    """Says how long they would take, so that the trials leave time for them, and runs them.
 
-    def __init__(
-        self,
-        problem: Problem,
-        latency: Latency,
-        executor: Executor,
-        seconds: float | None,
-        test_rows: int,
-    ) -> None:
-        self.problem, self.latency, self.executor = problem, latency, executor
-        self.library, self.costs, self.seconds = latency.library, latency.costs, seconds
-        searched = problem.plan.fold >= 0
-        # With a holdout, one model is scored on it, and a second then trains on it too.
-        self.row_sets = [np.flatnonzero(searched)]
-        if problem.held_out.any():
-            self.row_sets.append(np.flatnonzero(searched | problem.held_out))
-        self.fallback: Trial | None = None
-        self._insurance: list[Future[Refit]] = []
-        self._unseen_rows = test_rows + int(problem.held_out.sum())
-        self._jobs: dict[_Job, Future[Refit]] = {}
-        self._submitted_at: dict[_Job, float] = {}
-        self._needed: tuple[object, float] = (None, 0.0)
+    With a holdout each is made twice: one model is scored on it, and a second trains on it too.
+    """
 
-    def insure(self, trial: Trial, stop_at: float) -> None:
-        """Refit the first leader at once, so that there is a model whatever happens later."""
-        if self.fallback is None:
-            self.fallback = trial
-            copies = self.plan_copies(trial, trial.weights, -math.inf)
-            timeout = 5 * self.makespan(trial, copies) + 3
-            self._insurance = self.submit(trial, copies, stop_at, timeout)
+    def __init__(self, state: State, test_rows: int) -> None:
+        self.state = state
+        self.n_rows = state.costs.all_rows  # fewer, if even the first leader's would be too slow
+        self.seeds: Seeds = {}
+        held_out = int(state.problem.held_out.sum())
+        self.row_sets = [False, True] if held_out else [False]
+        self._unseen_rows = test_rows + held_out
+        self._sized = False
+        self._top: tuple[Trial, Top] | None = None
+        self._jobs: dict[_Job, Future[FinalFit]] = {}
+        self._expected: dict[_Job, float] = {}
+        self._due: dict[_Job, float] = {}  # on the clock
 
-    def await_fallback(self) -> None:
-        """Bounded by the timeout that its jobs were given."""
-        wait(self._insurance)
+    @property
+    def begun(self) -> bool:
+        return bool(self._jobs)
 
-    def seconds_needed(self, leader: Trial) -> float:
-        """The wall time from the last trial to a fitted model, if this trial wins."""
-        # Asked for at every turn of the loop, so kept until the leader or the refits move on.
-        under_way = not all(job.done() for job in self._jobs.values())
-        state = leader.number, under_way and round(time.monotonic(), 1)
-        if self._needed[0] != state:
-            shares = {name: share for name, share in leader.weights.items() if share > 0.01}
-            copies = self.plan_copies(leader, shares, COPIES_SHARE * (self.seconds or 0))
-            estimating = self.problem.plan.predicted_rows.size * (self.problem.task.n_classes or 1)
-            seconds = SAFETY * self.makespan(leader, copies) + 0.2 + estimating * 1e-5
-            seconds += self._scoring_seconds(leader)
-            self._needed = state, seconds + self.closing_seconds(leader)
-        return self._needed[1]
+    @property
+    def top(self) -> Top:
+        """The leader's final meta-learner, which says who is needed."""
+        state, leader = self.state, self._leader
+        if self._top is None or self._top[0] is not leader:
+            members = [state.library[member] for member in leader.candidate.members]
+            self._top = leader, fit_top(state.problem, state.policy, leader.candidate, members)
+        return self._top[1]
 
-    def closing_seconds(self, trial: Trial) -> float:
-        """After the refits: to put the model together, time it, and score it on unseen rows."""
-        plan = self.problem.plan
-        passes = (1 + pooled_repeats(plan, trial.candidate)) * len(self.row_sets)
-        meta_fits = passes / len(plan.outer_folds)
-        predicting = self._unseen_rows * 2 * (trial.batch_ms or 0) / 1e6
-        return 0.35 + meta_fits * self._scoring_seconds(trial) + predicting
+    def seconds_needed(self, seconds_left: float, for_seeds: float) -> float:
+        """From now to a fitted model, with up to `for_seeds` spent on further seeds."""
+        leader, policy = self._leader, self.state.policy
+        shares = {name: share for name, share in leader.weights.items() if share > NEGLIGIBLE_SHARE}
+        if self._top is not None and self._top[0] is leader:
+            shares = self.top.shares
+        used = tuple(member for member in leader.candidate.members if member.name in shares)
+        candidate = replace(leader.candidate, members=used)
+        if not self._sized:
+            self._sized = True
+            self._limit_rows(candidate, policy.final_part * seconds_left)
+        least = self._makespan(candidate, fewest_seeds(self.state, candidate))
+        seeds = self._plan(candidate, shares, least + for_seeds)
+        return policy.safety * self._makespan(candidate, seeds) + self.closing_seconds()
 
-    def _scoring_seconds(self, trial: Trial) -> float:
-        new = [m for m in trial.candidate.members if m.name == trial.new_member and trial.base_fits]
-        fitting = sum(self.library[member].seconds for member in new)
-        return 0.0 if trial.kind == "fixed" else trial.fit_seconds - fitting
+    def closing_seconds(self) -> float:
+        """After the fits: to put the model together, and to estimate, time and score it."""
+        state, leader = self.state, self._leader
+        plan, new = state.problem.plan, leader.base_fits and leader.kind != "fixed"
+        fitted = [m for m in leader.candidate.members if new and m.name == leader.new_member]
+        scoring = leader.fit_seconds - sum(state.library[member].seconds for member in fitted)
+        repeats = pooled_repeats(state.problem, state.policy, leader.candidate)
+        meta_fits = 0 if leader.kind == "fixed" else 2 + repeats / len(plan.outer_folds)
+        cells = len(plan.predicted_rows) * math.sqrt(state.problem.objective.width)
+        predicting = self._unseen_rows * 2 * (leader.batch_ms or 0) / 1e6
+        estimating = meta_fits * scoring + cells * ESTIMATE_SECONDS_PER_CELL
+        return state.policy.closing_seconds + estimating + predicting
 
-    def makespan(self, trial: Trial, copies: Copies) -> float:
-        """The wall time of the refits that are not done yet, longest first."""
-        loads = np.zeros(self.executor.capacity)
-        todo = [self._seconds_to_go(member, job) for member, job in self._wanted(trial, copies)]
-        for seconds in sorted(todo, reverse=True):
-            loads[loads.argmin()] += seconds
-        return float(loads.max())
+    def begin(self, seconds_left: float, hurry: bool = False) -> None:
+        """Submit those that the leader lacks, longest first, with as many seeds as there is time."""
+        state, top = self.state, self.top
+        seconds = seconds_left - self.closing_seconds()
+        if not self.begun:
+            self._limit_rows(top.candidate, 0.0 if hurry else seconds)
+        fewest = fewest_seeds(state, top.candidate)
+        least = self._makespan(top.candidate, fewest)
+        limit = max(least, 0.0 if hurry else seconds / state.policy.safety)
+        self.seeds = self._plan(top.candidate, top.shares, limit)
+        # All are slowed or cut short alike, so each may take this many times what is expected.
+        slack = seconds / max(self._makespan(top.candidate, self.seeds), 1e-9)
+        for seeds in (fewest, self.seeds):
+            wanted = self._wanted(top.candidate, seeds)
+            for job in sorted(wanted, key=lambda job: -self._cost(wanted[job])):
+                if job not in self._jobs:
+                    self._submit(job, wanted[job], slack)
 
-    def plan_copies(self, trial: Trial, shares: dict[str, float], spare: float) -> Copies:
-        """How many seeds each member gets, for `spare` seconds more than the least would take."""
-        members = {m.name: m for m in trial.candidate.members if m.name in shares}
-        copies = {name: self.costs.least_copies(member) for name, member in members.items()}
-        limit = self.makespan(trial, copies) + spare
-        one_row = self.latency.one_row(trial.candidate, list(members.values()))
-        batch = self.latency.batch(list(members.values()))
-        most_batch = max(COPIES_BATCH_MS, 1.15 * batch)
+    def pending(self) -> list[Future[FinalFit]]:
+        return [future for future in self._jobs.values() if not future.done()]
 
-        def gain(name: str) -> float:
-            """What a further seed takes off the stack's variance."""
-            member, count = members[name], copies[name]
-            variance, useful = 1.0, get_learner(member.learner).useful_copies
-            if member.recipe.get("crosses") or member.recipe.get("pairs"):
-                variance, useful = PICKING_VARIANCE, PICKING_COPIES
-            return (count < useful) * variance * shares[name] ** 2 / (count * (count + 1))
+    def awaited(self, members: list[Member]) -> list[Future[FinalFit]]:
+        """The unfinished fits without which these members cannot be served."""
+        candidate = replace(self.top.candidate, members=tuple(members))
+        wanted = self._wanted(candidate, fewest_seeds(self.state, candidate))
+        return [self._jobs[job] for job in wanted if not self._jobs[job].done()]
 
-        growing = list(members) if spare > 0 else []
-        while growing and gain(name := max(growing, key=gain)) > LEAST_COPY_GAIN:
-            fitted, more = self.library[members[name]], copies | {name: copies[name] + 1}
-            slower, slower_batch = one_row + fitted.latency_ms, batch + fitted.batch_ms
-            quick = slower < COPIES_LATENCY_MS and slower_batch < most_batch
-            # Without a time limit, measured times have no say, so that the search repeats.
-            fits = self.seconds is None or (quick and self.makespan(trial, more) <= limit)
-            if fits and self.latency.allows(slower):
-                copies, one_row, batch = more, slower, slower_batch
-            else:
-                growing.remove(name)
-        return copies
-
-    def submit(
-        self, trial: Trial, copies: Copies, stop_at: float, timeout: float | None = None
-    ) -> list[Future[Refit]]:
-        """Longest first. A fit that is under way is kept, and one that crashed is tried again."""
-        wanted = self._wanted(trial, copies)
-        wanted.sort(key=lambda pair: -self.costs.of_refit(self.library[pair[0]]))
-        for member, job in wanted:
-            if job not in self._jobs or _crashed(self._jobs[job]):
-                rounds, rows = final_rounds(self.library[member]), self.row_sets[job.row_set]
-                self._submitted_at[job] = time.monotonic()
-                self._jobs[job] = self.executor.submit(
-                    refit, member, rounds, job.copy, rows, stop_at, urgent=True, timeout=timeout
-                )
-        return [self._jobs[job] for _, job in wanted]
-
-    def arrived(self, member: Member, row_set: int) -> list[Refit]:
-        """A fit that was cut short serves only if there is no other."""
-        own = sorted(job for job in self._jobs if (job.key, job.row_set) == (member.key, row_set))
-        done = [self._jobs[job].result() for job in own if _succeeded(self._jobs[job])]
-        return [one for one in done if one.complete] or done[:1]
+    def arrived(self, member: Member, with_holdout: bool) -> list[FinalFit]:
+        jobs = (_Job(member.key, seed, with_holdout) for seed in range(self.seeds[member.name]))
+        return [self._jobs[job].result() for job in jobs if succeeded(self._jobs[job])]
 
     def why_missing(self, member: Member) -> str:
-        own = (future for job, future in self._jobs.items() if job.key == member.key)
-        return str(next((f.exception() for f in own if _crashed(f)), "it did not finish in time"))
+        own = (failure_of(future) for job, future in self._jobs.items() if job.key == member.key)
+        return str(next(filter(None, own), "it did not end in time"))
 
-    def done(self) -> list[Refit]:
-        return [future.result() for future in self._jobs.values() if _succeeded(future)]
+    def expected_seconds(self) -> float:
+        """Until those that are under way should be done."""
+        return self._makespan(replace(self.top.candidate, members=()), {})
 
-    def _seconds_to_go(self, member: Member, job: _Job) -> float:
-        seconds = self.costs.of_refit(self.library[member])
-        if job not in self._jobs:
-            return seconds
-        if self._jobs[job].done():
-            return 0.0
-        return max(seconds - (time.monotonic() - self._submitted_at[job]), seconds / 4)
+    @property
+    def _leader(self) -> Trial:
+        assert self.state.leader is not None
+        return self.state.leader
 
-    def _wanted(self, trial: Trial, copies: Copies) -> list[tuple[Member, _Job]]:
-        return [
-            (member, _Job(member.key, copy, row_set))
-            for member in trial.candidate.members
-            for copy in range(copies.get(member.name, 0))
-            for row_set in range(len(self.row_sets))
-        ]
+    def _limit_rows(self, candidate: Candidate, seconds: float) -> None:
+        """Rows count for more than further rounds do, so only the scored rounds have to fit."""
+        costs, fewest = self.state.costs, fewest_seeds(self.state, candidate)
+        extra = max(costs.rounds_factor(member, self.n_rows) for member in candidate.members)
+        needed = self._makespan(candidate, fewest) / max(extra, 1)
+        if needed > seconds:
+            self.n_rows = max(costs.searched_rows, int(self.n_rows * max(seconds, 0) / needed))
 
+    def _plan(self, candidate: Candidate, shares: dict[str, float], seconds: float) -> Seeds:
+        policy, serving = self.state.policy, self.state.serving
+        most_batch_ms = max(policy.seeds_batch_ms, policy.safety * serving.of(candidate).batch_ms)
 
-def _succeeded(future: Future[Refit]) -> bool:
-    return future.done() and not future.cancelled() and future.exception() is None
+        def affords(seeds: Seeds) -> bool:
+            if math.isinf(seconds):  # measured times have no say, so that the search repeats
+                return True
+            cost = serving.of(candidate, seeds)
+            quick = cost.latency_ms < policy.seeds_latency_ms and cost.batch_ms < most_batch_ms
+            return quick and self._makespan(candidate, seeds) <= seconds + 1e-3
 
+        return plan_seeds(self.state, candidate, shares, affords)
 
-def _crashed(future: Future[Refit]) -> bool:
-    error = future.exception() if future.done() and not future.cancelled() else None
-    return isinstance(error, JobFailed) and not isinstance(error, JobTimedOut)
+    def _submit(self, job: _Job, member: Member, slack: float) -> None:
+        state, expected = self.state, self._cost(member)
+        fitted = state.library[member]
+        rounds = final_rounds(fitted, state.costs.rounds_factor(member, self.n_rows))
+        fewest = round(state.policy.least_rounds * min(rounds or 0, fitted.rounds or 0))
+        self._expected[job], self._due[job] = expected, math.inf
+        self._jobs[job] = state.submit(
+            fit_finally,
+            member,
+            job.seed,
+            self._rows(job.with_holdout),
+            (fewest, rounds or 0),
+            expected * slack,
+            state.clock,
+            urgent=True,
+        )
+
+    def _rows(self, with_holdout: bool) -> np.ndarray:
+        """Those that were searched, and as many of the others as there is time for."""
+        problem = self.state.problem
+        chosen = problem.plan.fold >= 0
+        others = np.flatnonzero(~chosen & ~problem.held_out)
+        more = np.random.default_rng(problem.seed).permutation(others)[: self.n_rows - chosen.sum()]
+        chosen[more] = True
+        return np.flatnonzero(chosen | (problem.held_out & with_holdout))
+
+    def _cost(self, member: Member) -> float:
+        return self.state.costs.of_final_fit(self.state.library[member], self.n_rows)
+
+    def _makespan(self, candidate: Candidate, seeds: Seeds) -> float:
+        """The wall time of the fits under way and of these, if the longest go first."""
+        wanted = self._wanted(candidate, seeds)
+        todo = [self._cost(member) for job, member in wanted.items() if job not in self._jobs]
+        todo += [self._seconds_to_go(job) for job, fit in self._jobs.items() if not fit.done()]
+        loads = [0.0] * min(self.state.workers, len(todo) + 1)
+        for seconds in sorted(todo, reverse=True):
+            loads[loads.index(min(loads))] += seconds
+        return max(loads)
+
+    def _seconds_to_go(self, job: _Job) -> float:
+        now, expected = self.state.clock.now(), self._expected[job]
+        if self._jobs[job].running():
+            self._due[job] = min(self._due[job], now + expected)
+        return max(min(self._due[job] - now, expected), expected / 10)
+
+    def _wanted(self, candidate: Candidate, seeds: Seeds) -> dict[_Job, Member]:
+        return {
+            _Job(member.key, seed, with_holdout): member
+            for member in candidate.members
+            for seed in range(seeds[member.name])
+            for with_holdout in self.row_sets
+        }

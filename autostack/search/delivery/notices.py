@@ -1,41 +1,43 @@
 """What a search tells the user about its own course."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from autostack.errors import Notice
-from autostack.nesting.problem import Problem
-from autostack.search.delivery.estimate import FEWEST_BLOCKS
-from autostack.search.records import Trial
-from autostack.search.timing.budget import OVERHEAD_SECONDS
-from autostack.search.timing.pacing import Pacer
+from autostack.nesting.candidate import Member
+from autostack.search.state import State
+from autostack.validation.intervals import FEWEST_BLOCKS
+
+NOTICEABLY_LATE = 2.0  # seconds
 
 
-def why_no_model(pacer: Pacer, trials: Sequence[Trial]) -> str:
-    costs, seconds = pacer.costs, pacer.budget.seconds
+def why_no_model(state: State, limit: float | None, starts: Iterable[Member]) -> str:
+    costs, trials, overhead = state.costs, state.trials, state.policy.overhead_seconds
     first = f" The first trial: {trials[0].error}" if trials else ""
-    too_slow = not trials or (trials[0].pruned and pacer.refits.latency.cap_ms is None)
-    if seconds is None or not too_slow:
+    capped = state.serving.max_latency or state.serving.max_size
+    if limit is None or (trials and (capped or not trials[0].pruned)):
         return f"No trial could be scored.{first}"
     quickest = min(
-        costs.of_member(member) / pacer.workers + costs.of_fit(member) * costs.growth(member)
-        for member in pacer.proposer.space.starts.values()
+        costs.of_member(member) / state.workers
+        + costs.of_fit(member) * costs.growth(member, costs.searched_rows)
+        for member in starts
     )
-    needed = max(quickest + OVERHEAD_SECONDS, 2 * seconds)
-    return f"No model could be fitted in {seconds:g} s; allow at least {needed:.0f} s.{first}"
+    needed = max(quickest + overhead, 2 * limit)
+    return f"No model could be fitted in {limit:g} s; allow at least {needed:.0f} s.{first}"
 
 
-def about_rows(problem: Problem) -> Iterator[Notice]:
-    plan, data = problem.plan, problem.data
+def about_rows(state: State, trained_rows: int) -> Iterator[Notice]:
+    plan, data, costs = state.problem.plan, state.problem.data, state.costs
     sizes = np.bincount(plan.fold[plan.fold >= 0])
-    offered = ~problem.held_out & (True if data.weight is None else data.weight > 0)
+    offered = ~state.problem.held_out & (True if data.weight is None else data.weight > 0)
     if (plan.fold[offered] < 0).any():
-        yield Notice(
-            "cut",
-            f"To end in time, the search and the model use a sample of {sizes.sum():,} of the "
-            f"{offered.sum():,} rows. Allow more time to use them all.",
-        )
+        sample = f"To end in time, the trials used {sizes.sum():,} of the {costs.all_rows:,} rows"
+        if trained_rows < costs.all_rows:
+            yield Notice("cut", f"{sample}, and the model {trained_rows:,}. Allow more time.")
+        else:
+            better = "so it is likely to do better than the estimate"
+            yield Notice("sampled", f"{sample}. The model is trained on them all, {better}.")
     if len(plan.outer_folds) < FEWEST_BLOCKS:
         yield Notice(
             "time_order",
@@ -49,11 +51,13 @@ def about_rows(problem: Problem) -> Iterator[Notice]:
         )
 
 
-def about_outcome(
-    trials: Sequence[Trial], latency_ms: float, max_latency: float | None
-) -> Iterator[Notice]:
+def about_outcome(state: State, latency_ms: float, seconds_left: float) -> Iterator[Notice]:
+    trials, max_latency = state.trials, state.serving.max_latency
     if failed := [trial for trial in trials if trial.error and not trial.pruned]:
         count = f"{len(failed)} of {len(trials)} trials failed"
         yield Notice("failed_trials", f"{count}. The first: {failed[0].error}")
     if max_latency is not None and latency_ms > 1_000 * max_latency:
         yield Notice("latency", f"One row took {latency_ms:.2g} ms, which is over the cap.")
+    if seconds_left < -NOTICEABLY_LATE:
+        late = f"The search ended about {-seconds_left:.0f} s late"
+        yield Notice("late", f"{late}, as there was no trained model to deliver in time.")

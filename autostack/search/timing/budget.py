@@ -1,75 +1,35 @@
-"""The clock and the trial count, and what they leave room for."""
+"""What a time limit can afford, judged before anything is fitted."""
 
 import math
-import time
-from dataclasses import dataclass, replace
 
-from autostack.learners import get_learner
-from autostack.learners.base import StagedLearner
-from autostack.nesting.candidate import Member
-from autostack.search.timing.costs import Costs
+from autostack.search.policy import Policy
+from autostack.table.dataset import Dataset
 
-OVERHEAD_SECONDS = 8  # to start the workers and to log a model
-USUAL_MEMBER_SHARE, MAX_MEMBER_SHARE = 0.12, 0.3  # of all the cores' time, for its nested fits
-LEAST_TRAINING = 0.6  # a staged member is worth starting if it gets this much of what it wants
+ROWS_PER_CLASS = 30  # a sample keeps at least this many
+# A fit's cost for each row, as so many more columns: in any table, and in one with free text.
+FIXED_COLUMNS, TEXT_COLUMNS = 10, 50
 
 
-@dataclass(frozen=True)
-class Budget:
-    seconds: float | None
-    trials: int | None
-    started_at: float  # on the monotonic clock, which stands still while a laptop sleeps
-
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started_at
-
-    def left(self) -> float:
-        return math.inf if self.seconds is None else self.seconds - self.elapsed()
-
-    def with_at_least(self, seconds_left: float) -> "Budget":
-        if self.left() >= seconds_left:
-            return self
-        return replace(self, seconds=self.elapsed() + seconds_left)
-
-    def spent_share(self, n_trials: int) -> float:
-        """Of the time or of the trials, whichever is further gone."""
-        by_time = 0.0 if self.seconds is None else self.elapsed() / self.seconds
-        return max(by_time, n_trials / self.trials if self.trials else 0.0)
-
-
-@dataclass(frozen=True)
-class Window:
-    """The time in which a new member would have to be fitted, and then refitted on all rows."""
-
-    costs: Costs
-    workers: int
-    seconds: float  # until the trials must end, less the work that is queued already
-    refit_seconds: float  # what is set aside for the final fit so far
-    total_seconds: float | None
-
-    def allowance(self, member: Member) -> float:
-        """The most that each nested fit may take."""
-        if self.total_seconds is None:
-            return math.inf
-        rounds = math.ceil(self.costs.n_fits / self.workers)
-        growth = 0.7 * self.costs.growth(member)  # a refit does not train past its best round
-        beside_others = self.seconds / (rounds + growth / self.workers)
-        alone = (self.seconds + self.refit_seconds) / (rounds + growth)
-        if not is_staged(member):
-            return min(beside_others, alone)
-        return min(beside_others, alone, MAX_MEMBER_SHARE * self.total_seconds / rounds)
-
-    def affords(self, member: Member) -> bool:
-        wanted = self.costs.of_fit(member) * (LEAST_TRAINING if is_staged(member) else 1.1)
-        return wanted <= self.allowance(member)
-
-
-def member_seconds(limit: float | None, workers: int) -> float:
+def member_seconds(limit: float | None, workers: int, policy: Policy = Policy()) -> float:
     """What one member's nested fits should cost, for a time limit to hold enough members."""
     if limit is None:
         return math.inf
-    return USUAL_MEMBER_SHARE * workers * max(limit - OVERHEAD_SECONDS, limit / 2)
+    return policy.usual_member_part * _worker_seconds(limit, workers, policy)
 
 
-def is_staged(member: Member) -> bool:
-    return issubclass(get_learner(member.learner), StagedLearner)
+def affordable_rows(
+    data: Dataset, limit: float | None, workers: int, policy: Policy = Policy()
+) -> int | None:
+    """How many rows the trials should see, if not all. The final fits are not bound by this."""
+    if limit is None:
+        return None
+    n_classes = data.task.n_classes
+    columns = data.X.shape[1] + FIXED_COLUMNS + (0 if data.X.words is None else TEXT_COLUMNS)
+    cells = policy.cells_per_second * _worker_seconds(limit, workers, policy)
+    rows = int(cells / columns / (math.sqrt(n_classes) if n_classes > 2 else 1))
+    rows = max(rows, policy.fewest_sampled_rows, ROWS_PER_CLASS * n_classes)
+    return rows if 1.25 * rows < len(data.y) else None  # a near miss is not worth a sample
+
+
+def _worker_seconds(limit: float, workers: int, policy: Policy) -> float:
+    return workers * max(limit - policy.overhead_seconds, limit / 2)

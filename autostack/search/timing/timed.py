@@ -1,0 +1,150 @@
+"""The schedule of a search with a time limit: trials end in whatever order they finish.
+
+Time is set aside for the leader's final fits, which begin when only that is left. Should they
+end early, the trials go on.
+"""
+
+import math
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from autostack.learners import LEARNERS
+from autostack.nesting.candidate import Member
+from autostack.search.delivery.final_fits import FinalFits
+from autostack.search.proposing.ranking import hopelessness
+from autostack.search.records import StoppedBy
+from autostack.search.running import RunningTrial
+from autostack.search.state import State
+from autostack.search.timing.costs import is_staged
+from autostack.search.timing.schedule import FitLimits, Schedule
+
+PAST_BEST = 1.4  # a nested fit trains this much longer than its best round took to reach
+SHORTEST_ALLOWANCE = 0.05
+SHORTEST_TIMEOUT = 2.0
+
+
+class TimedSchedule(Schedule):
+    def __init__(
+        self, state: State, trials: int | None, seconds: float, final_fits: FinalFits
+    ) -> None:
+        super().__init__(state, trials)
+        self.limit, self.final_fits = seconds, final_fits
+        self._deadline = seconds
+        self._in_overtime = False
+        self._reserve = 0.0  # for the leader's final fits, and to put the model together
+
+    def progress(self) -> float:
+        return max(super().progress(), self.state.elapsed() / self.limit)
+
+    def why_idle(self, exhausted: bool) -> StoppedBy:
+        if self.begun >= self.trials:
+            return "trials"
+        return "exhausted" if exhausted else "time"
+
+    def seconds_left(self) -> float:
+        needed = sum(listener.seconds_needed() for listener in self.state.listeners)
+        return self._deadline - self.state.elapsed() - needed
+
+    def in_turn(self) -> list[RunningTrial]:
+        return list(self.state.running)
+
+    def has_room(self, moved: bool) -> bool:
+        jobs = sum(len(trial.pending()) or 1 for trial in self.state.running)
+        return jobs < 2 * self.state.workers and self._seconds_for_trials() > 0
+
+    def keep_time(self) -> list[RunningTrial]:
+        state, policy = self.state, self.state.policy
+        if state.leader is None:
+            if self.seconds_left() <= 0 and not self._in_overtime:  # late is better than nothing
+                self._in_overtime = True
+                overtime = max(policy.overtime_part * self.limit, policy.overhead_seconds)
+                self._deadline += overtime - self.seconds_left()
+            return []
+        self._set_time_aside()
+        if self._seconds_for_trials() > 0:
+            return []
+        self.final_fits.begin(self.seconds_left())
+        return [t for t in state.running if self._seconds_to_come(t) > policy.restart_seconds]
+
+    def is_over(self) -> bool:
+        closing = self.final_fits.closing_seconds() if self.state.leader else 0.0
+        return self.seconds_left() <= closing
+
+    def other_jobs(self) -> list[Future[Any]]:
+        if self.state.leader is None or self.begun >= self.trials:
+            return []
+        if not self.state.running:
+            self.final_fits.begin(self.seconds_left())
+        return self.final_fits.pending()
+
+    def affords(self, member: Member) -> bool:
+        policy = self.state.policy
+        needed = policy.least_training if is_staged(member) else policy.safety
+        return needed * self.state.costs.of_fit(member) <= self._allowance(member)
+
+    def affords_recombining(self) -> bool:
+        """Few at a time: they are quick to score, but each has to be logged."""
+        state = self.state
+        latest = state.trials[-state.policy.closing_trials :]
+        enough = len(latest) == state.policy.closing_trials and math.isinf(self.trials)
+        enough = enough and not any(trial.new_member for trial in latest)
+        running = sum(trial.member is None for trial in state.running)
+        return running < max(2, state.workers // 2) and not enough
+
+    def fit_limits(self, member: Member) -> FitLimits:
+        allowance = max(self._allowance(member), SHORTEST_ALLOWANCE)
+        if is_staged(member) and member.learner in LEARNERS:
+            return FitLimits(allowance)  # it stops by itself
+        # Past this, the member's other fits could not finish either.
+        hopeless = self.seconds_left() / (self._turns + 1)
+        return FitLimits(allowance, max(hopeless, SHORTEST_TIMEOUT))
+
+    def scoring_timeout(self) -> float | None:
+        return max(self.seconds_left() / 4, SHORTEST_TIMEOUT) if self.state.leader else None
+
+    def reason_to_prune(self, trial: RunningTrial) -> str | None:
+        """Learn a member's cost from its first fits, and say if they are a reason to give up."""
+        state = self.state
+        if trial.screened or trial.member is None or len(done := trial.finished_fits()) < 2:
+            return None
+        trial.screened = True
+        trial.seconds_per_fit = float(np.mean([fit.seconds for fit in done]))
+        state.costs.observe(trial.member, trial.seconds_per_fit)
+        to_come = self._seconds_to_come(trial)
+        if state.leader is None or to_come < state.policy.worth_screening * self.limit:
+            return None
+        if to_come > state.policy.safety * self._seconds_for_trials():
+            return f"its other fits would need {to_come:.1f} s, which is more than is left"
+        best = min(state.library, key=lambda fitted: fitted.loss)
+        return hopelessness(state.problem, state.policy, done, best)
+
+    @property
+    def _turns(self) -> int:
+        """How many of a member's nested fits a worker makes."""
+        return math.ceil(self.state.costs.n_fits / self.state.workers)
+
+    def _set_time_aside(self) -> None:
+        for_seeds = 0.0 if self.final_fits.begun else self.state.policy.seeds_part * self.limit
+        self._reserve = self.final_fits.seconds_needed(self.seconds_left(), for_seeds)
+
+    def _seconds_for_trials(self) -> float:
+        return self.seconds_left() - self._reserve
+
+    def _seconds_to_come(self, trial: RunningTrial) -> float:
+        waiting = sum(not fit.done() for fit in trial.fits)
+        return waiting * trial.seconds_per_fit / self.state.workers
+
+    def _allowance(self, member: Member) -> float:
+        """The most that each nested fit may take, for a final fit to follow them in time."""
+        state, turns = self.state, self._turns
+        seconds = self._seconds_for_trials() - sum(map(self._seconds_to_come, state.running))
+        rows = self.final_fits.n_rows if state.leader else state.costs.searched_rows
+        final = state.costs.growth(member, rows) / (PAST_BEST if is_staged(member) else 1)
+        beside_others = seconds / (turns + final / state.workers)
+        alone = (seconds + self._reserve) / (turns + final)
+        allowance = min(beside_others, alone)
+        if is_staged(member):
+            return min(allowance, state.policy.largest_member_part * self.limit / turns)
+        return allowance
