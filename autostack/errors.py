@@ -18,6 +18,7 @@ _CAUTIONS = {
     "left_out_rows",
     "missing_target",
     "rare_class",
+    "repeating",
     "size",
     "threshold",
     "time_order",

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from autostack.model.fit import RECIPE_SWITCHES
 from autostack.nesting.candidate import Member
 from autostack.nesting.crossfit import assemble, fit_split
 from autostack.nesting.problem import pose_problem
+from autostack.space.switches import SWITCHES
 from autostack.table.dataset import prepare
 
 KINDS = ("binary", "multiclass", "regression")
@@ -38,7 +38,7 @@ def problem_of(X, y, *, metric=None, folds=3, **roles):
 
 
 def member_of(learner, **params):
-    recipe = {name: params.pop(name) for name in RECIPE_SWITCHES if name in params}
+    recipe = {name: params.pop(name) for name in SWITCHES if name in params}
     return Member(learner, learner, learner, params, recipe)
 
 

@@ -22,7 +22,7 @@ from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.validation.folds import assign_folds
-from autostack.validation.metrics import mean_of_defined, smooth_loss
+from autostack.validation.metrics import mean_of_defined
 
 STAGE_GROWTH = 1.25  # each stage has this many times the rounds of the last
 PATIENCE = 2  # stages without a gain before a curve freezes
@@ -191,6 +191,8 @@ def _trace(
         for fold in (fold for fold in watched if stale[fold] < PATIENCE):
             stage = _stage(problem, fit, predicted, held, watched[fold], trained)
             curves[fold].append(stage)
+            if stage.loss < record[fold]:
+                fit.mark()
             stale[fold] = 0 if stage.loss < record[fold] * (1 - MIN_GAIN) else stale[fold] + 1
             record[fold] = min(record[fold], stage.loss)
         if min(stale.values()) >= PATIENCE or out_of_time():
@@ -208,7 +210,7 @@ def _stage(
 ) -> Stage:
     if not np.isfinite(predicted).all():
         raise ValueError("its predictions are not finite")
-    loss = problem.score(held[watched], predicted[watched], metric=smooth_loss(problem.task))
+    loss = problem.score(held[watched], predicted[watched], metric=problem.loss)
     # A fold whose rows all weigh nothing has no loss, and no say.
     return Stage(fit.rounds, float(np.nan_to_num(loss)), predicted, seconds)
 
@@ -263,7 +265,7 @@ def _fill_view(problem: Problem, fits: list[SplitFit], outer: int, view: np.ndar
 
 def _own_scores(problem: Problem, views: np.ndarray) -> tuple[float, float, list[float]]:
     """A member's nested score and loss, and its loss on each outer fold's inner rows."""
-    plan, smooth = problem.plan, smooth_loss(problem.task)
+    plan, smooth = problem.plan, problem.loss
     scores, losses, inner_losses = [], [], []
     for outer in plan.outer_folds:
         view, rows, inner = views[outer % len(views)], plan.rows(outer), plan.inner_rows(outer)

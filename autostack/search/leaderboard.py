@@ -1,12 +1,17 @@
 """A search's trials as a ranked table."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from autostack.search.records import Trial
-from autostack.validation.metrics import Metric
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from autostack.validation.metrics import Metric
 
 COLUMNS = [
     "trial",
@@ -40,6 +45,8 @@ def rank(trials: Sequence[Trial], metric: Metric, winner: int | None = None) -> 
 
 def leaderboard(trials: Sequence[Trial], metric: Metric, winner: int | None = None) -> pd.DataFrame:
     """A row per trial, in the order of `rank`. Scores are selection scores."""
+    import pandas as pd  # the command prints its table without
+
     rows = [
         (
             trial.number,

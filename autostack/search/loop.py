@@ -5,15 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from autostack.learners import LEARNERS
-from autostack.model.meta_learners import META_LEARNERS
-from autostack.nesting.candidate import Member
+from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED
+from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.crossfit import SplitFit, assemble, fit_split
 from autostack.nesting.library import NestedMember
 from autostack.nesting.scoring import NestedScore, score_candidate
 from autostack.search.proposing.proposer import Proposer
 from autostack.search.proposing.ranking import beats, describe
+from autostack.search.proposing.study import JointStudy
 from autostack.search.records import StoppedBy, Trial
-from autostack.search.running import RunningTrial, succeeded
+from autostack.search.running import ABANDONED, RunningTrial, succeeded
 from autostack.search.state import State
 from autostack.search.timing.schedule import Schedule
 from autostack.workers.executor import JobTimedOut
@@ -22,17 +23,21 @@ TICK_SECONDS = 0.1
 
 
 class Loop:
-    def __init__(self, state: State, schedule: Schedule, proposer: Proposer) -> None:
-        self.state, self.schedule, self.proposer = state, schedule, proposer
+    def __init__(
+        self, state: State, schedule: Schedule, proposer: Proposer, study: JointStudy
+    ) -> None:
+        self.state, self.schedule, self.proposer, self.study = state, schedule, proposer, study
 
     def run(self, interrupted: Callable[[], bool]) -> StoppedBy:
         try:
             stopped_by = self._run(interrupted)
             self._score_what_is_fitted()
-            return stopped_by
-        finally:
             for trial in list(self.state.running):
                 self._abandon(trial)
+            return stopped_by
+        finally:
+            for trial in self.state.running:
+                self._stop_jobs(trial)
 
     def _run(self, interrupted: Callable[[], bool]) -> StoppedBy:
         state, schedule = self.state, self.schedule
@@ -57,6 +62,8 @@ class Loop:
 
     def _begin(self, trial: RunningTrial) -> None:
         state, member = self.state, trial.member
+        if member is not None:
+            trial.number = self.study.ask()
         if member is not None and member not in state.library:
             limits = self.schedule.fit_limits(member)
             expected = state.costs.of_fit(member)
@@ -91,12 +98,14 @@ class Loop:
         if trial.member is not None and trial.fits:
             trial.fitted = add_member(self.state, trial.member, trial.finished_fits())
             trial.fits = []
-        if self.proposer.complete(trial):
-            return True
-        self.state.running.remove(trial)
-        return False
+        if not self.proposer.complete(trial):
+            self.state.running.remove(trial)
+            return False
+        if trial.member is None:
+            trial.number = self.study.ask()
+        return True
 
-    def _to_score(self, trial: RunningTrial) -> tuple[Any, list[NestedMember]]:
+    def _to_score(self, trial: RunningTrial) -> tuple[Candidate, list[NestedMember]]:
         assert trial.candidate is not None
         return trial.candidate, [self.state.library[member] for member in trial.candidate.members]
 
@@ -135,18 +144,19 @@ class Loop:
         fits = running.finished_fits()
         fitting_seconds = fitted.seconds if fitted else sum(fit.seconds for fit in fits)
         trial = Trial(
-            number=state.trials[-1].number + 1 if state.trials else 0,
+            number=running.number,
             kind=running.kind,
             candidate=running.candidate,
             fit_seconds=fitting_seconds + scoring_seconds,
             base_fits=state.costs.n_fits if fitted else len(fits),
             elapsed=state.elapsed(),
             new_member=member.name if member else None,
-            params=self.proposer.params(running.candidate, member),
+            params=self.study.parameters.of_top(running.candidate),
             **facts,
         )
         trial = replace(trial, leads=beats(state.problem.metric, trial, state.leader))
         state.record(trial)
+        self.study.tell(trial)
         self.proposer.observe(trial)
         useful = self.proposer.useful_keys()
         state.library.spares = {k: fit for k, fit in state.library.spares.items() if k in useful}
@@ -154,8 +164,10 @@ class Loop:
             listener.trial_ended(trial)
 
     def _abandon(self, trial: RunningTrial) -> None:
-        self._stop_jobs(trial)
-        self.state.running.remove(trial)
+        if trial.member or trial.candidate:
+            self._end_unscored(trial, ABANDONED, pruned=True)
+        else:  # it had not got as far as being anything
+            self.state.running.remove(trial)
 
     def _stop_jobs(self, trial: RunningTrial) -> None:
         """Drop those that wait, and kill those that run unless they are sure to end soon."""
@@ -172,7 +184,7 @@ class Loop:
 def add_member(state: State, member: Member, fits: list[SplitFit]) -> NestedMember:
     """Put a member that has all its nested fits in the library."""
     fitted = state.library.add(assemble(state.problem, member, fits))
-    state.library.spares |= {member.key: fit.spare for fit in fits if fit.spare}
+    state.library.spares[member.key] = next(fit.spare for fit in fits if fit.spare)
     for listener in state.listeners:
         listener.member_fitted(fitted)
     return fitted
@@ -183,4 +195,5 @@ def _is_ready(trial: RunningTrial) -> bool:
 
 
 def _has_quick_top(trial: RunningTrial) -> bool:
-    return trial.candidate is not None and trial.candidate.meta_learner in META_LEARNERS
+    built_in = [*META_LEARNERS, UNTOUCHED]
+    return trial.candidate is not None and trial.candidate.meta_learner in built_in

@@ -22,6 +22,11 @@ class Policy:
     failed_openers: int = 20  # trials without one score, before the search gives up
     closing_trials: int = 12  # recombinations in a row, once no new member fits in the time
 
+    # What the sampler is told
+    sampler_openers: int = 4  # results in a contest, before TPE trusts them
+    weight_of_gain: float = 10.0  # 1% off the stack's loss counts like 10% off a member's own
+    largest_credited_gain: float = 0.005
+
     # Prices, as parts of the selection loss. Those for luck and flexibility are divided by the
     # root of the row count, as the noise in a score is.
     price_of_flexibility: float = 0.2  # for each step of it

@@ -1,21 +1,22 @@
 """What a search tells its listeners and its caller."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from autostack.errors import Notice
 from autostack.nesting.candidate import Candidate
-from autostack.nesting.library import NestedMember
-from autostack.nesting.problem import Problem
 from autostack.search.policy import Policy
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     from optuna import Study
 
     from autostack.model.searched import Model
+    from autostack.nesting.library import NestedMember
+    from autostack.nesting.problem import Problem
 
 
 StoppedBy = Literal["time", "trials", "interrupt", "exhausted"]
@@ -58,7 +59,7 @@ class Trial:
     elapsed: float = 0.0  # the search's clock when it ended
     new_member: str | None = None  # the name of the member that it tried out, if any
     leads: bool = False  # whether it became the best so far
-    params: dict[str, Any] = field(default_factory=dict)  # as Optuna saw them
+    params: dict[str, Any] = field(default_factory=dict)  # of its top, as Optuna has them
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class Result:
     winner: Trial  # its score is the selection score
     served: Candidate  # the winner, with just the members that the model holds
     shares: dict[str, float]  # theirs in the model, by name
-    model: "Model"
+    model: Model
     estimate: Estimate
     test: TestScore | None
     members: dict[str, NestedMember]  # the winner's, by name
@@ -128,11 +129,11 @@ class Result:
     predictions: np.ndarray  # the served stack's nested ones, a row per row; NaN where unscored
     latency_ms: float  # measured, for one raw row
     batch_ms: float  # measured, for 1,000 raw rows
-    sample: "pd.DataFrame | np.ndarray"  # a few raw rows, to check a reloaded model with
+    sample: pd.DataFrame | np.ndarray  # a few raw rows, to check a reloaded model with
     notices: list[Notice]  # about the data and about the search
     stopped_by: StoppedBy
     busy_share: float | None  # of the workers' time, from the first fit to the last
-    study: "Study"
+    study: Study
     trained_rows: int  # how many the final fits had
     other_estimates: list[OtherEstimate] = field(default_factory=list)
 

@@ -3,7 +3,9 @@
 import math
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,13 +15,17 @@ from autostack.clock import Clock
 from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import Library
+from autostack.nesting.probes import Finding, other_estimates
 from autostack.search import fixed
 from autostack.search.delivery import notices
 from autostack.search.delivery.deliver import deliver
+from autostack.search.delivery.estimate import other_figures
 from autostack.search.delivery.final_fits import FinalFits
 from autostack.search.loop import Loop
 from autostack.search.policy import Policy
 from autostack.search.proposing.proposer import Proposer
+from autostack.search.proposing.study import JointStudy
+from autostack.search.proposing.tuner import Tuner
 from autostack.search.records import Checkpoint, Listener, Result, Setup, StoppedBy
 from autostack.search.state import State
 from autostack.search.timing.costs import Costs
@@ -53,7 +59,8 @@ class Search:
         """Try candidates until the budget is spent, and deliver the best."""
         parts = self._wire()
         with _ctrl_c_as_flag() as interrupted:
-            stopped_by = Loop(parts.state, parts.schedule, parts.proposer).run(interrupted)
+            loop = Loop(parts.state, parts.schedule, parts.proposer, parts.study)
+            stopped_by = loop.run(interrupted)
             if parts.state.leader is None and stopped_by == "interrupt":
                 raise KeyboardInterrupt
             if parts.state.leader is None:
@@ -68,7 +75,8 @@ class Search:
         picked_here = all(member in parts.state.library for member in candidate.members)
         failures = fixed.run_trial(parts.state, candidate, parts.schedule.seconds_left())
         (trial,) = parts.state.trials
-        parts.proposer.observe(trial)
+        parts.study.ask()
+        parts.study.tell(trial)
         rule = parts.proposer.default([]) if picked_here else trial.candidate
         return self._finish(parts, "trials", rule, failures)
 
@@ -91,12 +99,16 @@ class Search:
             self.space.keep_start(fitted.member)
             costs.observe(fitted.member, fitted.seconds / costs.n_fits)
         # After a resume the seed moves on, or the sampler would repeat its first draws.
-        proposer = Proposer(state, self.space, setup.problem.seed + len(earlier.trials))
+        seed = setup.problem.seed + len(earlier.trials)
+        tuner = Tuner(state, self.space, self.sampler, seed)
+        proposer = Proposer(state, self.space, tuner, seed)
+        study = JointStudy(tuner.parameters, setup.problem.metric, earlier.trials)
         for trial in earlier.trials:
             state.record(trial)
             proposer.observe(trial)
         final_fits = FinalFits(state, len(self.test.y) if self.test else 0)
-        return _Parts(state, self._schedule(state, final_fits), proposer, final_fits)
+        probe = self.executor.submit(other_estimates, setup.seconds)
+        return _Parts(state, self._schedule(state, final_fits), proposer, study, final_fits, probe)
 
     def _serving(self, library: Library, costs: Costs) -> Serving:
         encode_row = partial(self.setup.problem.data.encoder.transform, self.sample[:1])
@@ -125,10 +137,12 @@ class Search:
         hurry = stopped_by == "interrupt"
         delivery = deliver(state, parts.schedule, parts.final_fits, rule, self.test, hurry)
         predict = delivery.model.predict
-        latency_ms = self.clock.milliseconds(partial(predict, self.sample[:1]), repeats=3)
-        sample_ms = self.clock.milliseconds(partial(predict, self.sample))
+        with warnings.catch_warnings(action="ignore"):  # the first rows need not be typical ones
+            latency_ms = self.clock.milliseconds(partial(predict, self.sample[:1]), repeats=3)
+            sample_ms = self.clock.milliseconds(partial(predict, self.sample))
         single = state.library.best_single(problem.metric)
         seconds_left = (self.setup.seconds or math.inf) - state.elapsed()
+        parts.study.study.sampler = parts.proposer.tuner.samplers.first  # for whoever carries on
         return Result(
             setup=self.setup,
             trials=state.trials,
@@ -154,8 +168,9 @@ class Search:
             ],
             stopped_by=stopped_by,
             busy_share=state.busy_part(),
-            study=parts.proposer.study.study,
+            study=parts.study.study,
             trained_rows=delivery.trained_rows,
+            other_estimates=other_figures(state, parts.probe, delivery.estimate.value),
         )
 
 
@@ -164,7 +179,9 @@ class _Parts:
     state: State
     schedule: Schedule
     proposer: Proposer
+    study: JointStudy
     final_fits: FinalFits
+    probe: Future[list[Finding]]
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from autostack.nesting.library import NestedMember
 from autostack.nesting.scoring import NestedScore
 from autostack.workers.executor import JobFailed
 
+ABANDONED = "the search ended before it did"
+
 
 @dataclass(eq=False)
 class RunningTrial:
@@ -16,6 +18,7 @@ class RunningTrial:
 
     kind: str
     member: Member | None = None
+    number: int = -1  # the study's, once it has been asked for
     fits: list[Future[SplitFit]] = field(default_factory=list)
     seconds_per_fit: float = 0.0  # expected
     screened: bool = False

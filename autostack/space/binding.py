@@ -2,23 +2,21 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from autostack.errors import AutostackError, Notice
-from autostack.features.pairs import has_few_values
-from autostack.features.topics import N_TOPICS
+from autostack.features.recipe import Recipe
+from autostack.features.shape import Shape
 from autostack.learners import get_learner
 from autostack.learners.adapter import Adapter
-from autostack.learners.base import Shape
-from autostack.model.fit import RECIPE_SWITCHES
 from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Member, digest
 from autostack.nesting.problem import Problem
-from autostack.space.schema import Entry, Space
+from autostack.space.schema import Entry, Slot, Space
+from autostack.space.switches import split_settings
 
 SMALL_TABLE = 150  # under this many rows, only the plainest meta-learners are worth the risk
 RARE_CLASS = 5  # a class with fewer rows rules out meta-learners with weights per class
@@ -26,10 +24,8 @@ RARE_CLASS = 5  # a class with fewer rows rules out meta-learners with weights p
 
 def fit_shape(problem: Problem) -> Shape:
     """The size of one of the nested fits."""
-    plan, X = problem.plan, problem.data.X
-    rows = np.mean([len(plan.training_rows(split)) for split in plan.splits])
-    columns = X.shape[1] + (0 if X.words is None else N_TOPICS)
-    return Shape(max(2, int(rows)), columns, problem.task.n_classes)
+    rows = np.mean([len(problem.plan.training_rows(split)) for split in problem.plan.splits])
+    return Shape.of(problem.data.X, int(rows), problem.objective)
 
 
 class BoundSpace:
@@ -43,8 +39,7 @@ class BoundSpace:
         self.task = "classification" if self.classification else "regression"
         self.y = problem.data.y[problem.plan.fold >= 0]
         self.notices: list[Notice] = []
-
-        self.slots = {name: slot for name, slot in space.slots.items() if self._usable(name, slot)}
+        self.slots = self._usable_slots(space)
         self.meta_learners = self._usable_meta_learners(space)
         if not self.slots or not self.meta_learners:
             part = "meta-learner" if self.slots else "slot"
@@ -52,32 +47,25 @@ class BoundSpace:
             raise AutostackError(f"The search space has no {part} for this {self.task}.{reasons}")
         self.use_probas = space.use_probas if self.classification else [True]
         self.passthrough = space.passthrough
+        usable = {"slots": self.slots, "meta_learners": self.meta_learners}
+        self.usable = space.model_copy(update=usable)
         self.starts = {name: self.member(name, {}, name) for name in self.slots}
 
     def member(self, slot_name: str, tuned: dict[str, Any], name: str | None = None) -> Member:
-        """The slot's start with these changes, less any switch that would do nothing here."""
-        slot, X = self.slots[slot_name], self.problem.data.X
+        """The slot's start with these changes, less any setting that would do nothing here."""
+        slot, problem = self.slots[slot_name], self.problem
         learner = get_learner(slot.learner)
-        params: dict[str, Any] = learner.defaults(self.shape) | slot.start | tuned
-        if params.get("log_target") == "auto":
-            params["log_target"] = self._suits_log_target()
-        idle = {
-            "log_target": self.classification or self.y.min() < 0,
-            "target_encode": not (X.levels > 2).any(),
-            "crosses": (X.levels == 0).sum() < 2,
-            "pairs": not params.get("pair_bins") and not self._can_pair,
-            "pair_bins": not params.get("pairs"),
-            **dict.fromkeys(["splines", "projections"], False),  # idle only when zero
-        }
-        params = {k: v for k, v in params.items() if k not in idle or (v and not idle[k])}
-        if issubclass(learner, Adapter):  # such as an SVR's epsilon, in a classification
-            own, other = (
-                learner.parameter_names(task) if self._serves(learner, task) else ()
-                for task in (self.classification, not self.classification)
+        params, switches = split_settings(slot.learner, slot.start | tuned)
+        params = learner.defaults(self.shape) | params
+        recipe = Recipe.effective(switches, problem.data.X, self.y, problem.objective)
+        other_task = "regression" if self.classification else "classification"
+        if issubclass(learner, Adapter) and other_task in learner.tasks:
+            own, other = map(
+                learner.parameter_names, (self.classification, not self.classification)
             )
+            # Such as an SVR's epsilon, in a classification.
             params = {k: v for k, v in params.items() if k in own or k not in other}
-        name = name or f"{slot_name}_{digest(params)[:5]}"
-        recipe = {k: params.pop(k) for k in list(params) if k in RECIPE_SWITCHES}
+        name = name or f"{slot_name}_{digest([params, recipe])[:5]}"
         return Member(name, slot_name, slot.learner, params, recipe)
 
     def keep_start(self, member: Member) -> None:
@@ -85,36 +73,30 @@ class BoundSpace:
         if member.name in self.starts:
             self.starts[member.name] = member
 
-    @cached_property
-    def _can_pair(self) -> bool:
-        X = self.problem.data.X
-        columns = zip(X.values.T, X.levels, strict=True)
-        return sum(bool(levels) or has_few_values(column) for column, levels in columns) > 1
-
-    @staticmethod
-    def _serves(learner: type[Adapter], classification: bool) -> bool:
-        return ("classification" if classification else "regression") in learner.tasks
-
-    def _suits_log_target(self) -> bool:
-        if self.problem.metric.name == "rmsle":
-            return True
-        if self.classification or self.y.min() <= 0:
-            return False
-        return bool(abs(_skewness(np.log(self.y))) < _skewness(self.y) - 0.5)
-
-    def _fits(self, entry: Entry, tasks: tuple[str, ...]) -> bool:
-        in_size = entry.max_rows is None or len(self.y) <= entry.max_rows
+    def _is_meant(self, entry: Entry, tasks: tuple[str, ...]) -> bool:
+        """Whether the entry is for a task like this, and for the rows of a final fit."""
+        rows = int((~self.problem.held_out).sum())
+        in_size = (entry.min_rows or 0) <= rows <= (entry.max_rows or math.inf)
         return in_size and self.task in tasks and entry.task in (None, self.task)
 
-    def _usable(self, name: str, slot: Entry) -> bool:
-        learner = get_learner(slot.learner)
-        if not self._fits(slot, learner.tasks):
-            return False
+    def _usable_slots(self, space: Space) -> dict[str, Slot]:
+        has = {None: True, "text": self.shape.free_text, "words": self.shape.terms > 0}
+        usable = {
+            name: slot
+            for name, slot in space.slots.items()
+            if has[slot.needs]
+            and self._is_meant(slot, get_learner(slot.learner).tasks)
+            and self._can_fit(name, slot)
+        }
+        objective = self.problem.objective
+        suited = {k: v for k, v in usable.items() if get_learner(v.learner).suits(objective)}
+        return suited or usable
+
+    def _can_fit(self, name: str, slot: Slot) -> bool:
+        learner, weighted = get_learner(slot.learner), self.problem.data.weight is not None
         if learner.requires and not find_spec(learner.requires):
             reason = f"it needs `pip install {learner.requires}`"
-        elif self.problem.data.weight is not None and not learner.takes_weights(
-            self.classification
-        ):
+        elif weighted and not learner.takes_weights(self.classification):
             reason = "it cannot take weights"
         else:
             return True
@@ -122,17 +104,11 @@ class BoundSpace:
         return False
 
     def _usable_meta_learners(self, space: Space) -> dict[str, Entry]:
-        usable = {
-            name: entry
-            for name, entry in space.meta_learners.items()
-            if self._fits(entry, get_meta_learner(entry.learner).tasks)
-        }
+        """Where a preference would leave none, the space has its way."""
+        kinds = {name: get_meta_learner(e.learner) for name, e in space.meta_learners.items()}
+        names = [n for n in kinds if self._is_meant(space.meta_learners[n], kinds[n].tasks)]
+        names = [name for name in names if kinds[name].suits(self.problem.objective)] or names
         rare = self.classification and np.bincount(self.y).min() < RARE_CLASS
-        if len(self.y) >= SMALL_TABLE and not rare:
-            return usable
-        plain = {k: v for k, v in usable.items() if not get_meta_learner(v.learner).flexibility}
-        return plain or usable
-
-
-def _skewness(values: np.ndarray) -> float:
-    return float(np.mean(((values - values.mean()) / (values.std() or 1)) ** 3))
+        if rare or len(self.y) < SMALL_TABLE:
+            names = [name for name in names if not kinds[name].flexibility] or names
+        return {name: space.meta_learners[name] for name in names}

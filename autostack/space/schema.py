@@ -54,6 +54,11 @@ Range = Annotated[
 ]
 
 
+def _is_unset(value: Any) -> bool:
+    """Such a key is left out, so that a space has the same fingerprint in every release."""
+    return value is None
+
+
 class Entry(_Strict):
     """A learner, the hyperparameters that it starts with, and those that the study may vary."""
 
@@ -62,10 +67,13 @@ class Entry(_Strict):
     ranges: dict[str, Range] = {}
     task: Literal["classification", "regression"] | None = None
     max_rows: PositiveInt | None = None
+    min_rows: PositiveInt | None = Field(None, exclude_if=_is_unset)
 
 
 class Slot(Entry):
     gain: PositiveFloat = 1.0  # what it is expected to add to a stack, relative to other slots
+    # "text" for free text, and "words" for that or for categories that are phrases
+    needs: Literal["text", "words"] | None = Field(None, exclude_if=_is_unset)
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*$", max_length=60)]

@@ -10,13 +10,14 @@ import numpy as np
 
 from autostack.errors import AutostackError, Notice
 from autostack.model.fit import Fit
-from autostack.model.searched import Model, SearchedClassifier
+from autostack.model.searched import Model
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.problem import Problem
+from autostack.nesting.scoring import threshold_notice
 from autostack.search.delivery.assembly import build_model
 from autostack.search.delivery.estimate import Estimator, score_once
 from autostack.search.delivery.final_fits import FinalFits
-from autostack.search.delivery.top import Top, fit_top
+from autostack.search.delivery.top import Top, final_top
 from autostack.search.records import Estimate, TestScore
 from autostack.search.state import State
 from autostack.search.timing.schedule import Schedule
@@ -66,7 +67,7 @@ def deliver(
         raise AutostackError(f"No model could be delivered. {notices[0].message}")
     if missing:
         servable = replace(top.candidate, members=tuple(fitted.member for fitted in members))
-        top = fit_top(problem, policy, servable, members)
+        top = final_top(problem, policy, servable, members)
         members = [fitted for fitted in members if fitted.member.name in top.shares]
 
     def fits_of(member: Member, with_holdout: bool) -> list[Fit]:
@@ -80,9 +81,11 @@ def deliver(
     )
     estimate, predictions = estimator.of(top.candidate, members, trained_rows)
     models = [
-        build_model(problem, top, members, [fits_of(member, row_set) for member in served])
+        build_model(problem, top, [fits_of(m, row_set) for m in served], predictions, estimate)
         for row_set in final_fits.row_sets
     ]
+    rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+    notices += filter(None, [threshold_notice(problem, rows, predictions[rows], top.threshold)])
     scored = None
     if test is not None:
         scored = _score(replace(problem, data=test), models[-1], np.arange(len(test.y)), "test")
@@ -92,7 +95,7 @@ def deliver(
 
 
 def _await_fits(state: State, schedule: Schedule, final_fits: FinalFits) -> None:
-    """All while there is time; a member's first a little longer; longer still if it has no spare."""
+    """All while there is time, a member's first a little longer, and longest if it has no spare."""
     policy, members = state.policy, list(final_fits.top.candidate.members)
     without_spare = [member for member in members if member.key not in state.library.spares]
 
@@ -127,10 +130,9 @@ def _score(
     problem: Problem, model: Model, rows: np.ndarray, source: Literal["holdout", "test"]
 ) -> TestScore:
     """Score a model on those rows of the problem's data, which it has not trained on."""
-    X, threshold = problem.data.X[rows], None
-    if isinstance(model, SearchedClassifier):
-        predicted, threshold = model.predict_proba(X), model.threshold
-    else:
-        predicted = model.predict(X)[:, None]
+    predicted, threshold = (
+        model.stack_.output(problem.data.X[rows]),
+        getattr(model, "threshold", None),
+    )
     score, interval = score_once(problem, rows, predicted, threshold)
     return TestScore(source, len(rows), score, interval, refitted=source == "holdout")

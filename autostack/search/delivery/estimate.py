@@ -5,18 +5,21 @@ It is that model's own nested score, less the luck in having picked it.
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import Future
 
 import numpy as np
 
+from autostack.model.meta_learners import UNTOUCHED
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
+from autostack.nesting.probes import Finding
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import FoldPrediction, predict_folds
 from autostack.search.delivery.replay import replay
-from autostack.search.records import Comparison, Estimate
+from autostack.search.records import Comparison, Estimate, OtherEstimate
+from autostack.search.running import succeeded
 from autostack.search.state import State
 from autostack.validation.intervals import Errors, Interval, Jackknife, margin, paired_gain
-from autostack.validation.rows import Rows
 
 
 class Estimator:
@@ -30,7 +33,10 @@ class Estimator:
         members = [state.library[member] for member in planned.members]
         self._folds = predict_folds(problem, planned, members)
         self._own = self._errors(self._folds)
-        self._single = self._errors(_untouched(problem, state.library.best_single(problem.metric)))
+        best = state.library.best_single(problem.metric)
+        self._single = self._errors(
+            predict_folds(problem, Candidate((best.member,), UNTOUCHED), [best])
+        )
         self._average = self._own
         if len(members) > 1:
             average = Candidate(planned.members, "average")
@@ -86,6 +92,16 @@ class Estimator:
         return low, high
 
 
+def other_figures(state: State, probe: Future[list[Finding]], score: float) -> list[OtherEstimate]:
+    """The estimate on new groups or later dates, where the probe found that it differs."""
+    state.clock.wait([probe], state.policy.grace_seconds)
+    figures = (
+        (finding, finding.estimate(state.problem.metric, score))
+        for finding in (probe.result() if succeeded(probe) else [])
+    )
+    return [OtherEstimate(f.column, f.kind, figure) for f, figure in figures if figure is not None]
+
+
 def score_once(
     problem: Problem, rows: np.ndarray, predicted: np.ndarray, threshold: float | None
 ) -> tuple[float, Interval]:
@@ -96,23 +112,5 @@ def score_once(
 
 
 def _jackknife(problem: Problem, rows: np.ndarray, fold: np.ndarray | None = None) -> Jackknife:
-    data = problem.data
-    per_row = (
-        None if part is None else part[rows] for part in (data.weight, data.groups, data.order)
-    )
-    scored = Rows(None, data.y[rows], *per_row)
+    scored = problem.rows(rows, features=False)
     return Jackknife(problem.metric, problem.task, scored, fold, problem.seed)
-
-
-def _untouched(problem: Problem, fitted: NestedMember) -> list[FoldPrediction]:
-    folds = []
-    for outer in problem.plan.outer_folds:
-        view, rows, inner = (
-            fitted.view(outer),
-            problem.plan.rows(outer),
-            problem.plan.inner_rows(outer),
-        )
-        folds.append(
-            FoldPrediction(rows, view[rows], problem.threshold(inner, view[inner]), np.ones(1))
-        )
-    return folds

@@ -10,7 +10,7 @@ import numpy as np
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.delivery.assembly import FinalFit, final_rounds, fit_finally
 from autostack.search.delivery.seeds import fewest_seeds, plan_seeds
-from autostack.search.delivery.top import Top, fit_top, pooled_repeats
+from autostack.search.delivery.top import Top, final_top, pooled_repeats
 from autostack.search.records import Trial
 from autostack.search.running import failure_of, succeeded
 from autostack.search.state import State
@@ -55,7 +55,7 @@ class FinalFits:
         state, leader = self.state, self._leader
         if self._top is None or self._top[0] is not leader:
             members = [state.library[member] for member in leader.candidate.members]
-            self._top = leader, fit_top(state.problem, state.policy, leader.candidate, members)
+            self._top = leader, final_top(state.problem, state.policy, leader.candidate, members)
         return self._top[1]
 
     def seconds_needed(self, seconds_left: float, for_seeds: float) -> float:
@@ -87,7 +87,7 @@ class FinalFits:
         return state.policy.closing_seconds + estimating + predicting
 
     def begin(self, seconds_left: float, hurry: bool = False) -> None:
-        """Submit those that the leader lacks, longest first, with as many seeds as there is time."""
+        """Submit those that the leader lacks, longest first, with the seeds that time allows."""
         state, top = self.state, self.top
         seconds = seconds_left - self.closing_seconds()
         if not self.begun:

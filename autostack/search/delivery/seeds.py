@@ -22,7 +22,7 @@ def plan_seeds(
     policy, serving, seeds = state.policy, state.serving, dict(fewest_seeds(state, candidate))
 
     def gain(member: Member) -> float:
-        count, variance, useful = seeds[member.name], 1.0, get_learner(member.learner).useful_copies
+        count, variance, useful = seeds[member.name], 1.0, get_learner(member.learner).useful_seeds
         if member.recipe.get("crosses") or member.recipe.get("pairs"):
             variance, useful = policy.picking_variance, policy.picking_seeds
         return (count < useful) * variance * shares[member.name] ** 2 / (count * (count + 1))

@@ -9,7 +9,7 @@ from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
-from autostack.nesting.scoring import fit_meta, member_shares, meta_model
+from autostack.nesting.scoring import fit_top, member_shares
 from autostack.search.policy import Policy
 from autostack.stack.meta_model import MetaModel
 
@@ -22,7 +22,7 @@ class Top:
     shares: dict[str, float]  # by name
 
 
-def fit_top(
+def final_top(
     problem: Problem, policy: Policy, candidate: Candidate, members: Sequence[NestedMember]
 ) -> Top:
     """Trained on inner predictions, as the scored ones were.
@@ -30,11 +30,10 @@ def fit_top(
     The outer ones are means of several fits, and steadier than a final fit is. Weights learned on
     them were overconfident, and cost 2% on small tables.
     """
-    plan, model = problem.plan, meta_model(problem, candidate)
-    repeats = pooled_repeats(problem, policy, candidate)
+    plan, repeats = problem.plan, pooled_repeats(problem, policy, candidate)
     shifts, rows = range(1, repeats + 1), plan.predicted_rows
     outputs = [np.vstack([m.out_of_fold(plan.fold, s)[rows] for s in shifts]) for m in members]
-    threshold = fit_meta(problem, model, outputs, np.tile(rows, repeats), repeats)
+    model, threshold = fit_top(problem, candidate, outputs, np.tile(rows, repeats), repeats)
     shares = member_shares(model)
     if shares.all():
         return Top(
@@ -42,7 +41,7 @@ def fit_top(
         )
     used = [fitted for fitted, share in zip(members, shares, strict=True) if share]
     fewer = replace(candidate, members=tuple(fitted.member for fitted in used))
-    return fit_top(problem, policy, fewer, used)
+    return final_top(problem, policy, fewer, used)
 
 
 def pooled_repeats(problem: Problem, policy: Policy, candidate: Candidate) -> int:

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from autostack.learners import get_learner
-from autostack.model.meta_learners import get_meta_learner
+from autostack.model.meta_learners import UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.proposing.pool import Pool
-from autostack.search.proposing.study import JointStudy
+from autostack.search.proposing.tuner import Tuner
 from autostack.search.records import Trial
-from autostack.search.running import RunningTrial
+from autostack.search.running import ABANDONED, RunningTrial
 from autostack.search.state import State
 from autostack.search.timing.schedule import Schedule
 from autostack.space.binding import BoundSpace
@@ -27,9 +27,9 @@ Affords = Callable[[Member], bool]
 
 
 class Proposer:
-    def __init__(self, state: State, space: BoundSpace, seed: int) -> None:
+    def __init__(self, state: State, space: BoundSpace, tuner: Tuner, seed: int) -> None:
         self.state, self.space, self.policy = state, space, state.policy
-        self.study = JointStudy(space, seed)
+        self.tuner = tuner
         self.rng = np.random.default_rng(seed)
         self.pool = Pool(list(space.slots), state.library, state.policy.members_per_slot)
         self._averaged = False
@@ -42,7 +42,9 @@ class Proposer:
         return self._empty_draws >= self.policy.empty_draws
 
     def observe(self, trial: Trial) -> None:
-        self.study.tell(trial)
+        if trial.error and trial.error.endswith(ABANDONED):  # it may be tried again on a resume
+            return
+        self.tuner.observe(trial)
         self._tried_candidates.add(trial.candidate.key)
         self._tried_members |= {member.key: member for member in trial.candidate.members}
         self._averaged |= trial.kind == "average"
@@ -116,27 +118,12 @@ class Proposer:
         promise = np.array([self._promise_of_slot(name) for name in tunable])
         for _ in range(policy.attempts if tunable else 0):
             slot = tunable[self.rng.choice(len(tunable), p=promise / promise.sum())]
-            member = self._retune(slot, everything=kind == "explore")
+            best = next(iter(self.pool.of_slot(slot)), self.space.starts[slot])
+            member = self.tuner.retune(best, everything=kind == "explore")
             if member.key not in self._tried_members and affords(member):
+                self.tuner.enter(member)
                 return self._claim(kind, member)
         return self._start(affords)
-
-    def params(self, candidate: Candidate, new: Member | None) -> dict[str, Any]:
-        """A candidate as the study's flat parameters."""
-        included = {member.slot for member in candidate.members}
-        params: dict[str, Any] = {f"include.{name}": name in included for name in self.space.slots}
-        if new is not None:
-            params |= self.study.in_range(
-                new.slot, self.space.slots[new.slot], new.params | new.recipe
-            )
-        name = self._meta_name(candidate)
-        entry = self.space.meta_learners[name]
-        params |= self.study.in_range(f"meta.{name}", entry, candidate.meta_params)
-        if self.space.classification:
-            params["use_probas"] = candidate.use_probas
-        if get_meta_learner(candidate.meta_learner).reads_features:
-            params["passthrough"] = candidate.passthrough
-        return params | {"meta_learner": name}
 
     def default(self, members: list[Member]) -> Candidate:
         """These members under the space's first meta-learner."""
@@ -166,18 +153,6 @@ class Proposer:
         )
         return share / self.state.costs.of_member(self.space.starts[name]) ** 0.5
 
-    def _retune(self, slot: str, everything: bool) -> Member:
-        """The slot's best member, with about half of its hyperparameters drawn again."""
-        names = list(self.space.slots[slot].ranges)
-        best = next(iter(self.pool.of_slot(slot)), self.space.starts[slot])
-        free = [
-            name for name in names if everything or self.rng.random() < self.policy.redraw_chance
-        ]
-        free = free or [names[self.rng.integers(len(names))]]
-        # A switch that is off is absent from a member, and must not fall back to the start's.
-        kept = dict.fromkeys(self.space.starts[slot].recipe, False) | best.params | best.recipe
-        return self.space.member(slot, kept | {n: self.study.draw(f"{slot}.{n}") for n in free})
-
     def _drafts(self, trial: RunningTrial) -> Iterator[tuple[str, Candidate]]:
         new = trial.member
         if new is None:
@@ -185,7 +160,7 @@ class Proposer:
             for attempt in range(self.policy.attempts if self.state.leader else 0):
                 yield "recombine", self._recombine(attempt)
         elif trial.kind == "explore":
-            drawn = [slot for slot in self.space.slots if self.study.draw(f"include.{slot}")]
+            drawn = self._included(list(self.space.slots), uniform=False)
             yield "explore", self._redraw_top(self.default([*self.pool.members(drawn), new]))
         else:
             others = self.pool.members()
@@ -198,15 +173,14 @@ class Proposer:
         if self.state.leader is None:
             return
         single = self.state.library.best_single(self.space.problem.metric).member
-        offered = [("single", self.default([single]))]
+        offered = [("single", Candidate((single,), UNTOUCHED))]
         useful = [member for member in self.pool.members() if self.pool.share(member)]
         if "average" in self.space.meta_learners and len(useful) > 1 and not self._averaged:
             offered.append(("average", self._candidate(useful, "average")))
         # New members are tried under the default top, so a leader with another one lags behind.
-        if useful and self.state.leader.candidate.meta_learner != self.default([]).meta_learner:
-            offered.append(
-                ("recombine", replace(self.state.leader.candidate, members=tuple(useful)))
-            )
+        leading = self.state.leader.candidate
+        if useful and leading.meta_learner not in (UNTOUCHED, self.default([]).meta_learner):
+            offered.append(("recombine", replace(leading, members=tuple(useful))))
         yield from (pair for pair in offered if pair[1].key not in self._tried_candidates)
 
     def _recombine(self, attempt: int) -> Candidate:
@@ -214,31 +188,29 @@ class Proposer:
 
         After a draw that repeated a candidate, the next ones are wider, and uniform.
         """
-        changes, uniform = 1 + attempt // 2, attempt > 0
-        assert self.state.leader is not None
-        leader = self.state.leader.candidate
-        fitted = [slot for slot in self.space.slots if self.pool.of_slot(slot)]
-        members = [member for member in leader.members if self.state.leader.weights[member.name]]
+        leader, uniform = self.state.leader, attempt > 0
+        assert leader is not None
+        members = [member for member in leader.candidate.members if leader.weights[member.name]]
         new_top = self.rng.random() < self.policy.new_top_chance
-        for slot in self.rng.permutation(fitted)[: changes * (1 if new_top else 3)].tolist():
+        new_top = new_top or leader.candidate.meta_learner == UNTOUCHED
+        fitted = [slot for slot in self.space.slots if self.pool.of_slot(slot)]
+        slots = self.rng.permutation(fitted)[: (1 + attempt // 2) * (1 if new_top else 3)].tolist()
+        included = self._included(slots, uniform)
+        for slot in slots:
             others = [member for member in members if member.slot != slot]
-            included = self.study.draw(f"include.{slot}", uniform)
-            members = others + self.pool.of_slot(slot) if included else others or members
-        candidate = replace(leader, members=tuple(members))
+            members = others + self.pool.of_slot(slot) if slot in included else others or members
+        candidate = replace(leader.candidate, members=tuple(members))
         return self._redraw_top(candidate, uniform) if new_top else candidate
 
-    def _redraw_top(self, candidate: Candidate, uniform: bool = False) -> Candidate:
-        # The sampler soon settles on one top; the uniform draws keep the others in the running.
-        def draw(name: str) -> Any:
-            return self.study.draw(
-                name, uniform or self.rng.random() < self.policy.uniform_top_chance
-            )
+    def _included(self, slots: list[str], uniform: bool) -> list[str]:
+        flags = self.tuner.structure([f"include.{slot}" for slot in slots], uniform)
+        return [slot for slot in slots if flags[f"include.{slot}"]]
 
-        name = draw("meta_learner")
-        ranges = self.space.meta_learners[name].ranges
-        tuned = {param: self.study.draw(f"meta.{name}.{param}", uniform) for param in ranges}
-        members = list(candidate.members)
-        return self._candidate(members, name, tuned, draw("use_probas"), draw("passthrough"))
+    def _redraw_top(self, candidate: Candidate, uniform: bool = False) -> Candidate:
+        uniform = uniform or self.rng.random() < self.policy.uniform_top_chance
+        top = self.tuner.structure(["meta_learner", "use_probas", "passthrough"], uniform)
+        name, members = top.pop("meta_learner"), list(candidate.members)
+        return self._candidate(members, name, self.tuner.meta_params(name), **top)
 
     def _candidate(
         self,
@@ -257,13 +229,3 @@ class Proposer:
             self.space.use_probas[0] if use_probas is None else use_probas,
             passthrough and get_meta_learner(entry.learner).reads_features,
         )
-
-    def _meta_name(self, candidate: Candidate) -> str:
-        """The entry that the candidate's meta-learner came from; several may share a learner."""
-
-        def agreement(name: str) -> tuple[bool, int]:
-            entry = self.space.meta_learners[name]
-            same = sum(candidate.meta_params.get(k) == v for k, v in entry.start.items())
-            return entry.learner == candidate.meta_learner, same
-
-        return max(self.space.meta_learners, key=agreement)

@@ -14,7 +14,7 @@ from autostack.nesting.scoring import NestedScore
 from autostack.search.policy import Policy
 from autostack.search.records import Trial
 from autostack.search.state import State
-from autostack.validation.metrics import Metric, smooth_loss
+from autostack.validation.metrics import Metric
 
 
 def describe(state: State, kind: str, candidate: Candidate, scored: NestedScore) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def hopelessness(
     problem: Problem, policy: Policy, fits: list[SplitFit], best: NestedMember
 ) -> str | None:
     """Why a member's first fits rule it out, if they do."""
-    metric, theirs, ours = smooth_loss(problem.task), [], []
+    metric, theirs, ours = problem.loss, [], []
     for fit in fits:
         for fold, loss in watched_losses(fit).items():
             rows = problem.plan.rows(fold)

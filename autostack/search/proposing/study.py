@@ -1,117 +1,111 @@
-"""The one Optuna study, over flat parameters.
+"""The one Optuna study, whose value is always a whole stack's nested score."""
 
-    include.<slot>   <slot>.<hyperparameter>   use_probas   passthrough
-    meta_learner     meta.<meta-learner>.<hyperparameter>
-
-Values are drawn from the sampler one by one, and a trial is asked for and told only once it has
-ended. So a draw that repeats a candidate, or a fit that the deadline cuts, leaves nothing behind.
-"""
-
-import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
-from optuna.study import StudyDirection
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import TrialState, create_trial
 
+from autostack.search.proposing.parameters import Parameters
 from autostack.search.records import Trial
-from autostack.space.binding import BoundSpace
-from autostack.space.schema import Entry, Interval
+from autostack.space.schema import Space
+from autostack.validation.metrics import Metric
 
-BEST, LATEST = 25, 150  # the trials that TPE reads in a long search
+
+def quiet_study(sampler: BaseSampler, maximise: bool = False) -> optuna.Study:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize" if maximise else "minimize", sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    return study
 
 
 class JointStudy:
-    def __init__(self, space: BoundSpace, seed: int) -> None:
-        self.ranges: dict[str, Any] = {f"include.{name}": [False, True] for name in space.slots}
-        self.ranges["meta_learner"] = list(space.meta_learners)
-        self.ranges["passthrough"] = space.passthrough
-        if space.classification:
-            self.ranges["use_probas"] = space.use_probas
-        entries = {**space.slots, **{f"meta.{k}": v for k, v in space.meta_learners.items()}}
-        for prefix, entry in entries.items():
-            self.ranges |= {f"{prefix}.{name}": span for name, span in entry.ranges.items()}
-        self.distributions = {name: _distribution(span) for name, span in self.ranges.items()}
+    """A trial is asked for before it runs, and has the same number here as everywhere else."""
 
-        self._greater = space.problem.metric.greater_is_better
-        self._tpe = optuna.samplers.TPESampler(seed=seed, multivariate=False, constant_liar=False)
-        self._uniform = optuna.samplers.RandomSampler(seed)
-        self.study = self._history = self._new_study()
-        self._draft = create_trial(state=TrialState.RUNNING)
+    def __init__(self, parameters: Parameters, metric: Metric, earlier: Sequence[Trial]) -> None:
+        self.parameters, self._chosen = parameters, _Chosen()
+        self.study = quiet_study(self._chosen, metric.greater_is_better)
+        self._asked: dict[int, optuna.Trial] = {}
+        by_number = {trial.number: trial for trial in earlier}
+        began = datetime.now() - timedelta(seconds=max((t.elapsed for t in earlier), default=0))
+        for number in range(max(by_number, default=-1) + 1):
+            if trial := by_number.get(number):
+                self._add(trial, began)
+            else:  # it was running when the search died, and the next to be asked takes its place
+                self.study.enqueue_trial({})
 
-    def _new_study(self) -> optuna.Study:
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        direction = StudyDirection.MAXIMIZE if self._greater else StudyDirection.MINIMIZE
-        study = optuna.create_study(direction=direction, sampler=self._tpe)
-        optuna.logging.set_verbosity(verbosity)
-        return study
-
-    def _shorten_history(self) -> None:
-        """A draw costs in step with the trials that it reads, so it reads the best and latest."""
-        scored = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        older = sorted(scored[:-LATEST], key=lambda trial: trial.values, reverse=self._greater)
-        self._history = self._new_study()
-        self._history.add_trials(
-            create_trial(params=trial.params, distributions=trial.distributions, value=trial.value)
-            for trial in [*older[:BEST], *scored[-LATEST:]]
-        )
-
-    def draw(self, name: str, uniform: bool = False) -> Any:
-        """TPE's proposal for one parameter, or a uniform one."""
-        if name not in self.ranges:  # use_probas, in a regression
-            return True
-        span, distribution = self.ranges[name], self.distributions[name]
-        if distribution.single():
-            return span.low if isinstance(span, Interval) else span[0]
-        sampler = self._uniform if uniform else self._tpe
-        value = sampler.sample_independent(self._history, self._draft, name, distribution)
-        if not isinstance(span, Interval):
-            return next(choice for choice in span if _as_choice(choice) == value)
-        # Three digits are as fine as a hyperparameter matters, and keep the records readable.
-        rounded = value if isinstance(value, int) else float(f"{value:.3g}")
-        return min(max(rounded, span.low), span.high)
-
-    def in_range(self, prefix: str, entry: Entry, values: dict[str, Any]) -> dict[str, Any]:
-        """Those of an entry's values that the study could have drawn, under their flat names."""
-        named = ((f"{prefix}.{name}", values[name]) for name in entry.ranges if name in values)
-        return {name: value for name, value in named if _holds(self.ranges[name], value)}
+    def ask(self) -> int:
+        asked = self.study.ask()
+        self._asked[asked.number] = asked
+        return asked.number
 
     def tell(self, trial: Trial) -> None:
-        known = {name: _as_choice(v) for name, v in trial.params.items() if name in self.ranges}
-        self.study.enqueue_trial(
-            known, {"kind": trial.kind, "candidate": trial.candidate.to_dict()}
+        asked = self._asked.pop(trial.number)
+        self._chosen.values, distributions = self._encoded(trial)
+        for name, distribution in distributions.items():
+            _suggest(asked, name, distribution)
+        for name, value in _attributes(trial).items():
+            asked.set_user_attr(name, value)
+        self.study.tell(asked, trial.score, _state(trial))
+
+    def _add(self, trial: Trial, began: datetime) -> None:
+        params, distributions = self._encoded(trial)
+        ended = create_trial(
+            state=_state(trial),
+            value=trial.score,
+            params=params,
+            distributions=distributions,
+            user_attrs=_attributes(trial),
         )
-        asked = self.study.ask({name: self.distributions[name] for name in known})
-        if trial.error is None:
-            self.study.tell(asked, trial.score)
-        else:
-            self.study.tell(asked, state=TrialState.PRUNED if trial.pruned else TrialState.FAIL)
-        if asked.number > BEST + LATEST and asked.number % 25 == 0:
-            self._shorten_history()
+        ended.datetime_complete = began + timedelta(seconds=trial.elapsed)
+        ended.datetime_start = ended.datetime_complete - timedelta(seconds=trial.fit_seconds)
+        self.study.add_trial(ended)
+
+    def _encoded(self, trial: Trial) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        values, dimensions = self.parameters.of_trial(trial), self.parameters.dimensions
+        params = {name: dimensions[name].encode(values[name]) for name in sorted(values)}
+        return params, {name: dimensions[name].distribution for name in params}
 
 
-def _as_choice(value: Any) -> Any:
-    """Optuna's choices are scalars, so a list such as layer sizes stands as its JSON."""
-    return json.dumps(value) if isinstance(value, list | dict) else value
+def study_of(space: Mapping[str, Any], trials: Sequence[Trial], metric: Metric) -> optuna.Study:
+    """The study of a stored search."""
+    classification = "regression" not in metric.tasks
+    study = JointStudy(
+        Parameters(Space.model_validate(space), classification), metric, trials
+    ).study
+    study.sampler = optuna.samplers.TPESampler()
+    return study
 
 
-def _distribution(span: Interval | list[Any]) -> BaseDistribution:
-    if not isinstance(span, Interval):
-        return CategoricalDistribution([_as_choice(choice) for choice in span])
-    if isinstance(span.low, int) and isinstance(span.high, int):
-        return IntDistribution(span.low, span.high, log=span.log)
-    return FloatDistribution(span.low, span.high, log=span.log)
+class _Chosen(RandomSampler):
+    """Gives a trial the values that were chosen for it, each in its own contest."""
+
+    values: dict[str, Any]
+
+    def sample_independent(
+        self, study: Any, trial: Any, param_name: str, param_distribution: Any
+    ) -> Any:
+        return self.values[param_name]
 
 
-def _holds(span: Interval | list[Any], value: Any) -> bool:
-    if not isinstance(span, Interval):
-        return value in span
-    whole = isinstance(span.low, int) and isinstance(span.high, int)
-    return isinstance(value, int if whole else int | float) and span.low <= value <= span.high
+def _suggest(asked: optuna.Trial, name: str, span: Any) -> None:
+    if isinstance(span, IntDistribution):
+        asked.suggest_int(name, span.low, span.high, log=span.log)
+    elif isinstance(span, FloatDistribution):
+        asked.suggest_float(name, span.low, span.high, log=span.log)
+    else:
+        asked.suggest_categorical(name, span.choices)
+
+
+def _state(trial: Trial) -> TrialState:
+    if trial.error is None:
+        return TrialState.COMPLETE
+    return TrialState.PRUNED if trial.pruned else TrialState.FAIL
+
+
+def _attributes(trial: Trial) -> dict[str, Any]:
+    return {"kind": trial.kind, "loss": trial.loss, "candidate": trial.candidate.to_dict()}

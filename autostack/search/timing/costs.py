@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from autostack.features.labels import MAX_TARGET_COLUMNS
-from autostack.features.usefulness import SAMPLE_ROWS
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
-from autostack.model.fit import BAG_SIZE
+from autostack.model.fit import guess_seconds
+from autostack.model.members import BAG_SIZE
 from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
@@ -50,11 +49,9 @@ class Costs:
 
     def growth(self, member: Member, rows: int) -> float:
         """How much dearer a final fit is than a nested one that stops at its best round."""
-        learner = get_learner(member.learner)
         if is_staged(member):
             return self.rounds_factor(member, rows) * rows / self.shape.rows
-        whole = replace(self.shape, rows=rows)
-        return learner.cost(whole, member.params) / learner.cost(self.shape, member.params)
+        return self._modelled(member, rows) / self._modelled(member)
 
     def rounds_factor(self, member: Member, rows: int) -> float:
         """A final fit's rounds, for each that was best in the nested fits."""
@@ -77,18 +74,9 @@ class Costs:
         """How many fits the member needs to be served as it was scored."""
         return BAG_SIZE if get_learner(member.learner).bagged else 1
 
-    def _modelled(self, member: Member) -> float:
-        params, shape = member.recipe, self.shape
-        crosses, pairs = params.get("crosses", 0), params.get("pairs", 0)
-        added = crosses + pairs * (1 + min(shape.outputs, MAX_TARGET_COLUMNS))
-        added += params.get("projections", 0)
-        added += min(512, (shape.columns + added) * params.get("splines", 0)) // 2
-        learning = get_learner(member.learner).cost(
-            replace(shape, columns=shape.columns + added), member.params
-        )
-        picking = (0.03 + min(shape.rows, SAMPLE_ROWS) * 4e-5) * (bool(crosses) + bool(pairs))
-        per_row = shape.columns * 1e-7 + bool(pairs) * 1e-5
-        return 0.005 + shape.rows * per_row + picking + learning
+    def _modelled(self, member: Member, rows: int | None = None) -> float:
+        shape = self.shape if rows is None else replace(self.shape, rows=rows)
+        return guess_seconds(member.learner, member.params, member.recipe, shape)
 
 
 def is_staged(member: Member) -> bool:
