@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from autostack import workflows
 from autostack.settings import Settings
 from autostack.workers.inline import InlineExecutor
-from autostack.workflows import training as workflows
 
 TEST_ROWS = 30_000
 

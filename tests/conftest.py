@@ -2,9 +2,9 @@ import pytest
 import yaml
 from threadpoolctl import threadpool_limits
 
+from autostack import workflows
 from autostack.settings import Settings
 from autostack.workers.inline import InlineExecutor
-from autostack.workflows import training as workflows
 
 QUICK_SPACE = {
     "slots": {

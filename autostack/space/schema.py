@@ -67,13 +67,13 @@ class Entry(_Strict):
     ranges: dict[str, Range] = {}
     task: Literal["classification", "regression"] | None = None
     max_rows: PositiveInt | None = None
-    min_rows: PositiveInt | None = Field(None, exclude_if=_is_unset)
+    min_rows: PositiveInt | None = Field(default=None, exclude_if=_is_unset)
 
 
 class Slot(Entry):
     gain: PositiveFloat = 1.0  # what it is expected to add to a stack, relative to other slots
     # "text" for free text, and "words" for that or for categories that are phrases
-    needs: Literal["text", "words"] | None = Field(None, exclude_if=_is_unset)
+    needs: Literal["text", "words"] | None = Field(default=None, exclude_if=_is_unset)
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*$", max_length=60)]

@@ -5,9 +5,8 @@ import pytest
 from clusters import running_cluster
 from tables import mixed_table
 
-from autostack import AutostackError
+from autostack import AutostackError, workflows
 from autostack.settings import Settings
-from autostack.workflows import training as workflows
 
 
 @pytest.fixture

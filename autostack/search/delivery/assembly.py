@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from autostack.nesting.crossfit import Allowance
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import fit_top, fitted_stack
-from autostack.search.delivery.top import Top
+from autostack.search.delivery.top import Top, final_top
+from autostack.search.policy import Policy
 from autostack.search.records import Estimate
 from autostack.table.matrix import Matrix
 
@@ -85,3 +87,7 @@ def held_out_predictor(
         for fitted in members
     ]
     return lambda X: top.output([fit.predict(X) for fit in fits], X), plan.rows(outer)
+
+
+def served_shares(problem: Problem, candidate: Candidate, library: Any) -> dict[str, float]:
+    return final_top(problem, Policy(), candidate, [library[m] for m in candidate.members]).shares

@@ -7,6 +7,7 @@ predicts that fold with them. It reads nothing about the winner, and fits no bas
 
 from dataclasses import replace
 
+from autostack.model.meta_learners import UNTOUCHED
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.scoring import FoldPrediction, meta_model, predict_fold
@@ -21,6 +22,8 @@ def replay(state: State, rule: Candidate) -> list[FoldPrediction]:
         if not rule.members:
             ranked = sorted(library, key=lambda fitted: fitted.inner_losses[index])
             candidate = _shortlist(state, ranked, rule)
+            if len(candidate.members) == 1:
+                candidate = Candidate(candidate.members, UNTOUCHED)
         views = [library[member].view(outer) for member in candidate.members]
         folds.append(predict_fold(problem, meta_model(problem, candidate), views, outer))
     return folds

@@ -126,8 +126,11 @@ class Proposer:
         return self._start(affords)
 
     def default(self, members: list[Member]) -> Candidate:
-        """These members under the space's first meta-learner."""
-        return self._candidate(members, next(iter(self.space.meta_learners)))
+        """These members under the space's first meta-learner, unless that has nothing to weigh."""
+        candidate = self._candidate(members, next(iter(self.space.meta_learners)))
+        if len(candidate.members) == 1 and candidate.meta_learner == "nonnegative":
+            return Candidate(candidate.members, UNTOUCHED)
+        return candidate
 
     def _claim(self, kind: str, member: Member) -> RunningTrial:
         self._tried_members[member.key] = member
