@@ -6,7 +6,7 @@ from tables import mixed_table, problem_of
 
 from autostack import AutostackError
 from autostack.features.categories import TargetMeans
-from autostack.features.labels import Labels
+from autostack.features.labels import CodedRows
 from autostack.nesting.problem import pose_problem
 from autostack.table.dataset import prepare
 from autostack.validation.folds import FoldPlan, assign_folds
@@ -51,7 +51,7 @@ def test_target_means_see_neither_their_own_group_nor_the_future(role):
     unit = np.repeat(np.arange(40), 10)
     y = rng.integers(0, 2, 40)[unit]
     means = TargetMeans(np.array([40])).fit_transform(
-        unit[:, None] * 1.0, Labels(y, 2, **{role: unit})
+        CodedRows(unit[:, None] * 1.0, y, n_classes=2, **{role: unit})
     )
     assert not means.any()
 

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from autostack.nesting.probes.forest import Forest
+from autostack.nesting.probes.forest import Forest, cells_per_row
 from autostack.nesting.probes.suspects import Suspect, date_columns, repeating_columns
 from autostack.nesting.problem import Problem
 from autostack.table.checks.copies import merge_groups
@@ -19,8 +19,9 @@ from autostack.validation.folds import UNUSED, assign_folds
 from autostack.validation.metrics import Metric
 
 FOLDS = 4
-ROWS_PER_SECOND = 100  # of the search's time limit
-FEWEST_ROWS, MOST_ROWS = 100, 6_000
+FEWEST_ROWS = 100
+SMALLEST_SAMPLE, LARGEST_SAMPLE = 500, 6_000
+CELLS_PER_SECOND = 1_000  # in a sample, for each second of the search's first minute
 GROUPS_TRIED, DATES_TRIED = 3, 2
 ROWS_PER_GROUP = 20  # in a sample, where there are groups enough
 CLEARLY = 0.1  # the share by which an error has to grow
@@ -49,7 +50,11 @@ class Finding:
         error = metric.error(headline)
         skill = self.constant_error - self.usual_error
         kept = np.clip((self.constant_error - self.other_error) / skill, 0, 1) if skill > 0 else 0
-        other = self.other_error - kept * max(self.usual_error - error, 0)
+        lead = max(self.usual_error - error, 0)
+        other = self.other_error - kept * lead
+        if metric.perfect is not None and lead:
+            # Or the lead grows with the error. On generated tables the truth lay between the two.
+            other = (other + self.other_error * error / self.usual_error) / 2
         least = max(CLEARLY * abs(error), 0 if metric.worst is None else LEAST_GAP)
         return float(metric.score(other)) if other - error > least else None
 
@@ -61,7 +66,8 @@ def other_estimates(problem: Problem, time_limit: float | None = None) -> list[F
         rows = rows[weight > 0]
     if len(rows) < FEWEST_ROWS:
         return []
-    size = int(np.clip(ROWS_PER_SECOND * (time_limit or np.inf), 5 * FEWEST_ROWS, MOST_ROWS))
+    cells = CELLS_PER_SECOND * min(time_limit or 60, 60)
+    size = int(np.clip(cells / cells_per_row(problem), SMALLEST_SAMPLE, LARGEST_SAMPLE))
     rng = np.random.default_rng(problem.seed)
     rows = rng.permutation(rows)
     repeating = repeating_columns(problem.data, rows)[:GROUPS_TRIED]
@@ -105,13 +111,19 @@ def _on_new_values(
         return None
 
     forest = Forest(problem, rows, column.position)
-    usual, other = np.empty((2, len(rows), forest.width))
-    for fold in range(FOLDS):
-        new, known = new_in == fold, known_in == fold
-        predicted = forest.predict(training=~new & ~(known if data.order is None else asked))
-        usual[known], other[new] = predicted[known], predicted[new]
+    training = [
+        (new_in != fold) & ~(known_in == fold if data.order is None else asked)
+        for fold in range(FOLDS)
+    ]
+    each = np.arange(len(rows))
+    predicted = np.stack([forest.predict(known) for known in training])
+    usual, other = predicted[known_in, each], predicted[new_in, each]
     if not forest.is_clearly_worse(other, usual, asked, group):
         return None
+    # A stack also has members that lean on the column less, and these hold up better.
+    wary = np.stack([forest.predict(known, wary=True) for known in training])[new_in, each]
+    choices = other, (other + wary) / 2, wary
+    other = min(choices, key=lambda choice: forest.squared_errors(choice, asked).sum())
     return Finding(column.name, "group", *forest.errors(usual, asked, other, asked))
 
 

@@ -72,7 +72,7 @@ def _features(data: Dataset) -> list[Suspect]:
 
 def _left_out(data: Dataset) -> list[Suspect]:
     """Other columns can give a patient away when the one that names it is no feature."""
-    codes = dict(getattr(data, "repeating", {}))
+    codes = dict(data.repeating)
     if data.groups is not None and data.order is not None:  # a panel's folds split its groups
         codes |= {c.name: data.groups for c in data.encoder.columns_ if c.kind == "group"}
     return [Suspect(name, np.where(code < 0, np.nan, code)) for name, code in codes.items()]
