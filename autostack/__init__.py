@@ -1,5 +1,6 @@
 """AutoML for tables: search whole stacks, score them honestly, log everything to MLflow."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -18,6 +19,9 @@ _HOMES = {
     "nested_score": "nesting.hand_built",
 }
 __all__ = list(_HOMES)
+
+if __name__ == "autostack":  # and not a copy that a model carries
+    sys.modules["autostack_loader"] = import_module("autostack.tracking.migrations.loader_stand_in")
 
 
 def __getattr__(name: str) -> Any:

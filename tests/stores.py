@@ -17,6 +17,7 @@ from clusters import wait_until
 
 from autostack.search.records import Listener, Result
 from autostack.tracking import Tracker
+from autostack.tracking.models.contest import Claim
 from autostack.tracking.store.client import open_store
 
 
@@ -73,10 +74,10 @@ class Recording:
                 tracker.trial_ended(trial)
         return resumed
 
-    def play(self, tracking_uri=None, resume=None):
+    def play(self, tracking_uri=None, resume=None, promote=True):
         with tracking(tracking_uri) as tracker:
             self.begin(tracker, resume=resume)
-            return tracker.finish(self.result, "<p>report</p>")
+            return tracker.finish(self.result, "<p>report</p>", Claim(promote=promote))
 
     def interrupt(self, trials, tracking_uri=None):
         tracker = Tracker(tracking_uri)
@@ -149,3 +150,8 @@ def mlflow_service(*arguments, port, cwd):
         for member in family:
             member.kill()
         psutil.wait_procs(family, 5)
+
+
+def snapshot(folder="."):
+    """Every file under a folder, with its content."""
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,56 +1,162 @@
-"""What a released autostack stored still opens, predicts the same, and can be built upon."""
+"""What a released autostack stored still opens, predicts the same, and can be built upon.
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import pandas as pd
-import pytest
-from tables import mixed_table
-
-pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[1]
-RELEASES = {"format-1": "9d638cf"}
-READ = """
-import sys, autostack, pandas, sklearn
-from autostack.tracking import load_search
-model, search = autostack.load_best(), load_search()
-sklearn.clone(model.stack_)
-predict = getattr(model, "predict_proba", model.predict)
-features = autostack.load_meta_features(search.trial_run_ids[search.winner.number], nested=True)
-predicted = pandas.DataFrame(predict(pandas.read_csv("table.csv")))
-pandas.to_pickle((autostack.__file__, search.run_id, predicted, features), sys.argv[1])
+The stores are made by tests/released/make.py. Each has the names `churn` and `price`; version 1
+of each is a search of four trials, and version 2 an average of every learner.
 """
 
+import os
+import pickle
+import sys
+import tarfile
+from pathlib import Path
 
-@pytest.mark.parametrize("kind", ["binary", "regression"])
-@pytest.mark.parametrize("commit", RELEASES.values(), ids=RELEASES)
-def test_a_released_store_opens_whole(commit, kind, tmp_path):
-    def run(*command, source=ROOT):
-        environment = os.environ | {"PYTHONPATH": str(source)}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from stores import python, snapshot
 
-    def read(source):
-        run(sys.executable, "-c", READ, "read.pkl", source=source)
-        module, *found = pd.read_pickle(tmp_path / "read.pkl")
-        assert Path(module).is_relative_to(source)
-        return found
+from autostack import AutostackError, load_best, load_meta_features, workflows
+from autostack.report import slow
+from autostack.settings import Settings
+from autostack.table.encoder import UnseenCategoryWarning
+from autostack.table.reading import read_table
+from autostack.tracking import export_model, find_model, load_search
+from autostack.tracking.models.loader import DamagedModel
+from autostack.workers.inline import InlineExecutor
 
-    release, autostack = tmp_path / "release", Path(sys.executable).with_name("autostack")
-    run("git", "clone", "--quiet", ROOT, release)
-    run("git", "-C", release, "checkout", "--quiet", commit)
-    X, y = mixed_table(kind)
-    X.assign(y=y).to_csv(tmp_path / "table.csv", index=False)
-    search = [autostack, "search", "table.csv", "--target=y", "--folds=3"]
-    search += ["--metric=f1"] * (kind == "binary")  # which stores a threshold
-    run(*search, "--trials=16", source=release)
+ARCHIVES = sorted(Path(__file__).with_name("released").glob("format-*.tar.xz"))
 
-    (run_id, predicted, features), (_, now_predicted, now_features) = read(release), read(ROOT)
-    pd.testing.assert_frame_equal(now_predicted, predicted)
-    pd.testing.assert_frame_equal(now_features, features)
-    run(autostack, "report", "--no-open")
-    run(*search, "--trials=18", f"--resume={run_id}")
-    run(autostack, "promote", run_id, "--trial=2")
-    run(autostack, "refit", "table.csv")
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name[:8])
+def table(request, tmp_path, monkeypatch):
+    """The training table, in a project that a release left in another folder."""
+    monkeypatch.chdir(unpack(request.param, tmp_path / "project"))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return read_table("table.csv")
+
+
+def answers(model, table):
+    return getattr(model, "predict_proba", model.predict)(table)
+
+
+@pytest.mark.parametrize("name", ["churn", "price"])
+def test_both_routes_predict_as_the_release_did(table, name, tmp_path):
+    import mlflow.pyfunc
+
+    expected, before = np.load(f"{name}-predicted.npy"), snapshot()
+    np.testing.assert_allclose(answers(load_best(name), table), expected, rtol=1e-5)
+
+    notices = export_model(tmp_path / "export", name)
+    assert "gaussian_process" in notices[-1].message
+    served = mlflow.pyfunc.load_model(str(tmp_path / "export"))
+    params = {"output": "proba"} if name == "churn" else {}
+    np.testing.assert_allclose(served.predict(table, params), expected, rtol=1e-5)
+    assert snapshot() == before
+
+
+def test_a_search_is_read_without_running_its_code(table, monkeypatch):
+    for module in ("cloudpickle.cloudpickle", "sklearn.metrics._scorer"):  # which its scorer needs
+        monkeypatch.setitem(sys.modules, module, None)
+    for name in ("churn", "price"):
+        search = load_search(name, version=1)
+        assert len(search.trials) == 4
+        assert search.metric.greater_is_better == (name == "churn")
+        features = load_meta_features(search.run_id, nested=True)
+        pd.testing.assert_frame_equal(features, pd.read_parquet(f"{name}-meta-features.parquet"))
+
+
+def test_the_migrated_encoder_makes_the_stored_matrix(table):
+    data = load_search("price").setup.problem.data
+    matrix = data.encoder.transform(table)
+    assert len({kind.kind for kind in data.encoder.kinds_.values()}) == 6
+    assert (matrix.names, matrix.word_columns) == (data.X.names, data.X.word_columns)
+    np.testing.assert_array_equal(matrix.values, data.X.values)
+    assert not (matrix.words != data.X.words).nnz
+
+
+def test_an_old_model_is_an_estimator_with_public_errors(table):
+    model = load_best("price", version=1)
+    with pytest.raises(AutostackError, match="spend"):
+        model.predict(table.drop(columns="spend"))
+    with pytest.warns(UnseenCategoryWarning):
+        model.predict(table.assign(plan="gold"))
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(table), model.predict(table))
+    target = table["price"].astype(float)
+    assert clone(model.stack_).fit(table, target).score(table, target) > 0.5
+
+
+def test_an_old_model_that_was_cut_short_is_not_exported(table):
+    with find_model("price").folder() as folder:
+        file = folder / "data" / "model.pkl"
+    file.write_bytes(file.read_bytes()[:5000])
+    with pytest.raises(DamagedModel, match="champion --version"):
+        export_model("export", "price")
+    assert not os.path.exists("export")
+
+
+def test_an_old_search_is_reported_promoted_and_refitted(table, capsys):
+    search = load_search("churn", version=1)
+    winner = search.winner
+    members = [search.member(member) for member in winner.candidate.members]
+    page = slow.complete(
+        search.report_html(), search.run_id, search.setup.problem, winner, members, lambda *_: None
+    )
+    assert slow.is_complete(page)
+    assert search.predictions().shape == (len(table), 2)
+
+    promoted = workflows.promote(search, executor=InlineExecutor()).logged
+    assert promoted.version == 3
+    assert np.mean(load_best("churn").predict(table) == table["churn"]) > 0.8
+    capsys.readouterr()
+    refitted = workflows.refit(load_search("churn"), table, executor=InlineExecutor())
+    assert refitted.logged.version == 4
+    assert "stored code ran" in capsys.readouterr().out  # the user's scorer
+
+
+def test_an_old_search_is_resumed_on_its_own_table_only(table):
+    old = load_search("price", version=1)
+    trials = old.trials
+    settings = Settings(trials=6, folds=3, drop=["churn"], space="space.yaml")
+
+    def resume(frame):
+        return workflows.search(
+            frame, "price", settings, resume=old.run_id, executor=InlineExecutor()
+        )
+
+    with pytest.raises(AutostackError, match="the data changed"):
+        resume(table.assign(calls=table["calls"].shift()))
+    assert resume(table).logged.run_id == old.run_id
+    resumed = load_search(run_id=old.run_id)
+    assert (resumed.trials[:4], len(resumed.trials)) == (trials, 6)
+    for trial in filter(lambda trial: trial.error is None, resumed.trials):
+        assert len(load_meta_features(resumed.trial_run_ids[trial.number])) == len(table)
+
+
+def test_releases_share_a_process_that_mlflow_starts(tmp_path):
+    """There, an old model's own loader is the first to import autostack."""
+    projects = [unpack(archive, tmp_path / archive.name[:8]) for archive in ARCHIVES]
+    folders = []
+    for project in projects:
+        found = find_model("price", tracking_uri=project / "mlruns", version=1)
+        found.export(project / "export")
+        folders.append(str(project / "export"))
+    (tmp_path / "old.pkl").write_bytes(pickle.dumps(found.load()))
+    code = """
+import pickle, sys, mlflow.pyfunc, pandas
+table = pandas.read_csv("format-1/table.csv")
+for folder in sys.argv[1:]:
+    served = mlflow.pyfunc.load_model(folder).predict(table)
+import autostack
+assert ".zip" not in autostack.__file__
+assert (pickle.load(open("old.pkl", "rb")).predict(table) == served).all()
+print(type(mlflow.pyfunc.load_model(folder).get_raw_model()).__module__)
+"""
+    assert python(code, *folders, cwd=tmp_path).startswith("autostack_")

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autostack.errors import AutostackError
-from autostack.tracking.models.registry import discard_model, models_of, versions_of
-from autostack.tracking.store import database, layout
+from autostack.tracking.models.logged import discard_model, models_of
+from autostack.tracking.models.registry import versions_of
+from autostack.tracking.models.stored_model import StoredModel
+from autostack.tracking.store import internals, layout
+from autostack.tracking.store.catalog import every
 from autostack.tracking.store.client import Store, open_store
 from autostack.tracking.store.markers import Marker
 
@@ -36,32 +39,38 @@ class Deletion:
 def describe_deletion(run_id: str, tracking_uri: str | None = None) -> Deletion:
     """Refuses whatever `delete_search` would."""
     with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, _):
-        uris = [search.info.artifact_uri, *(m.artifact_location for m in models_of(store, search))]
-        size = sum(_bytes(store.artifacts(uri)) for uri in uris)
+        size = sum(_bytes(store.files(owner)) for owner in [search, *models_of(store, search)])
         trials = sum(1 for _ in store.children(search))
         return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, size)
 
 
 def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
     """Remove a search's trials, files, models and versions. If cut short, it can be run again."""
-    with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, marker):
+    with (
+        open_store(tracking_uri, write=True) as store,
+        _deletable(store, run_id) as (search, marker),
+    ):
         models = models_of(store, search)
         for version in versions_of(store, search):
             store.client.delete_model_version(version.name, version.version)
         for model in models:
             discard_model(store, model)
 
-        runs = [*store.children(search, deleted_too=True), search]
+        runs = [
+            *_tagged(store, search, layout.PARENT),
+            *_tagged(store, search, layout.EVALUATED_SEARCH),
+        ]
+        runs.append(search)
         for run in runs:
-            store.delete_artifacts(run.info.artifact_uri)
+            store.delete_files(run)
         if store.location.is_server:  # whose owner frees the rows, with `mlflow gc`
             for run in runs:
                 store.client.delete_run(run.info.run_id)
         else:
             run_ids = [run.info.run_id for run in runs]
-            database.purge(store.client, run_ids, [model.model_id for model in models])
+            internals.purge(store.client, run_ids, [model.model_id for model in models])
         if store.location.database:
-            database.shrink(store.location.database)
+            internals.shrink(store.location.database)
         if marker:
             marker.remove()
 
@@ -76,17 +85,26 @@ def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None
             f"this one's is {search.info.run_id}."
         )
     for version in versions_of(store, search):
-        if version.aliases:
+        if version.aliases and not StoredModel(store, search, version.tags).is_damaged():
             raise AutostackError(
                 f"The search {search.info.run_id} made the {version.aliases[0]} of "
-                f"{version.name!r}, so it is kept. Give that alias to another version first."
+                f"{version.name!r}, so it is kept. Crown another version first, with "
+                "`autostack champion --version N`."
             )
-    marker = store.claim(search)
+    marker = Marker.claim_for(store.location, search)
     try:
         yield search, marker
     finally:
         if marker:
             marker.release()
+
+
+def _tagged(store: Store, search: "Run", tag: str) -> Iterator["Run"]:
+    """The runs that name the search in that tag, also those that were deleted in the UI."""
+    from mlflow.entities import ViewType
+
+    condition = f"tags.`{tag}` = '{search.info.run_id}'"
+    return every(store.client.search_runs, [search.info.experiment_id], condition, ViewType.ALL)
 
 
 def _bytes(repository: "ArtifactRepository", path: str | None = None) -> int:

@@ -3,10 +3,11 @@
 import socket
 import warnings
 from collections.abc import Callable
+from itertools import chain
 
 from autostack.errors import AutostackError
 from autostack.tracking.runs import view
-from autostack.tracking.store import layout
+from autostack.tracking.store import internals, layout
 from autostack.tracking.store.client import Store, open_store
 from autostack.tracking.store.isolation import environment, isolated
 
@@ -19,19 +20,18 @@ def serve_ui(
     """Serve until interrupted, and give `on_ready` the link. A server just gets its link."""
     with open_store(tracking_uri) as store:
         location, page = store.location, _landing_page(store)
+        if not location.is_server:
+            internals.check_schema(location, may_create=False)
     if location.is_server:
         on_ready(f"{location.public_uri.rstrip('/')}/{page}")
         return
 
-    # What `mlflow server` would pass to the worker processes that it starts.
-    settings = {
-        "_MLFLOW_SERVER_FILE_STORE": location.uri,
-        "_MLFLOW_SERVER_REGISTRY_STORE": location.uri,
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": location.artifacts.as_uri(),
-        "_MLFLOW_SGI_NAME": "uvicorn",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    with _listen(port) as listener, isolated(), environment(settings):
+    with (
+        _listen(port) as listener,
+        isolated(),
+        environment(internals.server_environment(location)),
+        internals.files_redirected(store.present_uri),  # a moved store is shown, not rewritten
+    ):
         import uvicorn
 
         config = uvicorn.Config("mlflow.server.fastapi_app:app", log_level="critical")
@@ -52,9 +52,10 @@ def _listen(port: int) -> socket.socket:
 
 
 def _landing_page(store: Store) -> str:
-    """The last search's runs. Without `workflowType`, the UI opens on its GenAI pages."""
+    """This folder's last search. Without `workflowType`, the UI opens on its GenAI pages."""
     query = "workflowType=machine_learning"
-    for search in store.runs(f"tags.`{layout.FORMAT_TAG}` != ''", limit=1):
+    here = store.runs({layout.PROJECT: store.location.project})
+    for search in chain(here, store.runs({layout.FORMAT_TAG: None})):
         experiment = store.client.get_experiment(search.info.experiment_id)
         if search.info.run_id in experiment.tags.get(view.TAG, ""):
             query += f"&viewStateShareKey={view.KEY}"

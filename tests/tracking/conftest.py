@@ -23,7 +23,7 @@ def recording():
 def empty_database(tmp_path_factory):
     location = Location.of(tmp_path_factory.mktemp("empty"))
     with using(location):
-        Store(location)
+        Store(location, write=True)
     return location.database
 
 

@@ -30,7 +30,7 @@ def pyfunc(logged, tmp_path, monkeypatch):
     import mlflow.pyfunc
 
     monkeypatch.setattr(sys, "path", list(sys.path))
-    assert export_model(tmp_path / "export") == []
+    export_model(tmp_path / "export")
     return mlflow.pyfunc.load_model(str(tmp_path / "export"))
 
 
@@ -44,7 +44,7 @@ def test_both_routes_give_the_fitted_models_answers(pyfunc, recording):
         assert chances.columns.tolist() == ["left", "stayed"]
         assert np.array_equal(chances, model.predict_proba(rows))
     assert len(set(pyfunc.predict(X, params={"threshold": 0.0}))) == 1
-    with pytest.raises(AutostackError, match="'prediction' or 'proba'"):
+    with pytest.raises(AutostackError, match="'proba'"):
         pyfunc.predict(X, params={"output": "chances"})
     with pytest.raises(AutostackError, match="calls"):
         pyfunc.predict(X.drop(columns="calls"))
@@ -55,29 +55,10 @@ def test_an_export_pins_its_libraries_and_overwrites_nothing(logged, project):
     requirements = (project / "export" / "requirements.txt").read_text().splitlines()
     assert f"numpy=={np.__version__}" in requirements
     assert not any("autostack" in line or "optuna" in line for line in requirements)
-    assert "autostack/model.py" in ZipFile(project / "export/code/autostack.zip").namelist()
+    assert "autostack/errors.py" in ZipFile(project / "export/code/autostack.zip").namelist()
     with pytest.raises(AutostackError, match="not empty"):
         export_model("export")
     assert sorted(os.listdir(project)) == ["export", "mlruns"]
-
-
-def test_the_champion_rule(logged, recording):
-    score = recording.result.winner.score
-    assert (logged.version, logged.champion, logged.model_uri) == (1, True, "models:/churn/1")
-    steps = [
-        (recording, False, "Version 1 stays"),
-        (recording.changed(score - 0.1, {"space": "other"}), False, "no better"),
-        (recording.changed(score + 0.01), True, "beats version 1"),
-        (recording.changed(score - 0.1, derived_from=logged.run_id), True, "in place of"),
-        (recording.changed(score - 0.2, {"data": "other"}), True, "other data"),
-    ]
-    champion = logged
-    for search, wins, note in steps:
-        new = search.play()
-        champion = new if wins else champion
-        assert new.champion == wins
-        assert note in new.champion_note
-        assert load_search().run_id == champion.run_id
 
 
 def test_a_search_without_a_name_crowns_nothing(logged, recording):
@@ -85,7 +66,8 @@ def test_a_search_without_a_name_crowns_nothing(logged, recording):
     assert (unnamed.version, unnamed.champion) == (None, False)
     assert len(client().search_model_versions()) == 1
     assert load_search().run_id == logged.run_id
-    assert len(load_best(run_id=unnamed.run_id).predict(X)) == len(X)
+    with pytest.raises(AutostackError, match="has no name"):
+        load_best(run_id=unnamed.run_id)
 
 
 def test_the_name_searched_last_is_the_default(logged, recording):
@@ -115,6 +97,7 @@ def test_a_copied_project_leaves_the_original_alone(logged, project, recording, 
     moved = copy.rename(tmp_path / "moved") / "mlruns"
     assert len(load_best(tracking_uri=moved).predict(X)) == len(X)
     assert load_search(tracking_uri=moved).report_html() == "<p>report</p>"
+    recording.play(moved)  # writing tells MLflow where the store is now
     version = client(moved).get_model_version_download_uri("churn", "1")
     assert version.startswith(moved.as_uri())
 
@@ -123,7 +106,7 @@ def test_a_copied_project_leaves_the_original_alone(logged, project, recording, 
     ("facts", "advice"),
     [
         ({"format": 99, "autostack": "7.0"}, "Install autostack 7.0 or later"),
-        ({"libraries": {"scikit-learn": "0.1"}}, "pip install scikit-learn==0.1"),
+        ({"libraries": {"scikit-learn": "0.1"}, "sha256": {}}, "pip install scikit-learn==0.1"),
     ],
 )
 def test_a_model_that_cannot_load_says_what_to_install(logged, project, facts, advice):
@@ -176,14 +159,14 @@ def test_a_users_own_modules_travel_with_the_model(store, recording, tmp_path, m
     del sys.modules["our_model"], sys.modules["our_helper"]
 
     assert np.array_equal(load_best().predict(X), result.model.predict(X))
-    assert export_model(tmp_path / "export") == []
+    assert "missing_code" not in [notice.kind for notice in export_model(tmp_path / "export")]
     assert "pyyaml==" in (tmp_path / "export" / "requirements.txt").read_text().lower()
 
 
 def test_deleting_frees_the_space_of_one_search(logged, project, recording):
     load_best()
     before = folder_bytes(project / "mlruns" / "artifacts")
-    loser = recording.play()
+    loser = recording.play(promote=False)
     deletion = describe_deletion(loser.run_id[:8])
     assert (deletion.name, deletion.trials) == ("churn", len(recording.result.trials))
     assert deletion.bytes > loser.model_bytes

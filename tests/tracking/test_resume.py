@@ -66,15 +66,16 @@ def test_only_a_dead_twin_is_taken_over(store, recording):
             twin.find_checkpoint(recording.setup, load_search().run_id)
 
 
-def test_a_search_that_failed_is_marked_and_not_resumed(store, recording):
+@pytest.mark.parametrize("scored", [0, 1])
+def test_a_search_that_failed_is_resumed_if_it_has_a_score(store, recording, scored):
     tracker = Tracker()
-    recording.begin(tracker, 1)
-    tracker.close(AutostackError("Every trial failed."))
+    recording.begin(tracker, scored)
+    tracker.close(AutostackError("The scheduler is gone."))
     (search,), _ = runs()
-    assert search.info.status == "FAILED"
-    assert "Every trial failed." in search.data.tags["autostack.error"]
+    assert (search.info.run_id, search.info.status) == (tracker.run_id, "FAILED")
+    assert "The scheduler is gone." in search.data.tags["autostack.error"]
     with tracking() as tracker:
-        assert tracker.find_checkpoint(recording.setup) is None
+        assert bool(tracker.find_checkpoint(recording.setup)) == bool(scored)
 
 
 @pytest.mark.parametrize("changed", ["data", "folds", "metric", "space"])
@@ -104,7 +105,7 @@ def test_an_unfinished_search_keeps_what_promoting_needs(store, recording):
     with tracking() as tracker:
         recording.begin(tracker, 1)
         tracker.keep_sample(customers()[0])
-    assert load_search().sample().equals(customers()[0])
+    assert load_search().sample().equals(customers()[0].reset_index(drop=True))
     assert load_search().winner == recording.result.trials[0]
 
 
@@ -113,8 +114,8 @@ def test_a_full_disk_stops_the_search_and_leaves_it_resumable(store, recording, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("autostack.nesting.library.NestedMember.save", full)
-        message = "No space left on device.*same command"
+        patch.setattr("autostack.tracking.runs.search_run.write_arrays", full)
+        message = "No space left on device"
         with pytest.raises(AutostackError, match=message), tracking() as tracker:
             recording.begin(tracker)
             wait_until(lambda: tracker.tick(1.0))

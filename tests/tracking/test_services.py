@@ -44,7 +44,7 @@ def test_a_remote_server_that_goes_away_and_comes_back(
     server = ["server", "--backend-store-uri", "sqlite:///mlflow.db"]
     uri = f"http://ann:s3cret@127.0.0.1:{port}"
 
-    with pytest.raises(AutostackError, match="same command") as refusal, tracking(uri) as tracker:
+    with pytest.raises(AutostackError, match="Cannot use") as refusal, tracking(uri) as tracker:
         with mlflow_service(*server, port=port, cwd=home):
             recording.begin(tracker, 2)
             wait_until(lambda: [run.info.status for run in runs(uri)[1]] == ["FINISHED"] * 2)

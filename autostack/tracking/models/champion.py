@@ -6,8 +6,7 @@ from autostack.errors import AutostackError
 from autostack.search.records import Result
 from autostack.tracking.models import contest, registry
 from autostack.tracking.models.contest import Champion, Claim, Verdict
-from autostack.tracking.models.folder import load_native
-from autostack.tracking.runs.stored_search import StoredSearch
+from autostack.tracking.models.stored_model import StoredModel
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store, StoreError
 from autostack.tracking.store.markers import folder_lock
@@ -64,11 +63,8 @@ def _verdict(
     if old.run_id == new.run_id:
         return contest.judge_sequel(result, facts.estimate)
     try:
-        search = StoredSearch(store, *store.find_run(facts.run_id))
-        uri = store.client.get_model_version_download_uri(old.name, old.version)
-        with store.fetch(uri) as folder:
-            model = load_native(folder)
-        champion = Champion(model, search.setup, search.predictions, facts)
+        stored = StoredModel.of_version(store, old.name, old.version)
+        champion = Champion(stored.load(), stored.search.setup, stored.search.predictions, facts)
         return contest.judge(result, model_bytes, claim, champion)
     except StoreError:
         raise

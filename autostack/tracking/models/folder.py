@@ -1,20 +1,21 @@
 """A model as a standard MLflow folder that carries its own code."""
 
+import hashlib
 import platform
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
-from zipfile import ZIP_DEFLATED, ZipFile
-
-import numpy as np
-import yaml
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import autostack
-from autostack.errors import AutostackError, Notice
-from autostack.tracking.models import dependencies, loader, pyfunc
+from autostack.errors import AutostackError
+from autostack.tracking.migrations import models as old_models
+from autostack.tracking.models import carried, loader
 from autostack.tracking.store.layout import to_json
 
 if TYPE_CHECKING:
@@ -22,105 +23,106 @@ if TYPE_CHECKING:
 
     from autostack.model.searched import Model
 
-LOADER_MODULE = "autostack_loader"
-DATA_FOLDER = "data"
-
 
 def save_model(model: "Model", logged: "LoggedModel", folder: Path) -> None:
-    """Not `mlflow.pyfunc.save_model`, which spends half a second listing what is installed."""
+    """Into a folder that is empty."""
     import mlflow.pyfunc
 
-    data = folder / DATA_FOLDER
-    data.mkdir()
-    with (data / loader.MODEL_FILE).open("wb") as file:
-        needs = dependencies.dump(model, file)
+    from autostack.tracking.models import dependencies, pyfunc
+
+    with TemporaryDirectory(dir=folder.parent) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # which would be a user's row
+        model_file, code = Path(scratch, Path(loader.MODEL_FILE).name), Path(scratch, "code")
+        with model_file.open("wb") as file:
+            needs = dependencies.dump(model, file)
+        loader_module = _gather_code(code, needs.own_code)
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=loader_module,
+            data_path=model_file,
+            code_paths=[str(path) for path in code.iterdir()],
+            pip_requirements=needs.requirements(),
+            signature=pyfunc.signature(model),
+            mlflow_model=mlflow.models.Model(run_id=logged.source_run_id, model_id=logged.model_id),
+            metadata={
+                "autostack_format": loader.FORMAT,
+                "required_columns": [str(name) for name in model.required_columns_],
+            },
+        )
+    files = [folder / loader.MODEL_FILE, folder / loader.PACKAGE_FILE, *folder.rglob("*.py")]
+    members = model.stack_.named_members_
     facts = {
         "format": loader.FORMAT,
         "autostack": autostack.__version__,
         "python": platform.python_version(),
         "libraries": needs.libraries,
         "missing": needs.missing,
+        "members_with_rows": [name for name, member in members.items() if member.keeps_rows],
+        "sha256": {file.relative_to(folder).as_posix(): loader.checksum(file) for file in files},
     }
-    (data / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
-    _copy_code(folder / "code", needs.own_code)
-    _write_environment(folder, needs.requirements())
-
-    header = mlflow.models.Model(
-        run_id=logged.source_run_id,
-        model_id=logged.model_id,
-        signature=pyfunc.signature(model),
-        model_size_bytes=folder_bytes(folder),
-        metadata={
-            "autostack_format": loader.FORMAT,
-            "required_columns": [str(name) for name in model.required_columns_],
-        },
-    )
-    mlflow.pyfunc.add_to_model(
-        header, LOADER_MODULE, DATA_FOLDER, "code", "conda.yaml", "python_env.yaml"
-    )
-    header.save(folder / "MLmodel")
+    (folder / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
 
 
-def _write_environment(folder: Path, requirements: list[str]) -> None:
-    """The same libraries for each of the three ways in which MLflow builds an environment."""
-    python = platform.python_version()
-    virtualenv = {
-        "python": python,
-        "build_dependencies": ["pip"],
-        "dependencies": ["-r requirements.txt"],
-    }
-    conda = {
-        "name": "mlflow-env",
-        "channels": ["conda-forge"],
-        "dependencies": [f"python={python}", "pip", {"pip": requirements}],
-    }
-    (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
-    (folder / "python_env.yaml").write_text(yaml.safe_dump(virtualenv))
-    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
+def _gather_code(code: Path, own_code: list[Path]) -> str:
+    """Put the loader, autostack and the user's modules in a folder. Returns the loader's name."""
+    parts = {"__init__.py": loader, "carried.py": carried}
+    sources = {name: Path(str(module.__file__)).read_bytes() for name, module in parts.items()}
+    # A process imports a name once, so loaders that differ must not share one.
+    loader_module = "autostack_loader_" + hashlib.sha256(b"".join(sources.values())).hexdigest()[:8]
+    (code / loader_module).mkdir(parents=True)
+    for name, source in sources.items():
+        (code / loader_module / name).write_bytes(source)
+
+    # As one archive, because a remote store takes a request for each file.
+    with ZipFile(code / Path(loader.PACKAGE_FILE).name, "w") as archive:
+        for name, source in carried.installed_sources().items():
+            archive.writestr(ZipInfo(name), source, ZIP_DEFLATED)
+    for own in own_code:
+        for file in own.rglob("*.py") if own.is_dir() else [own]:
+            copy = code / file.relative_to(own.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return loader_module
 
 
 def folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def _copy_code(code: Path, own_code: list[Path]) -> None:
-    """autostack goes as one archive, because a remote store takes a request for each file."""
-    code.mkdir()
-    shutil.copyfile(loader.__file__, code / f"{LOADER_MODULE}.py")
-    package = Path(autostack.__file__).parent
-    with ZipFile(code / loader.PACKAGE_FILE, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for file in sorted(package.rglob("*.py")):
-            archive.write(file, file.relative_to(package.parent))
-    for source in own_code:
-        for file in source.rglob("*.py") if source.is_dir() else [source]:
-            copy = code / file.relative_to(source.parent)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+def checked_facts(folder: Path) -> dict[str, Any]:
+    """What is known of a model without loading it. Raises `DamagedModel` if it is."""
+    facts = loader.read_facts(folder)
+    if facts["format"] < loader.FORMAT:
+        old_models.check_whole(folder)
+    return facts
 
 
 @contextmanager
-def _path_restored() -> Iterator[None]:
-    path, entries = sys.path, list(sys.path)
+def _imports_restored() -> Iterator[None]:
+    """Leave no folder on the path, and no bytecode in the folder."""
+    path, entries, setting = sys.path, list(sys.path), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
         yield
     finally:
         path[:] = entries
-        sys.path = path  # MLflow binds a new list
+        sys.path, sys.dont_write_bytecode = path, setting  # MLflow binds a new list
 
 
 def load_native(folder: Path) -> "Model":
-    """Load with the installed autostack. The folder's code only supplies what is not installed."""
-    with _path_restored():
-        sys.path.append(str(folder / "code"))
-        return loader.load_model(folder / DATA_FOLDER)
+    facts = checked_facts(folder)
+    with _imports_restored():
+        sys.path.append(str(folder / "code"))  # for the user's modules that are not installed
+        return loader.load_model(folder, facts)[0]
 
 
 def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
     """Raise unless the stored model, loaded through MLflow, predicts as the fitted one does."""
     import mlflow.pyfunc
+    import numpy as np
 
     try:
-        with _path_restored():
+        with _imports_restored():
             reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
         if hasattr(model, "predict_proba"):
             chances = reloaded.predict(sample, params={"output": "proba"})
@@ -136,14 +138,3 @@ def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
             "The saved model predicts differently when reloaded, so it was not registered. "
             "One of its learners is random when it predicts, or loses state when pickled."
         )
-
-
-def missing_code(folder: Path) -> list[Notice]:
-    return [
-        Notice(
-            "missing_code",
-            f"The model needs the module {name}, which is neither plain Python source nor from a "
-            "package index. Install it wherever the model is loaded.",
-        )
-        for name in loader.read_facts(folder / DATA_FOLDER)["missing"]
-    ]

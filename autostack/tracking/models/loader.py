@@ -1,49 +1,86 @@
-"""Opens a saved model, natively or as an MLflow pyfunc.
+"""Opens a saved model with the code that it carries, natively or as an MLflow pyfunc.
 
-Every model carries a copy of this file as `code/autostack_loader.py`. It stands alone there, so
-that predicting imports nothing else of `tracking`.
+Every model has a copy of this file and of `carried.py`, as a package in its folder `code`. So it
+can count on nothing of the installed autostack but `AutostackError`.
 """
 
+import hashlib
 import json
 import pickle
 import platform
 import sys
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-FORMAT = 2
-FACTS_FILE = "model.json"
-MODEL_FILE = "model.pkl"
-PACKAGE_FILE = "autostack.zip"
+from . import carried
 
-# Last on the path, so that the model's copy of autostack never hides an installed one.
-if (_package := Path(__file__).with_name(PACKAGE_FILE)).exists():
+FORMAT = 3
+FACTS_FILE = "data/model.json"
+MODEL_FILE = "data/model.pkl"
+PACKAGE_FILE = "code/autostack.zip"
+
+# For where autostack is not installed. Last on the path, so that it hides no installed one.
+if (_package := Path(__file__).parents[2] / PACKAGE_FILE).exists():
     sys.path.append(str(_package))
 
 from autostack.errors import AutostackError  # noqa: E402
 
 
-def read_facts(data_folder: Path) -> dict[str, Any]:
-    return json.loads((data_folder / FACTS_FILE).read_text(encoding="utf-8"))
+class DamagedModel(AutostackError):
+    def __init__(self, file: str) -> None:
+        super().__init__(
+            f"The model is damaged: its {file} is missing or not as it was saved. Restore it from "
+            "a backup, search again, or go back to another of `autostack versions` with "
+            "`autostack champion --version N`."
+        )
 
 
-def load_model(data_folder: Path) -> Any:
-    """Unpickle the model, which runs its code."""
-    facts = read_facts(data_folder)
+def checksum(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def read_facts(folder: Path) -> dict[str, Any]:
+    """What is known of a model without loading it. Raises unless its files are as saved."""
+    try:
+        facts = json.loads((folder / FACTS_FILE).read_text(encoding="utf-8"))
+    except (FileNotFoundError, ValueError):
+        raise DamagedModel(FACTS_FILE) from None
     if facts["format"] > FORMAT:
         raise AutostackError(
             f"This model has format {facts['format']}, and this autostack reads formats up to "
             f"{FORMAT}. Install autostack {facts['autostack']} or later from its repository."
         )
-    with (data_folder / MODEL_FILE).open("rb") as file:
+    for name, saved in facts.get("sha256", {}).items():
+        if not (folder / name).exists() or checksum(folder / name) != saved:
+            raise DamagedModel(name)
+    return facts
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], package: str) -> None:
+        super().__init__(file)
+        self._package = package
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(carried.renamed(module, self._package), name)
+
+
+def load_model(folder: Path, facts: dict[str, Any]) -> tuple[Any, str]:
+    """Unpickle the model, which runs its code. Returns it, and the name of that code's package."""
+    package = carried.package_for((folder / PACKAGE_FILE).read_bytes())
+    with (folder / MODEL_FILE).open("rb") as file:
         try:
-            return pickle.load(file)
+            model = _Unpickler(file, package).load()
         except Exception as error:
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             raise AutostackError(
                 f"The model cannot be loaded ({reason}). {_cure(facts)}"
             ) from error
+    if "threshold" in facts:  # the user's, set since the model was fitted
+        model.threshold = facts["threshold"]
+    return model, package
 
 
 def _cure(facts: dict[str, Any]) -> str:
@@ -65,8 +102,8 @@ def _installed(library: str) -> str | None:
         return None
 
 
-def _load_pyfunc(data_folder: str) -> Any:
+def _load_pyfunc(model_file: str) -> Any:
     """The entry point that `mlflow.pyfunc.load_model` calls."""
-    from autostack.tracking.models.pyfunc import PyfuncModel
-
-    return PyfuncModel(load_model(Path(data_folder)))
+    folder = Path(model_file).parents[1]
+    model, package = load_model(folder, read_facts(folder))
+    return import_module(f"{package}.tracking.models.pyfunc").PyfuncModel(model)

@@ -2,6 +2,7 @@
 
 import re
 
+from autostack.learners import label
 from autostack.search.records import Result
 
 _MAX_LISTED = 8
@@ -16,25 +17,57 @@ def as_text(value: object) -> str:
 
 
 def describe(result: Result) -> str:
-    problem, winner, estimate = result.setup.problem, result.winner, result.estimate
-    candidate, (single, single_score) = winner.candidate, result.best_single
-    names = sorted((m.name for m in candidate.members), key=lambda n: -winner.weights.get(n, 0))
-    members = ", ".join(names[:_MAX_LISTED])
-    if len(names) > _MAX_LISTED:
-        members += f" and {len(names) - _MAX_LISTED} more"
+    problem, estimate = result.setup.problem, result.estimate
+    low, high = map(_figure, estimate.interval)
     lines = [
-        f"**Expect {as_text(problem.metric.name)} {estimate.value:.4g}** on new rows "
-        f"(95% interval {estimate.interval[0]:.4g} to {estimate.interval[1]:.4g}), predicting "
-        f"{as_text(problem.data.target)} from {len(problem.data.y):,} rows.",
-        f"Trial {winner.number} won, of {len(result.trials)}: {as_text(candidate.meta_learner)} "
-        f"over {as_text(members)}. Its selection score is {winner.score:.4g}; the best single "
-        f"member, {as_text(single)}, has {single_score:.4g}.",
+        f"**Expect {as_text(problem.metric.name)} {_figure(estimate.value)}** on new rows "
+        f"(95% interval {low} to {high}), predicting {as_text(problem.data.target)} from "
+        f"{len(problem.data.y):,} rows.",
+        f"{_origin(result)}: {_stack(result)}. Its selection score is "
+        f"{_figure(result.winner.score or 0)}; the best single member, "
+        f"{as_text(result.best_single[0])}, has {_figure(result.best_single[1])}.",
     ]
     if test := result.test:
-        lines.append(f"On {test.rows:,} {test.source} rows it scored {test.score:.4g}.")
-    if result.setup.derived_from:
-        lines.append(f"Its recipe comes from run {as_text(result.setup.derived_from)}.")
+        lines.append(f"On {test.rows:,} {test.source} rows it scored {_figure(test.score)}.")
     if result.notices:
         lines.append("\n".join(f"- {as_text(n.message)}" for n in result.notices[:_MAX_LISTED]))
-    lines.append("The report, the leaderboard and the meta-features are under Artifacts.")
+    lines.append("The report and the leaderboard are among the artifacts of the search's run.")
     return "\n\n".join(lines)
+
+
+def how_to_load(name: str, version: int) -> str:
+    """For a model's page. The name is in a code block, where nothing is markup."""
+    code = [
+        f"model = autostack.load_best({name!r}, version={version})  # or without, for the champion",
+        f"model = mlflow.pyfunc.load_model({f'models:/{name}/{version}'!r})",
+    ]
+    return "To load it:\n\n" + "\n".join(f"    {line}" for line in code)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def _origin(result: Result) -> str:
+    setup = result.setup
+    if not setup.derived_from:
+        return f"Trial {result.winner.number} won, of {len(result.trials)}"
+    search = _link(f"search {setup.derived_from[:8]}", setup.derived_from)
+    if promoted := setup.options.get("promoted_trial"):
+        trial = _link(f"trial {promoted['number']}", promoted["run_id"])
+        return f"Promoted from {trial} of {search}"
+    return f"Refitted from {search}"
+
+
+def _link(text: str, run_id: str) -> str:
+    return f"[{text}](#/runs/{run_id})"
+
+
+def _stack(result: Result) -> str:
+    """With the members that the model has, which may be fewer than its trial's."""
+    names = sorted(result.shares, key=lambda name: -result.shares[name])
+    members = as_text(", ".join(names[:_MAX_LISTED]))
+    if len(names) == 1:
+        return f"{members} alone"
+    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return f"{as_text(label(result.served.meta_learner))} over {members}{more}"

@@ -15,9 +15,10 @@ ROWS, COLUMNS = 3, 8
 
 
 class Preview:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, with_labels: bool) -> None:
         self._problem = problem
         self._rows = problem.plan.predicted_rows[:ROWS]
+        self._ids = problem.data.row_ids[self._rows] if with_labels else self._rows
         self._heads: dict[str, np.ndarray] = {}
 
     def add(self, fitted: NestedMember) -> None:
@@ -32,8 +33,11 @@ class Preview:
         header = ["row_id", *map(as_text, model.member_feature_names[:COLUMNS])]
         body = [
             [as_text(row_id), *(f"{value:.4g}" for value in values[:COLUMNS])]
-            for row_id, values in zip(self._problem.data.row_ids[self._rows], features, strict=True)
+            for row_id, values in zip(self._ids, features, strict=True)
         ]
         header = [f"{name}&emsp;" for name in header]  # MLflow's tables have no padding
         lines = [f"|{'|'.join(cells)}|" for cells in [header, ["---"] * len(header), *body]]
-        return "\n".join(["The first meta-features; `load_meta_features` gives all.", "", *lines])
+        total = len(model.member_feature_names)
+        part = f", in {COLUMNS} of their {total} columns" if total > COLUMNS else ""
+        title = f"The first rows of the meta-features{part}; `load_meta_features` gives all."
+        return "\n".join([title, "", *lines])

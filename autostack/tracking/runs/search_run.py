@@ -1,23 +1,31 @@
 """Writes one search to its run, in an order that leaves it resumable after any step."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import cloudpickle
-
+from autostack.errors import AutostackError
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Result, Setup, Trial
-from autostack.tracking.models import registry
-from autostack.tracking.runs import search_files, view
-from autostack.tracking.runs.description import as_text, describe
+from autostack.tracking.formats.plain import to_data, write_arrays
+from autostack.tracking.formats.reader import member_file
+from autostack.tracking.formats.results import write_result
+from autostack.tracking.formats.samples import write_sample
+from autostack.tracking.formats.setups import write_setup
+from autostack.tracking.models import champion
+from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.logged import discard_drafts, log_model
+from autostack.tracking.runs import view
+from autostack.tracking.runs.description import as_text, describe, how_to_load
 from autostack.tracking.runs.preview import Preview
-from autostack.tracking.runs.stored_search import read_members
-from autostack.tracking.runs.trial_runs import log_trial, read_trial
+from autostack.tracking.runs.stored_search import reader_of
+from autostack.tracking.runs.trial_runs import log_trial, mark_winner, read_trial
 from autostack.tracking.store import layout
+from autostack.tracking.store.catalog import unless_missing
 from autostack.tracking.store.client import Store, timestamp
 from autostack.tracking.store.markers import Marker
 
@@ -31,23 +39,24 @@ class Logged:
 
     run_id: str
     experiment_id: str
-    model_uri: str
-    version: int | None  # None for a search with no name, which registers nothing
-    champion: bool
-    champion_note: str  # what happened to the alias, and why
-    model_bytes: int
     tracking_uri: str  # without credentials
+    # A search with no name stores no model.
+    model_uri: str | None = None
+    version: int | None = None
+    champion: bool = False
+    champion_note: str = "The search has no name, so its model is not stored."
+    model_bytes: int = 0
 
 
 class SearchRun:
     """A search's parent run. One thread uses it."""
 
     def __init__(self, store: Store, marker: Marker, run: "Run", setup: Setup) -> None:
-        self.store, self.marker, self.run = store, marker, run
+        self.store, self.marker, self.run, self._setup = store, marker, run, setup
         self.run_id: str = run.info.run_id
-        self._files = store.artifacts(run.info.artifact_uri)
+        self._files = store.files(run)
         self._trial_runs: dict[int, str] = {}
-        self._preview = Preview(setup.problem)
+        self._preview = Preview(setup.problem, with_labels=setup.name is not None)
         self._reopened = self._has_sample = False
 
     @classmethod
@@ -57,27 +66,42 @@ class SearchRun:
             layout.FORMAT_TAG: str(layout.FORMAT),
             layout.ATTEMPT: marker.token,
             layout.ACTIVE_AT: timestamp(),
+            layout.PROJECT: store.location.project,
         }
         if setup.name is not None:
+            _check_name_is_free(store, setup.name)
             tags[layout.NAME] = setup.name
         if setup.derived_from:
             tags[layout.DERIVED_FROM] = setup.derived_from
+        if promoted := setup.options.get("promoted_trial"):
+            tags[layout.PROMOTED_TRIAL] = promoted["run_id"]
         experiment = store.experiment_for(name or layout.UNNAMED_EXPERIMENT)
         title = f"from {setup.derived_from[:8]}" if setup.derived_from else "search"
-        title = f"{name or setup.problem.data.target[:200]} {title}"
-        run = store.client.create_run(experiment, tags=tags, run_name=title)
+        if promoted:
+            title = f"trial {promoted['number']} {title}"
+        run = store.create_run(
+            experiment, f"{name or setup.problem.data.target[:200]} {title}", tags
+        )
         return cls(store, marker, run, setup)
 
     def reopen(self) -> Checkpoint:
         """Take the run over: discard half-written trials, and read back all the rest."""
         client, self._reopened = self.store.client, True
-        tags = {layout.ATTEMPT: self.marker.token, layout.ACTIVE_AT: timestamp()}
+        tags = {
+            layout.FORMAT_TAG: layout.FORMAT,  # as what is added from now on will be
+            layout.ATTEMPT: self.marker.token,
+            layout.ACTIVE_AT: timestamp(),
+            layout.PROJECT: self.store.location.project,
+        }
         self.store.log(self.run_id, tags=tags)
         client.update_run(self.run_id, status="RUNNING")
         if layout.ERROR in self.run.data.tags:
-            client.delete_tag(self.run_id, layout.ERROR)
+            self.store.once(
+                lambda: client.delete_tag(self.run_id, layout.ERROR),
+                lambda: layout.ERROR not in client.get_run(self.run_id).data.tags,
+            )
 
-        members = read_members(self.store, self.run)
+        members = reader_of(self.store, self.run).members() if self.run.data.params else []
         for fitted in members:
             self._preview.add(fitted)
         trials = []
@@ -100,12 +124,12 @@ class SearchRun:
         problem, data = setup.problem, setup.problem.data
         budget = {"autostack.seconds": setup.seconds, "autostack.trials": setup.trials}
         self.store.log(self.run_id, tags=budget | {layout.SEARCH: self.run_id})
-        state = view.view_state(self.run_id, problem.metric.greater_is_better)
+        state = view.view_state(self.run_id)
         self.store.client.set_experiment_tag(self.run.info.experiment_id, view.TAG, state)
         if self.run.data.params:
             return
         with self._staging() as folder:
-            search_files.write_setup(setup, folder)
+            write_setup(setup, folder)
         params = {
             "target": data.target,
             "task": problem.task.kind,
@@ -118,14 +142,15 @@ class SearchRun:
         self.store.log(self.run_id, params)
 
     def log_sample(self, sample: object) -> None:
-        with self._staging() as folder:
-            (folder / layout.SAMPLE_FILE).write_bytes(cloudpickle.dumps(sample))
+        if self._setup.name is not None:
+            with self._staging() as folder:
+                write_sample(sample, self._setup.problem.data.encoder, folder / layout.SAMPLE_FILE)
         self._has_sample = True
 
     def log_member(self, fitted: NestedMember) -> None:
         self._preview.add(fitted)
         with self._staging(layout.MEMBERS_FOLDER) as folder:
-            fitted.save(folder / f"{fitted.member.key}.npz")
+            write_arrays(to_data(fitted), folder / member_file(fitted.member))
 
     def log_trial(self, trial: Trial) -> None:
         if trial.number in self._trial_runs:
@@ -133,43 +158,67 @@ class SearchRun:
         if trial.leads:
             self.store.log(self.run_id, metrics=[("best_score", trial.score, trial.number)])
         text = self._preview.table(trial.candidate) if trial.error is None else as_text(trial.error)
-        self._trial_runs[trial.number] = log_trial(self.store, self.run, trial, text)
+        run_id = log_trial(self.store, self.run, trial, text, self._place(trial))
+        self._trial_runs[trial.number] = run_id
 
     def heartbeat(self, elapsed: float) -> None:
         self.store.log(self.run_id, tags={layout.ELAPSED: elapsed, layout.ACTIVE_AT: timestamp()})
 
-    def finish(self, result: Result, report_html: str) -> Logged:
+    def finish(self, result: Result, report_html: str, claim: Claim | None) -> Logged:
         store, name = self.store, result.setup.name
         for trial in result.trials:
             self.log_trial(trial)
         if not self._has_sample:
             self.log_sample(result.sample)
+        logged = Logged(self.run_id, self.run.info.experiment_id, store.location.public_uri)
         with self._staging() as folder:
-            search_files.write_result(result, report_html, folder)
-        with TemporaryDirectory(dir=self.marker.folder) as scratch:
-            model, size = registry.log_model(
-                store, self.run, self.marker.token, result, Path(scratch)
-            )
-
-        description = describe(result)
-        uri, version, champion = f"models:/{model.model_id}", None, False
-        note = "The search has no name, so its model is not registered."
+            write_result(result, report_html, folder)
+        tags = {layout.WINNER: result.winner.number, layout.DESCRIPTION: describe(result)}
         if name is not None:
-            name = layout.registered_name(name)
-            version, champion, note = registry.register(store, name, model, result, description)
-            uri = f"models:/{name}/{version}"
-        tags = {
-            layout.WINNER: result.winner.number,
-            layout.MODEL_ID: model.model_id,
-            layout.DESCRIPTION: description,
-            layout.ACTIVE_AT: timestamp(),
-        }
-        store.log(self.run_id, metrics=_result_metrics(result, size), tags=tags)
-        if self._reopened:
-            registry.discard_drafts(store, self.run, model)
+            logged, model_tags = self._register(layout.registered_name(name), result, claim, logged)
+            tags |= model_tags
+
+        first = min(filter(math.isfinite, map(self._place, result.trials)), default=0.0)
+        step = 1 + abs(first)
+        self._mark_winner(result, first - step)
+        metrics = [*_result_metrics(result, logged.model_bytes), (view.PLACE, first - 2 * step, 0)]
+        store.log(self.run_id, metrics=metrics, tags=tags | {layout.ACTIVE_AT: timestamp()})
         self.end("FINISHED")
-        experiment, public_uri = self.run.info.experiment_id, store.location.public_uri
-        return Logged(self.run_id, experiment, uri, version, champion, note, size, public_uri)
+        return logged
+
+    def _register(
+        self, name: str, result: Result, claim: Claim | None, logged: Logged
+    ) -> tuple[Logged, dict[str, Any]]:
+        """Store the model as a version of that name. Also returns the tags that lead to it."""
+        store, client, summary = self.store, self.store.client, describe(result)
+        model, size = log_model(store, self.run, self.marker, result)
+        version, wins, note = champion.enter(store, name, model, result, summary, size, claim)
+        if self._reopened:
+            discard_drafts(store, self.run, model)
+        page = f"{summary[: layout.MAX_DESCRIPTION_LENGTH - 1000]}\n\n{how_to_load(name, version)}"
+        client.update_model_version(name, str(version), page[: layout.MAX_DESCRIPTION_LENGTH])
+        client.set_logged_model_tags(model.model_id, {layout.DESCRIPTION: page})
+        logged = replace(
+            logged,
+            model_uri=f"models:/{name}/{version}",
+            version=version,
+            champion=wins,
+            champion_note=note,
+            model_bytes=size,
+        )
+        tags = {layout.MODEL_ID: model.model_id, layout.VERSION: version, layout.DESCRIPTION: page}
+        return logged, tags
+
+    def _place(self, trial: Trial) -> float:
+        return math.nan if trial.score is None else self._setup.problem.metric.error(trial.score)
+
+    def _mark_winner(self, result: Result, place: float) -> None:
+        former = self.run.data.tags.get(layout.WINNER)  # before it was resumed
+        for trial in result.trials:
+            won = trial.number == result.winner.number
+            if won or str(trial.number) == former:
+                run_id = self._trial_runs[trial.number]
+                mark_winner(self.store, run_id, trial, won, place if won else self._place(trial))
 
     def end(self, status: str, reason: str | None = None) -> None:
         if reason:
@@ -185,9 +234,21 @@ class SearchRun:
                 self._files.log_artifact(str(file), artifact_path)
 
 
+def _check_name_is_free(store: Store, name: str) -> None:
+    """Our versions and our alias would change what someone else's model serves."""
+    registered = unless_missing(store.client.get_registered_model, layout.registered_name(name))
+    versions = registered.latest_versions if registered else []
+    is_theirs = versions and not any(layout.ATTEMPT in version.tags for version in versions)
+    if is_theirs and not next(store.searches_named(name), None):
+        raise AutostackError(
+            f"{store.location} has a model named {name!r} that autostack did not make. "
+            "Give the search another name."
+        )
+
+
 def _result_metrics(result: Result, model_bytes: int) -> list[tuple[str, float | None, int]]:
     values = {
-        "score": result.winner.score,  # which sorts the search next to its winner
+        "score": result.winner.score,
         "selection_score": result.winner.score,
         "estimate": result.estimate.value,
         "estimate_low": result.estimate.interval[0],
@@ -197,6 +258,6 @@ def _result_metrics(result: Result, model_bytes: int) -> list[tuple[str, float |
         "trials": len(result.trials),
         "latency_ms": result.latency_ms,
         "batch_ms": result.batch_ms,
-        "model_bytes": model_bytes,
+        "model_bytes": model_bytes or None,
     }
     return [(name, value, 0) for name, value in values.items()]

@@ -1,55 +1,91 @@
 """A search as it is read back from the store, finished or not."""
 
-import pickle
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
-from zipfile import BadZipFile
 
 from autostack.errors import AutostackError
-from autostack.nesting.candidate import Member
-from autostack.nesting.library import NestedMember
 from autostack.search.records import Setup, Trial
-from autostack.tracking.runs.search_files import read_setup
+from autostack.tracking.formats.plain import read_json
+from autostack.tracking.formats.reader import SearchReader
+from autostack.tracking.migrations.reader import OldSearchReader
 from autostack.tracking.runs.trial_runs import read_trial
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store, using
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
     from mlflow.entities import Run
+    from optuna import Study
+
+    from autostack.nesting.candidate import Member
+    from autostack.nesting.library import NestedMember
+    from autostack.validation.metrics import Metric
 
 
-def read_members(store: Store, search: "Run") -> list[NestedMember]:
-    uri, members = search.info.artifact_uri, []
-    for listed in store.artifacts(uri).list_artifacts(layout.MEMBERS_FOLDER):
-        if listed.path.endswith(".npz"):
-            # A file that a crash cut short is as good as none: its member is fitted again.
-            with store.fetch(uri, listed.path) as file, suppress(BadZipFile, EOFError, ValueError):
-                members.append(NestedMember.load(file))
-    return members
+def reader_of(store: Store, search: "Run") -> SearchReader:
+    """The search must have its params, as they are logged after its first files."""
+    facts = SearchReader(store, search, {}).read(layout.SETUP_FILE, read_json)
+    reader = SearchReader if facts["format"] == layout.FORMAT else OldSearchReader
+    return reader(store, search, facts)
 
 
 class StoredSearch:
-    """Each part is read when it is first asked for."""
+    """Each part is read when it is first asked for. Only `setup` reads the whole table."""
 
-    def __init__(self, store: Store, search: "Run", named: "Run") -> None:
+    def __init__(
+        self, store: Store, search: "Run", named: "Run", version: int | None = None
+    ) -> None:
         self._store, self._search, self._named = store, search, named
-        self._uri: str = search.info.artifact_uri
+        tags = search.data.tags
         self.run_id: str = search.info.run_id
+        self.name: str | None = tags.get(layout.NAME)
+        self.version = version  # None unless it was found by one, or as the champion's
+        self.target: str | None = search.data.params.get("target")
+        self.derived_from: str | None = tags.get(layout.DERIVED_FROM)
         self.finished = search.info.status == "FINISHED"
 
     @cached_property
-    def setup(self) -> Setup:
+    def _reader(self) -> SearchReader:
         if not self._search.data.params:
             raise self._nothing_yet()
-        with (
-            using(self._store.location),
-            self._store.fetch(self._uri, layout.SETUP_FILE) as setup_file,
-            self._store.fetch(self._uri, layout.PROBLEM_FILE) as problem_file,
-        ):
-            return read_setup(setup_file, problem_file)
+        with using(self._store.location):
+            return reader_of(self._store, self._search)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._reader.facts["setup"]["options"]
+
+    @property
+    def space(self) -> dict[str, Any]:
+        return self._reader.facts["setup"]["space"]
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return self._reader.facts["setup"]["fingerprints"]
+
+    @property
+    def metric(self) -> "Metric":
+        with using(self._store.location):
+            return self._reader.metric
+
+    @cached_property
+    def setup(self) -> Setup:
+        self._check_has_table()
+        with using(self._store.location):
+            return Setup(**self._reader.facts["setup"], problem=self._reader.problem)
+
+    def setup_to_resume(self, setup: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
+        """`setup` itself, unless an earlier release read the same table in another way."""
+        if not isinstance(self._reader, OldSearchReader):
+            return setup
+        from autostack.tracking.migrations.resuming import continued
+
+        return continued(self.setup, setup, X, y, max_latency)
 
     @cached_property
     def _trials_by_run(self) -> dict[str, Trial]:
@@ -84,36 +120,100 @@ class StoredSearch:
             return trial
         raise AutostackError(f"The trial {self._named.info.run_id} was never completed.")
 
-    def member(self, member: Member) -> NestedMember:
-        path = f"{layout.MEMBERS_FOLDER}/{member.key}.npz"
-        with using(self._store.location), self._store.fetch(self._uri, path) as file:
-            return NestedMember.load(file)
+    def study(self) -> "Study":
+        """An Optuna study of the trials, for Optuna's own plots and importances."""
+        from autostack.search.proposing.study import study_of
 
-    def members(self) -> list[NestedMember]:
+        return study_of(self.space, self.trials, self.metric)
+
+    def member(self, member: "Member") -> "NestedMember":
+        with using(self._store.location):
+            return self._reader.member(member)
+
+    def members(self) -> list["NestedMember"]:
         """Every member that the search fitted."""
         with using(self._store.location):
-            return read_members(self._store, self._search)
+            return self._reader.members()
+
+    def meta_features(self, nested: bool = False) -> "pd.DataFrame":
+        """The selected trial's; see `load_meta_features`."""
+        from autostack.nesting.meta_features import meta_feature_frame
+
+        trial = self.selected
+        if trial.error is not None:
+            reason = trial.error.partition("\n")[0]
+            raise AutostackError(
+                f"Trial {trial.number} failed, so it has no meta-features: {reason}"
+            )
+        candidate = trial.candidate
+        if nested or candidate.passthrough:
+            self._check_has_table()
+        if not candidate.meta_learner.isidentifier():  # the user's own, which is not to be run
+            candidate = replace(candidate, meta_learner="average", meta_params={})
+        with using(self._store.location):
+            problem = self._reader.problem
+        members = [self.member(member) for member in candidate.members]
+        return meta_feature_frame(problem, candidate, members, nested)
 
     def sample(self) -> Any:
         """A few raw rows of the table."""
+        self._check_has_table()
         with using(self._store.location):
-            files = self._store.artifacts(self._uri).list_artifacts()
-            if not any(file.path == layout.SAMPLE_FILE for file in files):
+            if not self._reader.has(self._reader.sample_file):
                 raise AutostackError(f"Resume the search {self.run_id} and let it finish first.")
-            with self._store.fetch(self._uri, layout.SAMPLE_FILE) as file:
-                return pickle.loads(file.read_bytes())
+            return self._reader.sample()
+
+    @cached_property
+    def result(self) -> dict[str, Any]:
+        """What result.json holds."""
+        self._check_ended("result")
+        with using(self._store.location):
+            return self._reader.result()
+
+    @property
+    def estimate(self) -> tuple[float, tuple[float, float]] | None:
+        """The score to expect on new rows, and its interval; None until the search has ended."""
+        if layout.WINNER not in self._search.data.tags:
+            return None
+        return self.result["estimate"]["value"], tuple(self.result["estimate"]["interval"])
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The members that the delivered model holds, each with its share."""
+        self._check_ended("model")
+        with using(self._store.location):
+            return self._reader.shares()
+
+    def predictions(self) -> "np.ndarray":
+        """The delivered model's nested ones, a row for each row; NaN where unscored."""
+        self._check_ended("predictions")
+        with using(self._store.location):
+            return self._reader.predictions()
 
     def report_html(self) -> str:
-        if layout.MODEL_ID not in self._search.data.tags:
-            raise AutostackError(f"The search {self.run_id} has no report, as it has not finished.")
-        with using(self._store.location), self._store.fetch(self._uri, layout.REPORT_FILE) as file:
-            return file.read_text(encoding="utf-8")
+        self._check_ended("report")
+        with using(self._store.location):
+            return self._reader.read(layout.REPORT_FILE, Path.read_bytes).decode()
 
     def save_report(self, html: str) -> None:
-        with using(self._store.location), TemporaryDirectory() as folder:
+        """Unless the store is read-only: the page can be made again."""
+        with suppress(AutostackError), using(self._store.location), TemporaryDirectory() as folder:
             file = Path(folder, layout.REPORT_FILE)
             file.write_text(html, encoding="utf-8")
-            self._store.artifacts(self._uri).log_artifact(str(file))
+            self._store.files(self._search).log_artifact(str(file))
+
+    def _check_has_table(self) -> None:
+        if self.name is None and not isinstance(self._reader, OldSearchReader):
+            raise AutostackError(
+                f"The search {self.run_id} has no name, so its table was not stored. "
+                "Give the estimator a name."
+            )
+
+    def _check_ended(self, wanted: str) -> None:
+        if layout.WINNER not in self._search.data.tags:
+            raise AutostackError(
+                f"The search {self.run_id} has no {wanted}, as it has not finished."
+            )
 
     def _nothing_yet(self) -> AutostackError:
         return AutostackError(f"The search {self.run_id} has no scored trial.")

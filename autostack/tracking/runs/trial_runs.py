@@ -6,11 +6,13 @@ the metrics repeat that for people who sort, filter and plot.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.records import Trial
+from autostack.tracking.formats.plain import to_data
+from autostack.tracking.migrations import records as old_records
+from autostack.tracking.runs import view
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store
 from autostack.tracking.store.layout import legal_key, to_json
@@ -19,10 +21,12 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 
-def log_trial(store: Store, search: "Run", trial: Trial, description: str) -> str:
+def log_trial(
+    store: Store, search: "Run", trial: Trial, description: str, place: float | None
+) -> str:
     """Log a trial and return its run's id. It counts only once that run has ended."""
     members = _members_by_param(trial.candidate)
-    record = asdict(trial)
+    record = to_data(trial)
     record["candidate"]["members"] = list(members)
     tags = {
         layout.PARENT: search.info.run_id,
@@ -35,10 +39,10 @@ def log_trial(store: Store, search: "Run", trial: Trial, description: str) -> st
 
     params = _readable_params(trial)
     for key, member in members.items():
-        params |= _split(key, to_json(asdict(member)), layout.MAX_PARAM_LENGTH)
+        params |= _split(key, to_json(to_data(member)), layout.MAX_PARAM_LENGTH)
 
-    run = store.client.create_run(search.info.experiment_id, tags=tags, run_name=run_name(trial))
-    store.log(run.info.run_id, params, _metrics(trial))
+    run = store.create_run(search.info.experiment_id, run_name(trial), tags)
+    store.log(run.info.run_id, params, [*_metrics(trial), (view.PLACE, place, 0)])
     status = "FINISHED" if trial.error is None else "FAILED"
     end_time = run.info.start_time + int(1000 * trial.fit_seconds)  # for the UI's Duration
     store.client.set_terminated(run.info.run_id, status, end_time)
@@ -52,10 +56,17 @@ def read_trial(run: "Run") -> Trial | None:
     record = json.loads(_join(layout.RECORD, run.data.tags))
     candidate = record["candidate"]
     candidate["members"] = [json.loads(_join(key, run.data.params)) for key in candidate["members"]]
-    return Trial(**record | {"candidate": Candidate.from_dict(candidate)})
+    record = old_records.trial(record)
+    return Trial(**record | {"candidate": Candidate.from_dict(record["candidate"])})
 
 
-def run_name(trial: Trial) -> str:
+def mark_winner(store: Store, run_id: str, trial: Trial, won: bool, place: float | None) -> None:
+    """Name a trial's run for what it is, and put it at that place in the table."""
+    store.client.update_run(run_id, name=run_name(trial, won))
+    store.log(run_id, metrics=[(view.PLACE, place, 0)], tags={layout.WON: str(won).lower()})
+
+
+def run_name(trial: Trial, won: bool = False) -> str:
     """Such as "12 grow knn: logistic of lightgbm, knn, mlp +2"."""
     candidate = trial.candidate
     names = sorted((m.name for m in candidate.members), key=lambda n: -trial.weights.get(n, 0))
@@ -63,7 +74,8 @@ def run_name(trial: Trial) -> str:
     if len(names) > 1:
         stack = f"{candidate.meta_learner} of {stack}"
     tried = f" {trial.new_member}" if trial.new_member and len(names) > 1 else ""
-    return f"{trial.number} {'pruned' if trial.pruned else trial.kind}{tried}: {stack}"[:250]
+    kind = "pruned" if trial.pruned else trial.kind
+    return f"{trial.number} {'★ winner, ' * won}{kind}{tried}: {stack}"[:250]
 
 
 def _members_by_param(candidate: Candidate) -> dict[str, Member]:
@@ -75,14 +87,16 @@ def _members_by_param(candidate: Candidate) -> dict[str, Member]:
 
 
 def _readable_params(trial: Trial) -> dict[str, Any]:
+    from autostack.learners import label
+
     candidate = trial.candidate
     params = {
         "members": ", ".join(member.name for member in candidate.members),
-        "learners": ", ".join(sorted({member.learner for member in candidate.members})),
+        "learners": ", ".join(sorted({label(member.learner) for member in candidate.members})),
         "n_members": len(candidate.members),
         "use_probas": candidate.use_probas,
         "passthrough": candidate.passthrough,
-        "meta_learner": candidate.meta_learner,
+        "meta_learner": label(candidate.meta_learner),
         "kind": trial.kind,
     }
     params |= {f"meta.{legal_key(key)}": value for key, value in candidate.meta_params.items()}

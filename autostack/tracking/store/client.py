@@ -1,28 +1,41 @@
-"""An open MLflow store: its searches and their artifacts. No global of MLflow's is set."""
+"""An open MLflow store: its runs and their files. No global of MLflow's is set."""
 
+import itertools
 import re
+import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from autostack.errors import AutostackError, did_you_mean
-from autostack.tracking.store import database, layout
+from autostack.tracking.store import internals, layout
+from autostack.tracking.store.catalog import Catalog, ClientCatalog, every, unless_missing
 from autostack.tracking.store.isolation import isolated
 from autostack.tracking.store.location import Location, file_path
-from autostack.tracking.store.markers import Marker, folder_lock
+from autostack.tracking.store.markers import folder_lock
 
 if TYPE_CHECKING:
-    from mlflow.entities import Run
+    from mlflow import MlflowClient
+    from mlflow.entities import Experiment, LoggedModel, Run
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
+
+    Owner = Run | LoggedModel  # of files
+
+__all__ = ["Store", "StoreError", "every", "open_store", "timestamp", "unless_missing", "using"]
 
 T = TypeVar("T")
 
-SILENT_SECONDS = 60  # after which a search on another machine counts as dead
+RETRY_PAUSES = (0.5, 2.0, 4.0)  # seconds
+MAX_ROOT_LENGTH = 157  # PostgreSQL has 200 characters for this, a run's id and "artifacts"
+_OWN_FILES = re.compile(
+    r"(?P<root>file:.*/artifacts)/(?P<rest>(models/m-)?[0-9a-f]{32}/artifacts.*)"
+)
 
 
 class StoreError(AutostackError):
@@ -30,14 +43,15 @@ class StoreError(AutostackError):
 
 
 @contextmanager
-def using(location: Location) -> Iterator[None]:
+def using(location: Location, write: bool = False) -> Iterator[None]:
     """Keep MLflow quiet, and turn its failures into one line that holds no credentials."""
-    with isolated():
-        from mlflow.utils.logging_utils import suppress_logs_in_thread
-
+    with isolated(), ExitStack() as quiet:
         try:
-            with suppress_logs_in_thread():
-                yield
+            if write or location.remote:  # a local store is read without MLflow
+                from mlflow.utils.logging_utils import suppress_logs_in_thread
+
+                quiet.enter_context(suppress_logs_in_thread())
+            yield
         except AutostackError:
             raise
         except Exception as error:
@@ -54,36 +68,18 @@ def failure(location: Location, error: BaseException) -> StoreError:
 
 
 @contextmanager
-def open_store(tracking_uri: str | None) -> Iterator["Store"]:
-    """A store that exists already."""
+def open_store(tracking_uri: str | None, write: bool = False) -> Iterator["Store"]:
+    """A store that exists already. Without `write`, opening it changes nothing in it."""
     location = Location.of(tracking_uri)
     if location.database and not location.database.exists():
         raise AutostackError(
             f"There is no search in {location.folder}. Run `autostack search` first, "
             "or name the store with --tracking-uri."
         )
-    with using(location):
-        yield Store(location)
-
-
-def unless_missing(get: Callable[..., T], *args: Any) -> T | None:
-    from mlflow.exceptions import MlflowException
-
-    try:
-        return get(*args)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None
-
-
-def every(search: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
-    """The results of one of the client's searches, page after page."""
-    page = search(*args, **kwargs)
-    yield from page
-    while page.token:
-        page = search(*args, **kwargs, page_token=page.token)
-        yield from page
+    if write and location.database:
+        location.check_writable()
+    with using(location, write):
+        yield Store(location, write)
 
 
 def timestamp() -> str:
@@ -94,152 +90,219 @@ def timestamp() -> str:
 class Store:
     """Make and use it inside `using(location)`. Users' text never goes into a filter string."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, write: bool = False) -> None:
+        self.location, self._write = location, write
+        database = location.database
+        if write and database and not database.exists():
+            with folder_lock(location, "database"):
+                if not database.exists():
+                    internals.create(database, location.work_folder / "new.db")
+        if write or not database:
+            self.client  # noqa: B018, which checks the database
+        if write and database:
+            internals.relocate(database, location.artifacts_uri)
+        self.catalog: Catalog = (
+            internals.SqliteCatalog(database) if database else ClientCatalog(self.client)
+        )
+
+    @cached_property
+    def client(self) -> "MlflowClient":
         from mlflow import MlflowClient
 
-        self.location = location
-        self._old_roots: list[str] = []
-        if location.database:
-            if not location.database.exists():
-                database.create(location, location.database)
-            database.drop_connections(location.uri)
-        self.client = MlflowClient(location.uri, registry_uri=location.uri)
-        if location.database:
-            self._old_roots = database.relocate(location.database, location.artifacts.as_uri())
+        if not self.location.is_server:
+            internals.check_schema(self.location, may_create=self._write)
+            internals.drop_connections(self.location.uri)
+        return MlflowClient(self.location.uri, registry_uri=self.location.uri)
 
-    def artifacts(self, uri: str) -> "ArtifactRepository":
-        # Not through the client, which remembers a run's folder even for a copy of the store.
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    # Finding runs
 
-        for old in self._old_roots:
-            uri = uri.replace(f"{old}/", f"{self.location.artifacts.as_uri()}/", 1)
-        return get_artifact_repository(uri, tracking_uri=self.location.uri)
+    def runs(self, tags: dict[str, str | None], prefix: str = "") -> Iterator["Run"]:
+        """From all of our experiments; see `Catalog.runs`."""
+        ids = [experiment.experiment_id for experiment in self.catalog.experiments()]
+        return self.catalog.runs(ids, tags, prefix)
 
-    @contextmanager
-    def fetch(self, uri: str, path: str = "") -> Iterator[Path]:
-        """An artifact on this machine: itself if it is here, and otherwise a passing copy."""
-        if uri.startswith("file:"):
-            yield Path(self.artifacts(uri).download_artifacts(path))
-        else:
-            with TemporaryDirectory() as folder:
-                yield Path(self.artifacts(uri).download_artifacts(path, folder))
-
-    def delete_artifacts(self, uri: str) -> None:
-        if not uri.startswith("file:"):
-            if self.artifacts(uri).list_artifacts():
-                self.artifacts(uri).delete_artifacts()
-        # MLflow would unquote the path twice, and so look in another folder if it has a % in it.
-        elif (folder := file_path(uri)).exists():
-            shutil.rmtree(folder)
-            with suppress(OSError):
-                folder.parent.rmdir()
-
-    def experiment_for(self, name: str) -> str:
-        """The id of the experiment of that name, which is made if need be."""
-        client = self.client
-        with folder_lock(self.location, "registry"):
-            found = client.get_experiment_by_name(name)
-            if found and found.lifecycle_stage == "active":
-                if layout.FORMAT_TAG not in found.tags:
-                    client.set_experiment_tag(found.experiment_id, layout.FORMAT_TAG, layout.FORMAT)
-                return found.experiment_id
-            if found:  # A deleted experiment keeps its name, and only an active one is renamed.
-                client.restore_experiment(found.experiment_id)
-                client.rename_experiment(found.experiment_id, f"{name} ({found.experiment_id})")
-                client.delete_experiment(found.experiment_id)
-            return self._create_experiment(name)
-
-    def _create_experiment(self, name: str) -> str:
-        from mlflow.exceptions import MlflowException
-
-        tags = {
-            layout.FORMAT_TAG: str(layout.FORMAT),
-            "mlflow.experimentKind": "custom_model_development",
-        }
-        if self.location.database:
-            tags[layout.MOVES_WITH_STORE] = "true"
-        root = None if self.location.is_server else self.location.artifacts.as_uri()
-        try:
-            return self.client.create_experiment(name, root, tags)
-        except MlflowException:
-            if twin := self.client.get_experiment_by_name(name):  # made by another machine
-                return twin.experiment_id
-            raise
-
-    def runs(self, condition: str, limit: int) -> list["Run"]:
-        """Runs from all of our experiments, the most recently active search first."""
-        ours = every(
-            self.client.search_experiments, filter_string=f"tags.`{layout.FORMAT_TAG}` != ''"
-        )
-        ids = [experiment.experiment_id for experiment in ours]
-        order = [f"tags.`{layout.ACTIVE_AT}` DESC"]
-        return (
-            self.client.search_runs(ids, condition, max_results=limit, order_by=order)
-            if ids
-            else []
-        )
-
-    def children(self, search: "Run", deleted_too: bool = False) -> Iterator["Run"]:
-        from mlflow.entities import ViewType
-
-        return every(
-            self.client.search_runs,
-            [search.info.experiment_id],
-            f"tags.`{layout.PARENT}` = '{search.info.run_id}'",
-            ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY,
-        )
+    def children(self, search: "Run") -> Iterator["Run"]:
+        return self.catalog.runs([search.info.experiment_id], {layout.PARENT: search.info.run_id})
 
     def find_run(self, run_id: str) -> tuple["Run", "Run"]:
         """The search, and the search or trial itself, whose id starts like this."""
         prefix = run_id.strip().lower()
         is_id = re.fullmatch("[0-9a-f]{1,32}", prefix)
-        found = self.runs(f"attributes.run_id LIKE '{prefix}%'", limit=2) if is_id else []
+        found = list(itertools.islice(self.runs({}, prefix), 2)) if is_id else []
         if not found:
             raise AutostackError(f"There is no run {run_id!r} in {self.location}.")
         if len(found) > 1:
             raise AutostackError(f"Several runs start with {run_id!r}. Give more of the id.")
         run = search = found[0]
         if layout.RECORD in run.data.tags:
-            search = self.client.get_run(run.data.tags[layout.PARENT])
+            search, _ = self.find_run(run.data.tags[layout.PARENT])
         if layout.FORMAT_TAG not in search.data.tags:
-            raise AutostackError(f"The run {run.info.run_id} was not made by autostack.")
+            raise AutostackError(f"The run {run.info.run_id} is no search or trial of autostack.")
         layout.check_format(search.data.tags[layout.FORMAT_TAG])
         return search, run
 
-    def last_search(self, name: str | None = None) -> "Run":
-        """The latest search of that name, or else the latest named one that did not fail."""
-        named = f"tags.`{layout.NAME}` != ''"
-        if name is None:
-            if found := self.runs(f"{named} AND attributes.status != 'FAILED'", limit=1):
-                return found[0]
-            raise AutostackError(
-                f"There is no named search in {self.location}. Give a run id, or a name when "
-                "you search."
-            )
-        if experiment := self.client.get_experiment_by_name(layout.registered_name(name)):
-            order = [f"tags.`{layout.ACTIVE_AT}` DESC"]
-            ids = [experiment.experiment_id]
-            if found := self.client.search_runs(ids, named, max_results=1, order_by=order):
-                return found[0]
-        names = {run.data.tags[layout.NAME] for run in self.runs(named, limit=200)}
-        hint = did_you_mean(name, sorted(names)) if names else ""
+    def searches_named(self, name: str) -> Iterator["Run"]:
+        """The latest first."""
+        name = layout.registered_name(name)
+        title = self.location.experiment_name(name)
+        ids = [e.experiment_id for e in self.catalog.experiments() if e.name.startswith(title)]
+        found = self.catalog.runs(ids, {layout.NAME: None})
+        return (run for run in found if layout.registered_name(run.data.tags[layout.NAME]) == name)
+
+    def last_search(self, name: str) -> "Run":
+        if found := next(self.searches_named(name), None):
+            return found
+        names = sorted(set(self._names({})))
+        hint = did_you_mean(name, names) if names else ""
         raise AutostackError(
             f"There is no search named {name!r} in {self.location}. {hint}".strip()
         )
 
-    def claim(self, search: "Run") -> Marker | None:
-        """Refuse a search that is running; otherwise hold its marker, if it left one here."""
-        tags = search.data.tags
-        marker = Marker.left_by(self.location, tags[layout.ATTEMPT])
-        silence = time.time() - datetime.fromisoformat(tags[layout.ACTIVE_AT]).timestamp()
-        if marker and not marker.claim():
-            raise AutostackError(f"The search {search.info.run_id} is still running.")
-        if not marker and search.info.status == "RUNNING" and silence < SILENT_SECONDS:
+    def last_name(self) -> str:
+        """The name that was searched last from this folder, or else the store's obvious one."""
+        if name := next(self._names({layout.PROJECT: self.location.project}), None):
+            return name
+        names = self._names({})
+        if (name := next(names, None)) is None:
             raise AutostackError(
-                f"The search {search.info.run_id} is still running elsewhere. If it has died, "
-                f"try again in {SILENT_SECONDS} seconds."
+                f"There is no named search in {self.location}. Give a run id, or a name when "
+                "you search."
             )
-        return marker
+        if self.location.remote and (other := next((n for n in names if n != name), None)):
+            raise AutostackError(
+                f"No search in {self.location} was started from this folder, and it has several, "
+                f"such as {name!r} and {other!r}. Choose one with --name, or name= in Python."
+            )
+        return name
+
+    def _names(self, tags: dict[str, str | None]) -> Iterator[str]:
+        found = self.runs({layout.NAME: None} | tags)
+        return (run.data.tags[layout.NAME] for run in found if run.info.status != "FAILED")
+
+    # Files
+
+    def present_uri(self, uri: str) -> str:
+        """Where a run's or model's files are now, if the store was moved or copied with them.
+
+        The path on record is the one at which the last writer saw the store.
+        """
+        database, own = self.location.database, _OWN_FILES.fullmatch(uri)
+        if not database or not own or own["root"] in internals.fixed_roots(database):
+            return uri
+        return f"{self.location.artifacts_uri}/{own['rest']}"
+
+    def _uri(self, owner: "Owner") -> str:
+        is_run = hasattr(owner, "info")
+        return self.present_uri(owner.info.artifact_uri if is_run else owner.artifact_location)
+
+    def files(self, owner: "Owner") -> "ArtifactRepository":
+        return internals.repository(self._uri(owner), self.location)
+
+    def file_names(self, owner: "Owner", folder: str = "") -> list[str]:
+        if (uri := self._uri(owner)).startswith("file:"):
+            return sorted(path.name for path in (file_path(uri) / folder).glob("[!.]*"))
+        return [Path(entry.path).name for entry in self.files(owner).list_artifacts(folder or None)]
+
+    @contextmanager
+    def fetch(self, owner: "Owner", path: str = "") -> Iterator[Path]:
+        """An artifact on this machine: itself if it is here, and otherwise a passing copy."""
+        if (uri := self._uri(owner)).startswith("file:"):
+            yield file_path(uri) / path
+        else:
+            with TemporaryDirectory() as folder:
+                yield Path(self.files(owner).download_artifacts(path, folder))
+
+    def delete_files(self, owner: "Owner") -> None:
+        if not (uri := self._uri(owner)).startswith("file:"):
+            if self.file_names(owner):
+                self.files(owner).delete_artifacts()
+        # MLflow would unquote the path twice, and so look in another folder if it has a % in it.
+        elif (folder := file_path(uri)).exists():
+            shutil.rmtree(folder)
+            with suppress(OSError):
+                folder.parent.rmdir()
+
+    # Writing
+
+    def once(self, create: Callable[[], T], find: Callable[[], T | None]) -> T:
+        """Repeat a request that a server failed to answer, unless `find` shows that it worked.
+
+        MLflow repeats only the requests that cannot double anything.
+        """
+        from mlflow.exceptions import MlflowException
+
+        for pause in RETRY_PAUSES if self.location.is_server else ():
+            try:
+                return create()
+            except MlflowException as error:
+                if error.get_http_status_code() < 500:
+                    raise
+            time.sleep(pause)
+            if made := find():
+                return made
+        return create()
+
+    def create_run(self, experiment_id: str, name: str, tags: dict[str, str]) -> "Run":
+        request = {layout.REQUEST: secrets.token_hex(8)} if self.location.is_server else {}
+        return self.once(
+            lambda: self.client.create_run(experiment_id, tags=tags | request, run_name=name[:250]),
+            lambda: next(self.catalog.runs([experiment_id], request), None),
+        )
+
+    def create_logged_model(self, run: "Run", tags: dict[str, str]) -> "LoggedModel":
+        client, experiment, request = self.client, run.info.experiment_id, secrets.token_hex(8)
+        tags, same = tags | {layout.REQUEST: request}, f"tags.`{layout.REQUEST}` = '{request}'"
+        return self.once(
+            lambda: client.create_logged_model(experiment, "model", run.info.run_id, tags),
+            lambda: next(iter(client.search_logged_models([experiment], same)), None),
+        )
+
+    def experiment_for(self, name: str) -> str:
+        """The id of that name's experiment, or of "name (2)" if we cannot write to that one."""
+        first = title = self.location.experiment_name(name)
+        with folder_lock(self.location, "registry"):
+            for number in itertools.count(2):
+                found = self.client.get_experiment_by_name(title) or self._create_experiment(title)
+                if found.lifecycle_stage == "active" and not self._is_another_folders(found):
+                    break
+                title = f"{first} ({number})"
+        if layout.FORMAT_TAG not in found.tags:
+            self.client.set_experiment_tag(found.experiment_id, layout.FORMAT_TAG, layout.FORMAT)
+        return found.experiment_id
+
+    def _is_another_folders(self, experiment: "Experiment") -> bool:
+        """As when two projects share a database."""
+        root = experiment.artifact_location
+        is_folder = root.startswith("file:") or "://" not in root
+        if self.location.is_server or not is_folder:
+            return False
+        return file_path(root) != self.location.artifacts
+
+    def _create_experiment(self, title: str) -> "Experiment":
+        from mlflow.exceptions import MlflowException
+
+        client, location = self.client, self.location
+        tags = {
+            layout.FORMAT_TAG: str(layout.FORMAT),
+            "mlflow.experimentKind": "custom_model_development",
+        }
+        root = None if location.is_server else location.artifacts_uri
+        if location.database:
+            tags[layout.MOVES_WITH_STORE] = "true"
+        elif root and len(root) > MAX_ROOT_LENGTH:
+            raise AutostackError(
+                f"The path {location.artifacts} is too long for the database at {location}. "
+                "Work in a folder with a shorter one."
+            )
+        try:
+            self.once(
+                lambda: client.create_experiment(title, root, tags),
+                lambda: client.get_experiment_by_name(title),
+            )
+        except MlflowException:
+            if not client.get_experiment_by_name(title):  # unless another machine just made it
+                raise
+        return client.get_experiment_by_name(title)
 
     def log(
         self,

@@ -6,7 +6,7 @@ from typing import Any
 
 from autostack.errors import AutostackError
 
-FORMAT = 2
+FORMAT = 3
 CHAMPION = "champion"
 UNNAMED_EXPERIMENT = "autostack"
 
@@ -18,8 +18,11 @@ ACTIVE_AT = "autostack.active_at"
 ELAPSED = "autostack.elapsed"
 FINGERPRINT = "autostack.fingerprint."  # followed by data, folds, metric or space
 DERIVED_FROM = "autostack.derived_from"
-WINNER = "autostack.winner"
-MODEL_ID = "autostack.model_id"
+PROMOTED_TRIAL = "autostack.promoted_trial"  # the run of the trial that it delivers
+PROJECT = "autostack.project"  # stands for the folder that it was started in
+WINNER = "autostack.winner"  # the trial's number
+MODEL_ID = "autostack.model_id"  # also on a version
+VERSION = "autostack.version"  # that its model became
 ERROR = "autostack.error"  # also on a failed trial
 SEARCH = "autostack.search"  # its own id; also on its trials, so that one filter finds them all
 DESCRIPTION = "mlflow.note.content"
@@ -27,21 +30,27 @@ DESCRIPTION = "mlflow.note.content"
 # Tags of a trial's run
 PARENT = "mlflow.parentRunId"
 RECORD = "autostack.record"
+WON = "autostack.won"
 
-# Tags of an experiment, and of a model version
-MOVES_WITH_STORE = "autostack.moves_with_store"
-SCORE = "autostack.selection_score"
-SCORED_ON = "autostack.scored_on"
+# Other tags
+MOVES_WITH_STORE = "autostack.moves_with_store"  # of an experiment
+EVALUATED_SEARCH = "autostack.evaluated_search"  # of an evaluation's run
+REQUEST = "autostack.request"  # of a run or model: finds it, if the server's answer was lost
 
 # Artifacts of a search's run
 SETUP_FILE = "setup.json"
-PROBLEM_FILE = "problem.pkl"
-SAMPLE_FILE = "sample.pkl"
+PROBLEM_FILE = "problem.npz"
+SCORER_FILE = "scorer.pkl"
+SAMPLE_FILE = "sample.parquet"
+RESULT_FILE = "result.json"
+PREDICTIONS_FILE = "predictions.npy"
 MEMBERS_FOLDER = "members"
 REPORT_FILE = "report.html"
 
 MAX_PARAM_LENGTH = 6000
 MAX_TAG_LENGTH = 8000
+MAX_DESCRIPTION_LENGTH = 5000
+MAX_NAME_LENGTH = 200  # a database holds about 250 characters, and we add a few
 
 
 def registered_name(name: str) -> str:

@@ -6,13 +6,24 @@ process ends, so a marker that can be locked belongs to a dead search.
 
 import secrets
 import shutil
+import time
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from autostack.errors import AutostackError
 from autostack.nesting.candidate import digest
-from autostack.search.records import Setup
+from autostack.tracking.store import layout
 from autostack.tracking.store.location import Location
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+    from autostack.search.records import Setup
+
+SILENT_SECONDS = 60  # after which a search on another machine counts as dead
 
 
 def folder_lock(location: Location, purpose: str) -> FileLock:
@@ -30,7 +41,7 @@ class Marker:
         self._lock = FileLock(folder / "lock", thread_local=False)
 
     @classmethod
-    def new(cls, location: Location, setup: Setup, resumable: bool) -> "Marker":
+    def new(cls, location: Location, setup: "Setup", resumable: bool) -> "Marker":
         kind = _identity(location, setup) if resumable else "once"
         marker = cls(location.work_folder / f"{kind}-{secrets.token_hex(8)}")
         with folder_lock(location, "markers"):
@@ -39,7 +50,7 @@ class Marker:
         return marker
 
     @classmethod
-    def abandoned(cls, location: Location, setup: Setup) -> "Marker | None":
+    def abandoned(cls, location: Location, setup: "Setup") -> "Marker | None":
         """Claim the latest marker that the same search left when it died."""
         with folder_lock(location, "markers"):
             folders = location.work_folder.glob(f"{_identity(location, setup)}-*")
@@ -47,14 +58,22 @@ class Marker:
             return next((marker for marker in markers if marker._try_lock()), None)
 
     @classmethod
-    def left_by(cls, location: Location, token: str) -> "Marker | None":
-        """The marker of an attempt, unclaimed; None if it ended or ran on another machine."""
-        return next((cls(p) for p in location.work_folder.glob("*-*") if p.name == token), None)
-
-    def claim(self) -> bool:
-        """False if the search is alive."""
-        with FileLock(self.folder.parent / "markers.lock"):
-            return self._try_lock()
+    def claim_for(cls, location: Location, search: "Run") -> "Marker | None":
+        """Refuse a search that is running; otherwise hold its marker, if it left one here."""
+        tags, run_id = search.data.tags, search.info.run_id
+        for folder in location.work_folder.glob("*-*"):
+            if folder.name == tags[layout.ATTEMPT]:
+                with folder_lock(location, "markers"):
+                    if not (marker := cls(folder))._try_lock():
+                        raise AutostackError(f"The search {run_id} is still running.")
+                return marker
+        silence = time.time() - datetime.fromisoformat(tags[layout.ACTIVE_AT]).timestamp()
+        if search.info.status == "RUNNING" and silence < SILENT_SECONDS:
+            raise AutostackError(
+                f"The search {run_id} is still running elsewhere. If it has died, "
+                f"try again in {SILENT_SECONDS} seconds."
+            )
+        return None
 
     def _try_lock(self) -> bool:
         try:
@@ -73,6 +92,6 @@ class Marker:
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _identity(location: Location, setup: Setup) -> str:
+def _identity(location: Location, setup: "Setup") -> str:
     store = location.database.name if location.database else location.public_uri
     return digest([store, setup.name, setup.fingerprints, setup.problem.seed, setup.derived_from])

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from autostack.errors import AutostackError
 from autostack.tracking.store.client import Store, StoreError, using
-from autostack.tracking.store.database import quick_commits
+from autostack.tracking.store.internals import quick_commits
 from autostack.tracking.store.isolation import isolated
 from autostack.tracking.store.location import Location
 
@@ -20,7 +20,7 @@ MAX_BACKLOG = 200  # past this, the search waits for its log
 IDLE_SECONDS = 1.0
 
 
-class Writer:
+class LogThread:
     """Opens the store, then runs jobs in order. After one fails, the rest get its error."""
 
     store: Store  # for jobs only
@@ -64,11 +64,11 @@ class Writer:
             while self._serve():
                 self._attempt(self._between_jobs)
             if not isinstance(self.error, StoreError):
-                with suppress(AutostackError), using(self.location):
+                with suppress(AutostackError), using(self.location, write=True):
                     self._last_job()
 
     def _open(self) -> None:
-        self.store = Store(self.location)
+        self.store = Store(self.location, write=True)
         if file := self.location.database:
             self._held.enter_context(quick_commits(self.store.client, file, self.location.uri))
 
@@ -94,7 +94,7 @@ class Writer:
     def _attempt(self, job: Callable[[], T]) -> T | None:
         if self.error is None:
             try:
-                with using(self.location):
+                with using(self.location, write=True):
                     return None if self._abandoned else job()
             except AutostackError as error:
                 self.error = error

@@ -1,0 +1,105 @@
+"""Reads back the files of one search. None of it runs stored code."""
+
+import pickle
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from autostack.errors import AutostackError
+from autostack.nesting.candidate import Member
+from autostack.nesting.library import NestedMember
+from autostack.tracking.formats.plain import read_arrays, read_json
+from autostack.tracking.store import layout
+from autostack.tracking.store.client import Store
+from autostack.validation.choosing import metric_from_dict
+from autostack.validation.metrics import Metric
+from autostack.validation.task import Task
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from mlflow.entities import Run
+
+    from autostack.nesting.problem import Problem
+
+
+def member_file(member: Member) -> str:
+    return f"{member.key}.npz"
+
+
+class SearchReader:
+    """Use it inside `using`. The readers of older formats override what differed."""
+
+    sample_file = layout.SAMPLE_FILE
+
+    def __init__(self, store: Store, search: "Run", facts: dict[str, Any]) -> None:
+        self.store, self.search = store, search
+        self.facts = facts  # setup.json
+
+    def read(self, name: str, reader: "Callable[[Path], Any]") -> Any:
+        with self.store.fetch(self.search, name) as file:
+            try:
+                return reader(file)
+            except (FileNotFoundError, BadZipFile, EOFError, ValueError) as error:
+                raise DamagedFile(
+                    f"The search {self.search.info.run_id} is damaged: its {name} is missing or "
+                    "cannot be read. Restore it from a backup, or search again."
+                ) from error
+
+    def has(self, name: str) -> bool:
+        return name in self.store.file_names(self.search)
+
+    @cached_property
+    def metric(self) -> Metric:
+        stored = self.facts["metric"]
+        code = self.read(layout.SCORER_FILE, Path.read_bytes) if stored["has_scorer"] else b""
+        return metric_from_dict(stored, Task(self.facts["task"]), partial(pickle.loads, code))
+
+    def problem_data(self) -> dict[str, Any]:
+        return self.read(layout.PROBLEM_FILE, read_arrays)
+
+    @cached_property
+    def problem(self) -> "Problem":
+        from autostack.tracking.formats.problems import problem_from_data
+
+        return problem_from_data(self.problem_data(), self.metric)
+
+    def member_data(self, name: str) -> dict[str, Any]:
+        return self.read(f"{layout.MEMBERS_FOLDER}/{name}", read_arrays)
+
+    def member_named(self, name: str) -> NestedMember:
+        stored = self.member_data(name)
+        return NestedMember(**stored | {"member": Member(**stored["member"])})
+
+    def member(self, member: Member) -> NestedMember:
+        return self.member_named(member_file(member))
+
+    def members(self) -> list[NestedMember]:
+        members = []
+        for name in self.store.file_names(self.search, layout.MEMBERS_FOLDER):
+            try:
+                members.append(self.member_named(name))
+            except DamagedFile:
+                continue  # one that a crash cut short is fitted again
+        return members
+
+    def sample(self) -> Any:
+        from autostack.tracking.formats.samples import read_sample
+
+        return self.read(self.sample_file, read_sample)
+
+    def result(self) -> dict[str, Any]:
+        return self.read(layout.RESULT_FILE, read_json)
+
+    def shares(self) -> dict[str, float]:
+        return self.result()["shares"]
+
+    def predictions(self) -> np.ndarray:
+        return self.read(layout.PREDICTIONS_FILE, np.load)
+
+
+class DamagedFile(AutostackError):
+    pass

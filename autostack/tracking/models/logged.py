@@ -1,0 +1,71 @@
+"""A search's model as one of MLflow's logged models."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from autostack.tracking.models.folder import check_round_trip, folder_bytes, save_model
+from autostack.tracking.models.registry import versions_of
+from autostack.tracking.store import layout
+from autostack.tracking.store.catalog import every
+from autostack.tracking.store.client import Store
+from autostack.tracking.store.markers import Marker
+
+if TYPE_CHECKING:
+    from mlflow.entities import LoggedModel, Run
+
+    from autostack.search.records import Result
+
+
+def log_model(
+    store: Store, search: "Run", attempt: Marker, result: "Result"
+) -> tuple["LoggedModel", int]:
+    """Store the model, and check it. Returns it and its size."""
+    from mlflow.entities import LoggedModelOutput
+
+    client, run_id = store.client, search.info.run_id
+    logged = store.create_logged_model(search, {layout.ATTEMPT: attempt.token})
+    try:
+        with TemporaryDirectory(dir=attempt.folder) as folder:
+            save_model(result.model, logged, Path(folder))
+            store.files(logged).log_artifacts(folder)
+            size = folder_bytes(Path(folder))
+        # A copy even of a local folder, as MLflow cannot load from a path with a # in it.
+        with TemporaryDirectory() as copy:
+            stored = store.files(logged).download_artifacts("", copy)
+            check_round_trip(Path(stored), result.model, result.sample)
+    except Exception:
+        discard_model(store, logged)  # on a full disk, this is what frees it
+        raise
+    client.finalize_logged_model(logged.model_id, "READY")
+    store.once(
+        lambda: client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)]),
+        lambda: (
+            logged.model_id in [o.model_id for o in client.get_run(run_id).outputs.model_outputs]
+        ),
+    )
+    return logged, size
+
+
+def models_of(store: Store, search: "Run") -> list["LoggedModel"]:
+    condition = f"source_run_id = '{search.info.run_id}'"
+    return list(every(store.client.search_logged_models, [search.info.experiment_id], condition))
+
+
+def discard_model(store: Store, logged: "LoggedModel") -> None:
+    store.delete_files(logged)
+    store.client.delete_logged_model(logged.model_id)
+
+
+def discard_drafts(store: Store, search: "Run", final: "LoggedModel") -> None:
+    """Remove the models and versions that the same attempt left when it was killed."""
+
+    def is_draft(tags: dict[str, str], model_id: str | None) -> bool:
+        return tags.get(layout.ATTEMPT) == final.tags[layout.ATTEMPT] and model_id != final.model_id
+
+    for version in versions_of(store, search):
+        if is_draft(version.tags, version.tags.get(layout.MODEL_ID)):
+            store.client.delete_model_version(version.name, version.version)
+    for logged in models_of(store, search):
+        if is_draft(logged.tags, logged.model_id):
+            discard_model(store, logged)

@@ -1,0 +1,119 @@
+"""Makes the small store that tests/test_upgrade.py opens, with a released autostack.
+
+    git worktree add /tmp/release COMMIT
+    PYTHONPATH=/tmp/release python tests/released/make.py
+
+It writes format-N.tar.xz beside itself. Formats 1 and 2 are from 9d638cf and cfbf684.
+"""
+
+import os
+import tarfile
+from dataclasses import fields, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import yaml
+from sklearn.metrics import make_scorer
+
+import autostack
+from autostack import workflows
+from autostack.features.recipe import Recipe
+from autostack.learners import LEARNERS
+from autostack.settings import Settings
+from autostack.table.reading import read_table
+from autostack.tracking import load_search
+
+SMALL = {
+    "catboost": {"iterations": 5, "depth": 2},
+    "hist_gradient_boosting": {"max_iter": 5},
+    "lightgbm": {"num_leaves": 3, "learning_rate": 0.5},
+    "xgboost": {"max_depth": 2, "learning_rate": 0.5},
+    "mlp": {"width": 8, "depth": 1},
+    "gaussian_process": {"steps": 2},
+} | {name: {"n_estimators": 3} for name in ("adaboost", "bagging", "extra_trees", "random_forest")}
+SWITCHES = {
+    "encoding": "dense",
+    "target_encode": True,
+    "crosses": 2,
+    "pairs": 2,
+    "pair_bins": 4,
+    "splines": 3,
+    "projections": 2,
+    "scaling": "quantile",
+    "log_target": True,
+}
+
+
+def table(rows=90):
+    """A column of every kind, and two targets."""
+    rng = np.random.default_rng(0)
+    words = ["late", "kind", "broken", "cheap", "again", "never", "quick", "rude", "fine", "box"]
+    spend, plan = rng.lognormal(size=rows).round(2), rng.choice(["basic", "plus", "max"], rows)
+    signal = np.log(spend) + (plan == "basic") + rng.normal(0, 0.3, rows)
+    joined = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, rows), "D")
+    columns = {
+        "spend": spend,
+        "calls": pd.Series(rng.integers(0, 9, rows)).where(rng.random(rows) > 0.1),
+        "discount": [f"{share}%" for share in rng.integers(0, 40, rows)],
+        "plan": plan,
+        "mobile": rng.choice(["true", "false"], rows),
+        "joined": joined.strftime("%d/%m/%Y"),
+        "called_at": [f"{hour:02}:30" for hour in rng.integers(0, 24, rows)],
+        "comment": [" ".join(rng.choice(words, 7)) for _ in range(rows)],
+        "churn": np.where(signal > 0.6, "left", "stayed"),
+        "price": np.exp(signal / 2).round(3),
+    }
+    return pd.DataFrame(columns)
+
+
+def space():
+    switches = {field.name: SWITCHES[field.name] for field in fields(Recipe)}
+    slots = {"switches": {"learner": "linear", "gain": 9, "start": switches}}
+    slots["decision_tree"] = {"gain": 8, "ranges": {"max_depth": {"low": 1, "high": 6}}}
+    slots["own"] = {"learner": "sklearn.linear_model.BayesianRidge"}
+    slots |= {name: {"start": SMALL.get(name, {})} for name in LEARNERS if name not in slots}
+    return {"slots": slots, "meta_learners": {"nonnegative": {}, "average": {}}}
+
+
+def hits(y_true, y_pred):
+    print("stored code ran")
+    return float(np.mean(y_true == y_pred))
+
+
+def search(name, other_target, metric):
+    """Version 1 is a short search, and version 2 an average of every learner."""
+    frame = read_table("table.csv")
+    settings = Settings(trials=4, folds=3, jobs=1, space="space.yaml", drop=[other_target])
+    settings = replace(settings, metric=metric)
+    stored = load_search(run_id=workflows.search(frame, name, settings, name=name).logged.run_id)
+
+    setup = stored.setup
+    starts = workflows.BoundSpace(workflows.load_space("space.yaml"), setup.problem).starts
+    everything = workflows.Candidate(tuple(starts.values()), "average")
+    workflows._run_fixed(stored, everything, lambda: (setup, stored.sample()), None, None, ())
+
+    model = autostack.load_best(name)
+    predicted = getattr(model, "predict_proba", model.predict)(frame)
+    np.save(f"{name}-predicted.npy", predicted)
+    features = autostack.load_meta_features(stored.run_id, nested=True)
+    features.to_parquet(f"{name}-meta-features.parquet")
+    return stored._search.data.tags["autostack.format"]
+
+
+def anonymous(entry):
+    entry.uname = entry.gname = ""
+    return None if entry.name.endswith("__pycache__") else entry
+
+
+if __name__ == "__main__":
+    home = Path(__file__).resolve().parent
+    with TemporaryDirectory() as project:
+        os.chdir(project)
+        table().to_csv("table.csv", index=False)
+        Path("space.yaml").write_text(yaml.safe_dump(space(), sort_keys=False))
+        search("churn", "price", make_scorer(hits))
+        number = search("price", "churn", "rmse")
+        with tarfile.open(home / f"format-{number}.tar.xz", "w:xz", preset=9) as archive:
+            archive.add(".", filter=anonymous)
