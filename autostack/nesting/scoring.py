@@ -58,12 +58,6 @@ def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
     )
 
 
-def meta_options(problem: Problem, candidate: Candidate) -> dict[str, Any]:
-    model = meta_model(problem, candidate)
-    top = {"meta_learner": model.meta_learner, "passthrough": model.passthrough}
-    return top | _columns(problem, candidate)
-
-
 def _columns(problem: Problem, candidate: Candidate) -> dict[str, Any]:
     """The options that say which of the members' columns a classifier's top sees."""
     if not problem.task.n_classes:

@@ -123,14 +123,6 @@ class BaseStack(NamedMembers):
         stack._keep(encoder, bags, meta_model, classes)
         return stack
 
-    def assemble(
-        self, *, members: Any, meta_model: Any, encoder: Any, classes: Any, **_: Any
-    ) -> Self:
-        named = list(zip(meta_model.names, members, strict=True))
-        parts = ("members", "meta_learner", "passthrough", "encoder")
-        params = {k: v for k, v in self.get_params(deep=False).items() if k not in parts}
-        return self.from_fitted(named, meta_model, encoder, classes, **params)
-
     def output(self, X: Any) -> np.ndarray:
         """The prediction as a matrix: a column for each class or quantile, or else one."""
         outputs, X = self._outputs(X)

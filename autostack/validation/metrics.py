@@ -252,7 +252,3 @@ def named_metric(name: str) -> Metric | None:
     if family == "tweedie" and 1 < float(suffix) < 2:
         return _loss(name, Objective(loss="tweedie", power=float(suffix)))
     raise AutostackError(f"{name} is out of range: a beta is above 0, a power between 1 and 2.")
-
-
-def smooth_loss(task: Task) -> Metric:
-    return METRICS["log_loss" if task.n_classes else "rmse"]

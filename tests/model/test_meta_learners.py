@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import QuantileRegressor
+from tables import fit_member, member_of, mixed_table, problem_of
 
 from autostack import AutostackError
 from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED
@@ -15,7 +16,6 @@ from autostack.stack import NonNegativeRegressor
 from autostack.stack.layout import Layout
 from autostack.table.dataset import prepare
 from autostack.validation.objective import Objective
-from tests.tables import fit_member, member_of, mixed_table, problem_of
 
 ROWS = np.arange(1_200)
 TRAIN, TEST = ROWS[:600], ROWS[600:]
@@ -111,7 +111,9 @@ def test_a_flexible_top_does_not_trust_what_it_memorised_of_a_group(classes, rol
 
 def test_the_recipe_of_a_searched_stack_learns_from_sorted_rows(search):
     X, y = mixed_table("regression")
-    stack = search(X, y, {"slots": {"decision_tree": {"start": {"max_depth": 6}}}}, trials=1).model.stack_
+    stack = search(
+        X, y, {"slots": {"decision_tree": {"start": {"max_depth": 6}}}}, trials=1
+    ).model.stack_
     assert not hasattr(stack, "train_meta_features_")
     by_target = y.argsort()
     again = clone(stack).fit(X.iloc[by_target], y.iloc[by_target])

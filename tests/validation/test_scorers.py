@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pytest
 from sklearn import metrics as sk
+from validation.test_metrics import TASKS, sample
 
 from autostack import AutostackError
 from autostack.validation.choosing import get_metric, metric_from_dict
 from autostack.validation.metrics import METRICS
 from autostack.validation.objective import Objective
 from autostack.validation.task import Task
-from tests.validation.test_metrics import TASKS, sample
 
 PRICES = np.random.default_rng(0).lognormal(5, 1, 300)
 
