@@ -170,7 +170,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.part == "summary":
-        return summarise(pd.read_csv(args.out))
+        summarise(pd.read_csv(args.out))
+        return
     systems = {"autostack": autostack, **PEERS[args.part]}
     if args.system not in systems or args.data is None:
         parser.error(f"{args.part} needs --data, and a system from {', '.join(systems)}")

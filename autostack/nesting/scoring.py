@@ -1,4 +1,4 @@
-"""Scoring a candidate from its members' nested predictions. No base learner is fitted here."""
+"""A candidate's top and score, from its members' nested predictions. No member is fitted here."""
 
 import time
 from collections.abc import Sequence
@@ -77,28 +77,21 @@ def fit_top(
 ) -> tuple[MetaModel, float | None]:
     """The candidate's top and its threshold, fitted on its members' outputs for those rows."""
     model = meta_model(problem, candidate)
-    return model, fit_meta(problem, model, outputs, rows, repeats)
+    return model, _fit_with_threshold(problem, model, outputs, rows, repeats)
 
 
-def fit_meta(
+def _fit_with_threshold(
     problem: Problem,
     model: MetaModel,
     outputs: Sequence[np.ndarray],
     rows: np.ndarray,
     repeats: int = 1,
 ) -> float | None:
-    """Fit the model on the members' outputs for those rows, and give its decision threshold."""
     training = problem.rows(rows, features=bool(model.passthrough))
     model.fit(outputs, training, repeats)
     if not may_need_threshold(problem.metric, problem.task, training.y, training.sample_weight):
         return None
     return problem.threshold(rows, model.output(outputs, training.X))
-
-
-def apply_meta(
-    problem: Problem, model: MetaModel, outputs: Sequence[np.ndarray], rows: np.ndarray
-) -> np.ndarray:
-    return model.output(outputs, problem.data.X[rows] if model.passthrough else None)
 
 
 def fitted_stack(
@@ -131,7 +124,8 @@ def threshold_notice(
     )
     outcome = f"{flagged:.1%} of rows are predicted {task.positive_label!r}, where {true:.1%} are"
     if is_starved(true, flagged):
-        reason = f"Nearly every row gets one class, as that is best for {problem.metric.name}"
+        reason = "Nearly every row gets one class"
+        reason += f", as that is best for {problem.metric.name}" if problem.metric.on_labels else ""
     elif threshold is not None and not problem.metric.on_labels:
         reason = f"The threshold is {threshold:.3g}, as at 0.5 nearly every row would get one class"
     else:
@@ -154,8 +148,9 @@ def predict_fold(
 ) -> FoldPrediction:
     """Train on the fold's inner predictions, and predict from its outer ones."""
     inner, rows = problem.plan.inner_rows(outer), problem.plan.rows(outer)
-    threshold = fit_meta(problem, model, [view[inner] for view in views], inner)
-    predicted = apply_meta(problem, model, [view[rows] for view in views], rows)
+    threshold = _fit_with_threshold(problem, model, [view[inner] for view in views], inner)
+    X = problem.data.X[rows] if model.passthrough else None
+    predicted = model.output([view[rows] for view in views], X)
     if not np.isfinite(predicted).all():
         raise ValueError("the meta-learner's predictions are not finite")
     return FoldPrediction(rows, predicted, threshold, member_shares(model))
