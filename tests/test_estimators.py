@@ -12,7 +12,6 @@ from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
 from autostack.estimators import SearchWarning
 from autostack.space.schema import Space
 from autostack.workers.inline import InlineExecutor
-from autostack.workflows import training as workflows
 
 WEIGHTS_ARE_NOT_COPIES = "copies of a row change the folds, and weights do not"
 EXPECTED_FAILURES = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS_ARE_NOT_COPIES}
@@ -21,9 +20,12 @@ EXPECTED_FAILURES = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS_AR
 @pytest.fixture
 def in_process(monkeypatch):
     """Hundreds of fits would otherwise each start their workers."""
-    monkeypatch.setattr(workflows, "open_executor", lambda settings: InlineExecutor())
     monkeypatch.setattr(
-        workflows, "load_space", lambda name: Space(slots={"a": {"learner": "linear"}})
+        "autostack.workflows.session.open_executor", lambda settings: InlineExecutor()
+    )
+    monkeypatch.setattr(
+        "autostack.workflows.searching.load_space",
+        lambda *_: Space(slots={"a": {"learner": "linear"}}),
     )
 
 

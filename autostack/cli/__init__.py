@@ -10,8 +10,7 @@ import time
 def main() -> None:
     # The time limit counts from the start of the process, which has done nothing but compute.
     started_at = time.monotonic() - time.process_time()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a label's letters
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     gc.set_threshold(100_000)  # importing makes millions of objects, and hardly any garbage
     sys.path.append(os.getcwd())  # for the user's own learners; last, so that it shadows nothing
 
@@ -21,5 +20,32 @@ def main() -> None:
         status = run(sys.argv[1:], started_at)
     except KeyboardInterrupt:
         status = 130
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        from autostack.cli.terminal import complain_of
+
+        cause = f"{type(error).__name__}: {str(error).strip().rstrip('.')}."
+        complain_of(error, f"{cause} This was unexpected; PYTHONDEVMODE=1 shows where it arose.")
+        status = 1
+    _drop_unwritable_output()
     gc.freeze()  # spares the exit a long collection of every imported library
     sys.exit(status)
+
+
+def _prepare_streams() -> None:
+    # A stream that the shell closed would lend its number to the next file that is opened.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe may not take a label's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it once more at the exit, and print that failure."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from autostack import __version__
-from autostack.cli import browsing, shipping, training
-from autostack.cli.terminal import complain, warn
+from autostack.cli import browsing, shipping, training, versions
+from autostack.cli.terminal import complain, complain_of, warn
 from autostack.errors import AutostackError, Notice
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ for command in (
     shipping.export,
     training.refit,
     training.promote,
+    versions.versions,
+    versions.champion,
     shipping.delete,
 ):
     app.command()(command)
@@ -67,6 +69,10 @@ def run(arguments: Sequence[str], started_at: float) -> int:
         complain(str(error))
         return 1
     except OSError as error:
-        complain(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+        where = f": {error.filename}" if error.filename else ""
+        complain_of(error, f"{error.strerror or error}{where}.")
+        return 1
+    except MemoryError as error:
+        complain_of(error, "There is not enough memory. Free some, or use fewer rows or --jobs.")
         return 1
     return status or 0

@@ -9,26 +9,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autostack.cli.options import AsJson, Name, Run, TrackingUri
-from autostack.cli.terminal import err, out, say, show_json, show_table, text, working
+from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version
+from autostack.cli.terminal import err, out, say, say_used, show_json, show_table, text, working
 from autostack.errors import AutostackError
 
 if TYPE_CHECKING:
     from autostack.tracking import StoredSearch
 
 
-def before_promotions(stored: "StoredSearch", tracking_uri: str | None) -> "StoredSearch":
-    """The search whose trials people mean: a promotion is a run of its own, with one trial."""
+def _find_search(
+    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
+) -> "StoredSearch":
+    """The search that the options name, which is also said."""
     from autostack import tracking
 
-    while origin_id := stored.setup.derived_from:
-        try:
-            origin = tracking.load_search(run_id=origin_id, tracking_uri=tracking_uri)
-        except AutostackError:  # it was deleted
-            break
-        if origin.setup.fingerprints["data"] != stored.setup.fingerprints["data"]:  # a refit
-            break
-        stored = origin
+    stored = tracking.load_search(name, run, tracking_uri)
+    say_used(stored.setup.name, None, stored.setup.problem.data.target, stored.run_id)
     return stored
 
 
@@ -38,25 +34,26 @@ def leaderboard(
         typer.Option(metavar="N", min=1, help="How many trials. Default: 15, or all with --json."),
     ] = None,
     name: Name = None,
+    version: Version = None,
     run: Run = None,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
     """List a search's trials, the winner first."""
-    from autostack import tracking
     from autostack.report import wording
     from autostack.search.leaderboard import leaderboard, rank
+    from autostack.tracking.lineage import before_promotions
 
-    stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
+    stored = _find_search(name, version, run, tracking_uri)
     stored = stored if run else before_promotions(stored, tracking_uri)
-    problem, winner = stored.setup.problem, stored.winner.number
+    metric, winner = stored.setup.problem.metric, stored.winner.number
     if as_json:
-        board = leaderboard(stored.trials, problem.metric, winner).iloc[:top]
+        board = leaderboard(stored.trials, metric, winner).iloc[:top]
         show_json(board.assign(run_id=board["trial"].map(stored.trial_run_ids)).to_dict("records"))
         return
 
     rows = []
-    for trial in rank(stored.trials, problem.metric, winner)[: top or 15]:
+    for trial in rank(stored.trials, metric, winner)[: top or 15]:
         candidate = trial.candidate
         meta = candidate.meta_learner + " +labels" * (not candidate.use_probas)
         cells = (
@@ -71,9 +68,7 @@ def leaderboard(
     shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
     title = f"{stored.setup.name or 'Search'}, run {stored.run_id}"
     say(out, text(title, "bold"), f": {shown}")
-    show_table(
-        out, ["Trial", problem.metric.name, "ms/row", "Meta-learner", "Run", "Members"], rows
-    )
+    show_table(out, ["Trial", metric.name, "ms/row", "Meta-learner", "Run", "Members"], rows)
 
 
 def report(
@@ -87,6 +82,7 @@ def report(
         bool, typer.Option("--open/--no-open", help="Show the page in a browser.")
     ] = True,
     name: Name = None,
+    version: Version = None,
     run: Run = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
@@ -96,10 +92,9 @@ def report(
     if path and not path.parent.is_dir():
         raise AutostackError(f"There is no folder {str(path.parent)!r} for the report.")
     with redirect_stdout(sys.stderr):
-        from autostack import tracking
         from autostack.report import slow
 
-        stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
+        stored = _find_search(name, version, run, tracking_uri)
         page = stored.report_html()
         if not slow.is_complete(page):
             with working("Measuring what each member and column adds") as advance:

@@ -5,24 +5,24 @@ from collections import Counter
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from autostack.cli.terminal import err, say, show_table, text, warn
+from autostack.cli.terminal import err, say, say_used, show_table, text, warn
 from autostack.errors import Notice
 from autostack.report import wording
-from autostack.search.records import Checkpoint, Listener, Setup, Trial
+from autostack.search.records import Checkpoint, Setup
 from autostack.table.dataset import Dataset
+from autostack.tracking import StoredSearch
+from autostack.workflows.progress import FINISHING, Tally
 
 MAX_COLUMNS_SHOWN = 30
 
 
-class SearchProgress(Listener):
+class SearchProgress(Tally):
     """The data as it was understood, then a live bar; off a terminal, ever rarer plain lines."""
 
     def __init__(self, started_at: float) -> None:
         self.started_at = started_at
+        self.origin: StoredSearch | None = None  # what a refit or a promotion starts from
         self.shown: list[Notice] = []
-        self._trials = 0
-        self._failed = 0
-        self._best: float | None = None
         self._next_line_at = 0.0
         self._bar = Progress(
             BarColumn(bar_width=20),
@@ -34,7 +34,9 @@ class SearchProgress(Listener):
         self._task = self._bar.add_task("Fitting")
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
-        self._setup = setup
+        super().started(setup, resumed)
+        if origin := self.origin:
+            say_used(origin.setup.name, None, origin.setup.problem.data.target, origin.run_id)
         data = setup.problem.data
         _show_columns(data)
         err.print()
@@ -46,49 +48,21 @@ class SearchProgress(Listener):
         if resumed:
             self.started_at -= resumed.elapsed
             say(err, f"Resuming after {wording.count(len(resumed.trials), 'trial')}.")
-            for trial in resumed.trials:
-                self._count(trial)
         err.print()
         if err.is_interactive:
             self._bar.start()
 
-    def trial_ended(self, trial: Trial) -> None:
-        self._count(trial)
-
-    def _count(self, trial: Trial) -> None:
-        self._trials += 1
-        self._failed += wording.failures([trial])
-        if trial.leads:
-            self._best = trial.score
-
     def tick(self, elapsed: float) -> None:
-        seconds, trials = self._setup.seconds, self._setup.trials
-        done = max(elapsed / seconds if seconds else 0, self._trials / trials if trials else 0)
-        self._bar.update(self._task, completed=100 * done, description=self._status(elapsed))
-        if not err.is_interactive and self._trials and elapsed >= self._next_line_at:
+        status = text(self.status(elapsed)).plain
+        self._bar.update(self._task, completed=self.percent_done(elapsed), description=status)
+        if not err.is_interactive and self.trials and elapsed >= self._next_line_at:
             self._next_line_at = elapsed + min(max(5, elapsed / 3), 600)
-            say(err, self._status(elapsed))
-
-    def _status(self, elapsed: float) -> str:
-        setup = self._setup
-        limit = f" of {wording.duration(setup.seconds)}" if setup.seconds else ""
-        status = f"{wording.duration(elapsed)}{limit}, "
-        status += (
-            f"{self._trials} of {setup.trials} trials"
-            if setup.trials
-            else wording.count(self._trials, "trial")
-        )
-        if self._failed:
-            status += f" ({self._failed} failed)"
-        if self._best is not None:
-            status += f", best {setup.problem.metric.name} {wording.number(self._best)}"
-        return text(status).plain
+            say(err, status)
 
     def finishing(self) -> None:
-        message = "Fitting and saving the final model"
-        self._bar.update(self._task, total=None, description=message)
+        self._bar.update(self._task, total=None, description=FINISHING)
         if not err.is_interactive:
-            say(err, message)
+            say(err, FINISHING)
 
     def close(self) -> None:
         if self._bar.live.is_started:

@@ -1,5 +1,6 @@
 """The end of a search, for people and for programs."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -8,15 +9,17 @@ from rich.console import Console
 
 from autostack.cli.progress import SearchProgress
 from autostack.cli.terminal import command, err, out, say, show_json, text, warn
+from autostack.errors import Notice
 from autostack.report import wording
 from autostack.report.wording import number
 from autostack.search.records import Result
 from autostack.tracking import Logged
 from autostack.tracking.store.location import Location
-from autostack.workflows.training import Outcome
+from autostack.workflows import Outcome
 
-# Notices that bear on the score, or on which rows made it, and so are said again beside it.
-REPEATED = {"leak", "rare_class", "missing_target", "copies", "cut", "time_order"}
+OTHER_ROWS = {"group": ("new values of {}", "--group"), "order": ("later dates", "--order-by")}
+TOP_COLUMNS = 3
+MOST_COLUMNS_RANKED = 200  # beyond which ranking them would take seconds
 
 
 def summarise(
@@ -25,52 +28,91 @@ def summarise(
     """Print the summary. It moves to stderr when stdout is for JSON."""
     result, logged, console = outcome.result, outcome.logged, err if as_json else out
     assert logged is not None  # the commands always track
-    warn(n for n in result.notices if n not in progress.shown and n.kind not in REPEATED)
-    estimate, metric = result.estimate, result.setup.problem.metric
+    top_columns = _top_columns(result)
+    warn(n for n in result.notices if n not in progress.shown and not _is_repeated(n))
     console.print()
-    say(
-        console,
-        text(f"Estimate on new rows: {metric.name} {number(estimate.value)}", "bold green"),
-        f" (95% interval {wording.span(estimate.interval)})",
-    )
-    warn((notice for notice in result.notices if notice.kind in REPEATED), console)
-    if result.setup.derived_from:
-        say(console, wording.origin(result.setup.derived_from))
+    _show_headline(console, result)
     console.print()
-    for label, value in _facts(result, logged, progress.seconds):
+    for label, value in _facts(result, logged, top_columns, progress.seconds):
         say(console, text(f"  {label:<17}", "cyan"), value)
     console.print()
-    _suggest(console, logged, tracking_uri)
+    _suggest(console, result, logged, tracking_uri)
     if as_json:
-        show_json(as_object(result, logged, progress.seconds))
+        show_json(as_object(result, logged, top_columns, progress.seconds))
 
 
-def _facts(result: Result, logged: Logged, seconds: float) -> Iterator[tuple[str, str]]:
+def _is_repeated(notice: Notice) -> bool:
+    return notice.severity != "note" or notice.kind == "encoding"
+
+
+def _show_headline(console: Console, result: Result) -> None:
+    """The estimate, and all that bears on how it is read."""
+    setup, estimate = result.setup, result.estimate
+    metric = setup.problem.metric.name
+    where = "rows like these" if result.other_estimates else "new rows"
+    say(
+        console,
+        text(f"Estimate on {where}: {metric} {number(estimate.value)}", "bold green"),
+        f" (95% interval {wording.span(estimate.interval)})",
+    )
+    for other in result.other_estimates:
+        where, option = OTHER_ROWS[other.kind]
+        where = where.format(other.column)
+        say(
+            console,
+            text(f"Estimate on {where}: {metric} {number(other.estimate)}", "bold yellow"),
+            f" (to search for that, add {shlex.join([option, other.column])})",
+        )
+    warn(filter(_is_repeated, result.notices), console)
+    if setup.derived_from:
+        say(console, wording.origin(setup.derived_from))
+
+
+def _top_columns(result: Result) -> list[str]:
+    """People find a leak that spans several columns by seeing them here."""
+    if len(result.model.required_columns_) > MOST_COLUMNS_RANKED:
+        return []
+    importance = result.model.feature_importance()
+    return list(importance[importance > 0].index[:TOP_COLUMNS])
+
+
+def _facts(
+    result: Result, logged: Logged, top_columns: list[str], seconds: float
+) -> Iterator[tuple[str, str]]:
+    setup, problem = result.setup, result.setup.problem
     single, single_score = result.best_single
-    yield (
-        "Selection score",
-        f"{number(result.winner.score)}; best single member {number(single_score)} ({single})",
-    )
-    yield (
-        "Stacking gain",
-        wording.comparison(result.estimate.versus_single, "the best single member"),
-    )
-    yield "", wording.comparison(result.estimate.versus_average, "the plain average")
+    if len(result.shares) > 1:
+        beside = f"best single member {number(single_score)} ({single})"
+        yield "Selection score", f"{number(result.winner.score)}; {beside}"
+        estimate = result.estimate
+        yield "Stacking gain", wording.comparison(estimate.versus_single, "the best single member")
+        yield "", wording.comparison(estimate.versus_average, "the plain average")
+    else:
+        yield "Selection score", number(result.winner.score)
+        yield "Stacking gain", "none: the model is one member alone"
     if test := result.test:
         label = f"{test.source.capitalize()} score"
         yield label, f"{number(test.score)} ({wording.test_detail(test)})"
-    yield "Stack", wording.recipe(result.winner.candidate, result.setup.problem.task)
-    yield "", wording.shares(wording.served(result))
-    if (threshold := _threshold(result)) is not None:
-        positive = wording.positive_label(result.setup.problem.task)
+    yield "Stack", wording.recipe(result.served, problem.task)
+    yield "", wording.shares(result.shares)
+    if top_columns:
+        yield "Top columns", ", ".join(wording.shorten(name, 40) for name in top_columns)
+    if quantiles := problem.objective.quantiles:
+        yield "Quantiles", ", ".join(f"{level:g}" for level in quantiles)
+    if (threshold := result.model.threshold) is not None:
+        positive = problem.task.positive_label
         yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
-    yield "Search", wording.effort(result, seconds)
-    yield "Model", f"{wording.speed(result)}, {wording.size(logged.model_bytes)}"
+    if picked := setup.options.get("promoted_trial"):
+        yield "Promoted", f"trial {picked['number']}, fitted in {wording.duration(seconds)}"
+    else:
+        yield "Refit" if setup.derived_from else "Search", wording.effort(result, seconds)
+    yield "Model", f"{setup.name} version {logged.version}, which predicts {problem.data.target!r}"
+    yield "", f"{wording.speed(result)}, {wording.size(logged.model_bytes)}"
     yield "Champion", logged.champion_note
     yield "Run", logged.run_id
 
 
-def _suggest(console: Console, logged: Logged, tracking_uri: str | None) -> None:
+def _suggest(console: Console, result: Result, logged: Logged, tracking_uri: str | None) -> None:
     which = [] if logged.champion else ["--run", logged.run_id]
     store = (
         ["--tracking-uri", Location.of(tracking_uri).redact(tracking_uri)] if tracking_uri else []
@@ -85,13 +127,16 @@ def _suggest(console: Console, logged: Logged, tracking_uri: str | None) -> None
         f"In Python: autostack.load_best({', '.join(arguments)}).predict(rows)",
     ):
         say(console, f"  {line}")
+    if not logged.champion:
+        crown = command(
+            "champion", "--name", result.setup.name, "--version", logged.version, *store
+        )
+        say(console, f"  To make it the champion: {crown}")
 
 
-def _threshold(result: Result) -> float | None:
-    return getattr(result.model, "threshold", None)
-
-
-def as_object(result: Result, logged: Logged, seconds: float) -> dict[str, Any]:
+def as_object(
+    result: Result, logged: Logged, top_columns: list[str], seconds: float
+) -> dict[str, Any]:
     """What --json prints. Scores are in the metric's own units and sign."""
     problem, winner = result.setup.problem, result.winner
     tested = {result.test.source: asdict(result.test)} if result.test else {}
@@ -101,11 +146,13 @@ def as_object(result: Result, logged: Logged, seconds: float) -> dict[str, Any]:
         "model_uri": logged.model_uri,
         "version": logged.version,
         "champion": logged.champion,
+        "champion_note": logged.champion_note,
         "task": problem.task.kind,
         "target": problem.data.target,
-        "positive": wording.positive_label(problem.task),
-        "threshold": _threshold(result),
+        "positive": problem.task.positive_label,
+        "threshold": result.model.threshold,
         "metric": problem.metric.name,
+        "quantiles": problem.objective.quantiles or None,
         "rows": len(problem.data.y),
         "trials": len(result.trials),
         "failed_trials": wording.failures(result.trials),
@@ -113,6 +160,8 @@ def as_object(result: Result, logged: Logged, seconds: float) -> dict[str, Any]:
         "selection_score": winner.score,
         "estimate": result.estimate.value,
         "interval": result.estimate.interval,
+        "other_estimates": [asdict(other) for other in result.other_estimates],
+        "top_columns": top_columns,
         "best_single": dict(zip(("member", "score"), result.best_single, strict=True)),
         "versus_single": asdict(result.estimate.versus_single),
         "versus_average": asdict(result.estimate.versus_average),
@@ -121,12 +170,12 @@ def as_object(result: Result, logged: Logged, seconds: float) -> dict[str, Any]:
         "stack": {
             "trial": winner.number,
             **winner.candidate.to_dict(),
-            "weights": wording.served(result),
+            "weights": result.shares,
         },
         "latency_ms": result.latency_ms,
         "batch_ms": result.batch_ms,
         "model_bytes": logged.model_bytes,
         "seconds": seconds,
         "busy_share": result.busy_share,
-        "warnings": [asdict(notice) for notice in result.notices],
+        "warnings": [asdict(notice) | {"severity": notice.severity} for notice in result.notices],
     }

@@ -14,8 +14,15 @@ from rich.text import Text
 
 from autostack.errors import Notice
 
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has left, as `head` does, is no reason to lose a search."""
+        self.quiet = True
+
+
+out = _Console(markup=False, emoji=False, highlight=False)
+err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def text(value: object, style: str = "") -> Text:
@@ -31,6 +38,11 @@ def say(console: Console, *parts: str | Text) -> None:
 
 def complain(message: str) -> None:
     say(err, text("Error: ", "bold red"), " ".join(message.splitlines()))
+
+
+def complain_of(error: BaseException, cause: str) -> None:
+    """With the error's notes, which say how to carry on."""
+    complain(" ".join([cause, *getattr(error, "__notes__", ())]))
 
 
 def warn(notices: Iterable[Notice], console: Console = err) -> None:
@@ -79,6 +91,7 @@ def command(*words: object) -> str:
 
 def show_json(value: Any) -> None:
     sys.stdout.write(json.dumps(_as_json(value), indent=2, allow_nan=False) + "\n")
+    sys.stdout.flush()  # so that a full disk is an error of the command
 
 
 def _as_json(value: Any) -> Any:

@@ -2,18 +2,21 @@
 
 import re
 import sys
-from contextlib import closing, redirect_stdout
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from autostack.cli import options
-from autostack.cli.browsing import before_promotions
 from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
 from autostack.cli.terminal import working
-from autostack.errors import AutostackError
 from autostack.settings import Settings
+
+if TYPE_CHECKING:
+    from autostack.cli.progress import SearchProgress
+    from autostack.workflows import Outcome
 
 
 def search(
@@ -104,36 +107,21 @@ def search(
 
     sys.path.append(str(Path(space).resolve().parent))  # it may name a module beside it
 
-    from autostack.workers.open_executor import open_executor
-
-    # The workers start first, and load their libraries while this process loads its own.
-    with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
+    with _training(context, settings, tracking_uri) as (progress, wiring):
         with working("Reading the table"):
             from autostack import workflows
-            from autostack.cli.progress import SearchProgress
-            from autostack.cli.summary import summarise
             from autostack.table import names
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
 
-            frame = read_table(data, columns=[target], sheet=sheet)
+            frame = read_table(data, columns=[target], sheet=sheet, encoding=encoding)
             [target] = names.find([target], list(frame.columns))
-            test_frame = None if test is None else read_table(test, columns=[target])
-        with closing(SearchProgress(context.obj)) as progress:
-            outcome = workflows.search(
-                frame,
-                target,
-                settings,
-                name=registered_name(name or f"{_stem(data)}-{target}"),
-                tracking_uri=tracking_uri,
-                test=test_frame,
-                resume=resume,
-                resumable=True,
-                listeners=[progress],
-                started_at=context.obj,
-                executor=executor,
-            )
-    summarise(outcome, progress, tracking_uri, as_json)
+            unseen = test and read_table(test, columns=[target], encoding=encoding)
+        name = registered_name(name or f"{_stem(data)}-{target}")
+        outcome = workflows.search(
+            frame, target, settings, name=name, test=unseen, resume=resume, resumable=True, **wiring
+        )
+    _summarise(outcome, progress, tracking_uri, as_json)
 
 
 def _stem(data: Path) -> str:
@@ -145,28 +133,30 @@ def refit(
     context: typer.Context,
     data: Table,
     sheet: Sheet = None,
+    encoding: options.Encoding = None,
     time: Annotated[
         float | None, option("60s", "Default: no limit.", parser=options.parse_time)
     ] = None,
+    jobs: options.Jobs = None,
+    memory: options.Memory = None,
+    cluster: options.Cluster = None,
     name: Name = None,
+    version: options.Version = None,
     run: Run = None,
+    promote: options.Promote = True,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train the champion's recipe on new data, score it, and make it the champion."""
-    with redirect_stdout(sys.stderr):
+    """Train the champion's stack on new data. It takes over unless it is clearly worse."""
+    settings = Settings.of(locals())
+    with _training(context, settings, tracking_uri) as (progress, wiring):
         from autostack import tracking, workflows
-        from autostack.cli.progress import SearchProgress
-        from autostack.cli.summary import summarise
         from autostack.table.reading import read_table
 
-        stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
-        frame = read_table(data, columns=[stored.setup.problem.data.target], sheet=sheet)
-        with closing(SearchProgress(context.obj)) as progress:
-            outcome = workflows.refit(
-                stored, frame, seconds=time, tracking_uri=tracking_uri, listeners=[progress]
-            )
-    summarise(outcome, progress, tracking_uri, as_json)
+        stored = progress.origin = tracking.load_search(name, run, tracking_uri)
+        frame = read_table(data, columns=[stored.setup.problem.data.target], sheet=sheet, encoding=encoding)
+        outcome = workflows.refit(stored, frame, settings, **wiring)
+    _summarise(outcome, progress, tracking_uri, as_json)
 
 
 def promote(
@@ -176,25 +166,54 @@ def promote(
         typer.Argument(metavar="RUN", help="A trial's run id, or with --trial a search's."),
     ] = None,
     trial: Annotated[int | None, option("N", "A trial's number, as in the leaderboard.")] = None,
+    jobs: options.Jobs = None,
+    memory: options.Memory = None,
+    cluster: options.Cluster = None,
     name: Name = None,
+    version: options.Version = None,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit another trial's stack, such as a faster runner-up, and make it the champion."""
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
-    with redirect_stdout(sys.stderr):
+    settings = Settings.of(locals())
+    with _training(context, settings, tracking_uri) as (progress, wiring):
         from autostack import tracking, workflows
-        from autostack.cli.progress import SearchProgress
-        from autostack.cli.summary import summarise
+        from autostack.tracking.lineage import before_promotions
 
-        stored = tracking.load_search(name=name, run_id=run, tracking_uri=tracking_uri)
-        if trial is not None:
-            stored = stored if run else before_promotions(stored, tracking_uri)
-            if trial not in stored.trial_run_ids:
-                raise AutostackError(f"The search {stored.run_id} has no trial {trial}.")
-            run = stored.trial_run_ids[trial]
-            stored = tracking.load_search(run_id=run, tracking_uri=tracking_uri)
+        stored = progress.origin = tracking.load_search(name, run, tracking_uri)
+        stored = stored if run else before_promotions(stored, tracking_uri)
+        outcome = workflows.promote(stored, settings, trial, **wiring)
+    _summarise(outcome, progress, tracking_uri, as_json)
+
+
+@contextmanager
+def _training(
+    context: typer.Context, settings: Settings, tracking_uri: str | None
+) -> Iterator[tuple["SearchProgress", dict[str, Any]]]:
+    """Yields the arguments of a workflow's session. Whatever learners print goes to stderr."""
+    from autostack.workers.open_executor import open_executor
+
+    # The workers start first, and load their libraries while this process loads its own.
+    with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
+        from autostack.cli.progress import SearchProgress
+
         with closing(SearchProgress(context.obj)) as progress:
-            outcome = workflows.promote(stored, tracking_uri=tracking_uri, listeners=[progress])
+            yield (
+                progress,
+                {
+                    "tracking_uri": tracking_uri,
+                    "listeners": [progress],
+                    "started_at": context.obj,
+                    "executor": executor,
+                },
+            )
+
+
+def _summarise(
+    outcome: "Outcome", progress: "SearchProgress", tracking_uri: str | None, as_json: bool
+) -> None:
+    from autostack.cli.summary import summarise
+
     summarise(outcome, progress, tracking_uri, as_json)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
+from autostack import workflows
 from autostack.settings import Settings
 from autostack.workers.inline import InlineExecutor
-from autostack.workflows import training as workflows
 
 SPACE = """
 slots: {linear: {}, knn: {}}

@@ -3,10 +3,10 @@ import shutil
 import pytest
 from stores import MemberList, Recording, customers
 
+from autostack import workflows
 from autostack.settings import Settings
 from autostack.tracking.store.client import Store, using
 from autostack.tracking.store.location import Location
-from autostack.workflows import training as workflows
 
 
 @pytest.fixture(scope="session")

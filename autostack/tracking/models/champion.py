@@ -59,7 +59,7 @@ def _verdict(
         return Verdict(True, "the old one is a draft that this search left when it was stopped")
     if claim.raw_rows is None:
         return Verdict(True, "you picked this trial")
-    facts = registry.read_version(store, old, champion=True)
+    facts = registry.read_version(store, old)
     if old.run_id == new.run_id:
         return contest.judge_sequel(result, facts.estimate)
     try:
@@ -74,7 +74,9 @@ def _verdict(
 
 def _note(verdict: Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:
     if old is None:
-        return f"Version {new.version} is {'' if verdict.wins else 'not '}the champion: {verdict.reason}."
+        if verdict.wins:
+            return f"Version {new.version} is the champion."
+        return f"There is no champion yet: {verdict.reason}."
     if not verdict.wins:
         return f"Version {old.version} stays the champion: {verdict.reason}."
     note = f"Version {new.version} is the champion, in place of {old.version}: {verdict.reason}."

@@ -11,7 +11,6 @@ from autostack.search.records import Result, Setup
 from autostack.table import names
 from autostack.tracking.models.evidence import Answers, duel, find_rows, has_skill
 from autostack.tracking.models.registry import Version
-from autostack.validation.metrics import METRICS
 
 MOST_ROWS = 20_000  # that the champion is asked to predict
 SPLIT_OPTIONS = {"groups": "--group", "order": "--order-by"}
@@ -25,8 +24,6 @@ class Claim:
     promote: bool = True
     # The raw rows at these positions of the dataset. None for a trial that the user picked.
     raw_rows: Callable[[np.ndarray], Any] | None = None
-    max_latency: float | None = None  # seconds
-    max_size: int | None = None  # bytes
     threshold: float | None = None  # if the user set it
 
 
@@ -74,7 +71,7 @@ def judge(result: Result, model_bytes: int, claim: Claim, champion: Champion) ->
         unfit(result, leaks_of(old))
         or _by_target(new, old)
         or _by_columns(new, champion)
-        or _by_caps(result, model_bytes, claim, champion.facts)
+        or _by_caps(result, model_bytes, champion.facts)
         or _by_splits(new, old)
         or _by_scores(result, claim, champion)
     )
@@ -90,7 +87,7 @@ def _by_target(new: Setup, old: Setup) -> Verdict | None:
         return Verdict(True, f"the task is now {ours.task.kind}, and was {theirs.task.kind}")
     if unknown := set(_labels(new)) - set(_labels(old)):
         return Verdict(True, f"the old one cannot predict the class {_shown(unknown)}")
-    if list(new.options.get("quantiles") or ()) != list(old.options.get("quantiles") or ()):
+    if _quantiles(new) != _quantiles(old):
         return Verdict(True, "the old one was searched for other quantiles than are now asked for")
     return None
 
@@ -103,13 +100,14 @@ def _by_columns(new: Setup, champion: Champion) -> Verdict | None:
     return None
 
 
-def _by_caps(result: Result, model_bytes: int, claim: Claim, old: Version) -> Verdict | None:
-    if claim.max_latency and old.latency_ms > max(1e3 * claim.max_latency, result.latency_ms):
+def _by_caps(result: Result, model_bytes: int, old: Version) -> Verdict | None:
+    seconds, size = (result.setup.options[cap] for cap in ("max_latency", "max_size"))
+    if seconds and old.latency_ms > max(1e3 * seconds, result.latency_ms):
         took = f"{old.latency_ms:.3g} ms for a row"
         return Verdict(True, f"the old one takes {took}, which is over --max-latency")
-    if claim.max_size and old.model_bytes > max(claim.max_size, model_bytes):
-        size = f"{old.model_bytes / 1e6:.3g} MB"
-        return Verdict(True, f"the old one takes {size}, which is over --max-size")
+    if size and old.model_bytes > max(size, model_bytes):
+        took = f"{old.model_bytes / 1e6:.3g} MB"
+        return Verdict(True, f"the old one takes {took}, which is over --max-size")
     return None
 
 
@@ -177,13 +175,9 @@ def _by_estimates(result: Result, champion: Champion) -> Verdict:
 
 
 def _same_metric(new: Setup, old: Setup) -> bool:
-    """A user's function never counts as the same: its name says nothing of what it does."""
     ours, theirs = new.problem, old.problem
-    return (
-        ours.metric.name == theirs.metric.name
-        and (ours.metric.name in METRICS or bool(new.options.get("quantiles")))
-        and str(ours.task.positive_label) == str(theirs.task.positive_label)
-    )
+    same_class = str(ours.task.positive_label) == str(theirs.task.positive_label)
+    return same_class and ours.metric.key == theirs.metric.key
 
 
 def _answers_of(
@@ -198,7 +192,7 @@ def _answers_of(
         twins = find_rows(model.stack_.encoder_.transform(raw), champion.setup.problem.data.X)
         if task.n_classes:
             predicted = model.predict_proba(raw)
-        elif new.options.get("quantiles"):
+        elif _quantiles(new):
             predicted = model.predict_quantiles(raw)
         else:
             predicted = model.predict(raw)[:, None]
@@ -221,6 +215,10 @@ def _answers_of(
 def _labels(setup: Setup) -> list[str]:
     classes = setup.problem.task.classes
     return [] if classes is None else [str(label).removesuffix(".0") for label in classes]
+
+
+def _quantiles(setup: Setup) -> tuple[float, ...]:
+    return setup.problem.metric.objective.quantiles
 
 
 def _targets(setup: Setup) -> np.ndarray:

@@ -66,7 +66,8 @@ def has_skill(result: Result) -> bool:
         return False
     if problem.metric.on_labels:  # where a constant can be unbeatable, as it is for recall
         return True
-    constant = problem.score(rows, np.broadcast_to(predicted.mean(axis=0), predicted.shape))
+    best = problem.objective.constant(y, problem.weight(rows))
+    constant = problem.score(rows, np.broadcast_to(best, predicted.shape))
     return not problem.metric.error(result.estimate.value) >= problem.metric.error(constant)
 
 

@@ -42,7 +42,7 @@ class Version:
     verdict: str | None  # of its contest with the champion of the day
 
 
-def read_version(store: Store, version: "ModelVersion", champion: bool) -> Version:
+def read_version(store: Store, version: "ModelVersion") -> Version:
     run = version.run_id and unless_missing(store.client.get_run, version.run_id)
     params, metrics = (run.data.params, run.data.metrics) if run else ({}, {})
     estimate, low, high, latency_ms, model_bytes = (
@@ -52,7 +52,7 @@ def read_version(store: Store, version: "ModelVersion", champion: bool) -> Versi
     return Version(
         name=version.name,
         version=int(version.version),
-        champion=champion,
+        champion=layout.CHAMPION in version.aliases,
         run_id=version.run_id or "",
         created=created.isoformat(timespec="seconds"),
         target=params.get("target"),
@@ -65,6 +65,18 @@ def read_version(store: Store, version: "ModelVersion", champion: bool) -> Versi
         threshold=float(version.tags[THRESHOLD]) if THRESHOLD in version.tags else None,
         verdict=version.tags.get(VERDICT),
     )
+
+
+def versions_named(store: Store, name: str) -> list["ModelVersion"]:
+    """One by one, as search results lack their aliases and a filter cannot hold every name."""
+    registered = unless_missing(store.client.get_registered_model, name)
+    last = (
+        max((int(one.version) for one in registered.latest_versions), default=0)
+        if registered
+        else 0
+    )
+    found = (unless_missing(store.client.get_model_version, name, str(n + 1)) for n in range(last))
+    return list(filter(None, found))
 
 
 def add_version(

@@ -1,0 +1,93 @@
+"""Training a stored search's stack again: on another table, or another of its trials."""
+
+from dataclasses import replace
+from typing import Any
+
+from autostack.errors import AutostackError
+from autostack.search.records import Trial
+from autostack.search.timing.budget import affordable_rows
+from autostack.settings import Settings
+from autostack.space.schema import Space
+from autostack.table import names
+from autostack.table.dataset import Dataset
+from autostack.tracking import StoredSearch
+from autostack.tracking.lineage import before_refits
+from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.registry import THRESHOLD
+from autostack.workflows.preparing import REPEATED_BY_REFIT, Source, set_up
+from autostack.workflows.session import Outcome, Session
+
+
+def refit(stored: StoredSearch, X: Any, settings: Settings, **wiring: Any) -> Outcome:
+    """Score and fit a stored search's winning candidate on another table.
+
+    `settings` says how long and where to fit, and the search supplies the rest.
+    """
+    with Session(settings, **wiring) as session:
+        earlier = stored.setup.problem.data
+        if given := stored.setup.options["given_as_arrays"]:
+            raise AutostackError(
+                f"That search was given its {given[0]} as an array, which no file has."
+            )
+        settings = replace(
+            settings,
+            trials=1,
+            metric=stored.setup.problem.metric,
+            task="classification" if earlier.task.n_classes else "regression",
+            **{name: stored.setup.options.get(name) for name in REPEATED_BY_REFIT},
+        )
+        source = Source.read(X, earlier.target, _with_columns_of(earlier, settings, X))
+        space = Space.model_validate(stored.setup.space)
+        max_rows = affordable_rows(source.data, settings.time, session.workers)
+        setup = set_up(stored.setup.name, source.data, space, settings, max_rows)
+        setup = replace(setup, derived_from=stored.run_id)
+        # A member that had no share last month may earn one now.
+        candidate = before_refits(stored, session.tracking_uri).winner.candidate
+        threshold = _own_threshold(stored, session.tracking_uri)
+        claim = Claim(raw_rows=source.raw_rows, threshold=threshold)
+        return session.fit(setup, candidate, source.sample(), claim)
+
+
+def promote(
+    stored: StoredSearch, settings: Settings, number: int | None = None, **wiring: Any
+) -> Outcome:
+    """Fit the stack of the selected trial, or of that number, on the search's own rows."""
+    with Session(settings, **wiring) as session:
+        claim = Claim(threshold=_own_threshold(stored, session.tracking_uri))
+        trial = stored.selected if number is None else _trial(stored, number)
+        if trial.error is not None:
+            raise AutostackError(f"Trial {trial.number} has no stack to promote: {trial.error}")
+        picked = {"number": trial.number, "run_id": stored.trial_run_ids[trial.number]}
+        setup = replace(
+            stored.setup,
+            seconds=None,
+            trials=1,
+            options=stored.setup.options | {"promoted_trial": picked},
+            derived_from=stored.run_id,
+        )
+        return session.fit(setup, trial.candidate, stored.sample(), claim, stored.members())
+
+
+def _trial(stored: StoredSearch, number: int) -> Trial:
+    for trial in stored.trials:
+        if trial.number == number:
+            return trial
+    raise AutostackError(f"The search {stored.run_id} has no trial {number}.")
+
+
+def _own_threshold(stored: StoredSearch, tracking_uri: str | None) -> float | None:
+    return None
+
+
+def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
+    """The same recipe reads the same columns: a new one is left out, and a missing one named."""
+    header = [str(name) for name in X.columns]
+    special = [earlier.target, *filter(None, [settings.groups, settings.order, settings.weight])]
+    features = names.find(earlier.encoder.required_, header)
+    wanted = {*features, *names.find(special, header)}
+    types = {k: v for k, v in (settings.types or {}).items() if names.match([k], list(wanted))}
+    dropped = [name for name in header if name not in wanted]
+    # An order's calendar parts are features without `keep`, which would add its trend.
+    by_order = settings.order and not names.match([settings.order], list(settings.keep))
+    keep = [name for name in features if not (by_order and names.match([settings.order], [name]))]
+    return replace(settings, drop=dropped, keep=keep, types=types)

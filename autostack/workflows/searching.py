@@ -1,0 +1,48 @@
+"""A search, new or resumed."""
+
+from typing import Any
+
+from autostack.errors import AutostackError
+from autostack.search.timing.budget import affordable_rows
+from autostack.settings import Settings
+from autostack.space.loading import load_space
+from autostack.space.schema import Space
+from autostack.tracking import load_search
+from autostack.workflows.preparing import Source, encode_test, set_up
+from autostack.workflows.session import Outcome, Session
+
+SPACE_CHOICE = ("space", "include", "exclude", "learners")
+
+
+def search(
+    X: Any,
+    y: Any,
+    settings: Settings,
+    *,
+    name: str | None = None,
+    test: Any = None,
+    resume: str | None = None,
+    **wiring: Any,
+) -> Outcome:
+    """Search a table. `y` is the target's values, or its name in X and in `test`.
+
+    `resume` names a run to extend, and `wiring` holds the arguments of `Session`.
+    """
+    with Session(settings, **wiring) as session:
+        choice = {name: getattr(settings, name) for name in SPACE_CHOICE}
+        space = load_space(*choice.values())
+        source = Source.read(X, y, settings)
+        unseen = None if test is None else encode_test(source.data, test, settings)
+        if resume is None:
+            max_rows = affordable_rows(source.data, settings.seconds, session.workers)
+            setup = set_up(name, source.data, space, settings, max_rows)
+            return session.search(setup, source, unseen)
+
+        if not session.is_tracked:
+            raise AutostackError("A search is resumed from its record, so tracking must be on.")
+        earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
+        if all(value == getattr(Settings, key) for key, value in choice.items()):
+            space = Space.model_validate(earlier.setup.space)  # the default may have changed since
+        max_rows = earlier.setup.options["max_rows"]  # more time must not change the folds
+        setup = set_up(earlier.setup.name, source.data, space, settings, max_rows)
+        return session.search(setup, source, unseen, resume)
