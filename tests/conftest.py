@@ -36,11 +36,11 @@ def write_space(tmp_path):
 
 
 @pytest.fixture
-def search(write_space):
+def search():
     """A search in this process, without tracking."""
 
     def run(X, y, space=QUICK_SPACE, test=None, listeners=(), **settings):
-        settings = Settings(**{"trials": 4, "folds": 3, "space": write_space(space), **settings})
+        settings = Settings(**{"trials": 4, "folds": 3, "space": space, **settings})
         return workflows.search(
             X,
             y,

@@ -36,6 +36,11 @@ class Policy:
     price_of_picking_one: float = 0.5
     price_of_member: float = 1e-4  # it breaks ties
 
+    # A member is left out of the model if it gives less than its prediction time and size cost.
+    price_of_batch_ms: float = 2e-5  # for 1,000 rows
+    price_of_megabyte: float = 1e-4
+    worth_of_share: float = 0.1  # a member is guessed to take off this, times its share squared
+
     # Pruning
     hopeless_log_loss: float = 1.8  # times the best member's
     hopeless_error: float = 1.4  # the same, in a regression
@@ -55,13 +60,15 @@ class Policy:
     overtime_part: float = 0.5  # of the limit, for a search that has no model by then
 
     # The final fits
-    final_part: float = 0.6  # of the time left, at most, for the first leader's; else it samples
+    final_part: float = 0.6  # of the time: beyond it they go without further rounds, then rows
+    threaded_rows: int = 100_000  # from here, a final fit may take the cores that would idle
     least_rounds: float = 0.8  # of those that a member was scored with, whatever the time
     seeds_part: float = 0.12  # of a time limit, for further seeds of the weightiest members
     least_seed_gain: float = 0.003
-    # Further seeds are a small gain, so they may not take a model past these prediction times.
+    # Further seeds are a small gain, so they may not take a model past these times, or this size.
     seeds_latency_ms: float = 12.0
-    seeds_batch_ms: float = 160.0
+    seeds_batch_ms: float = 110.0
+    seeds_bytes: float = 16e6
     # Seeds that each pick their own crosses or pairs differ this many times more than others.
     picking_variance: float = 3.0
     picking_seeds: int = 6

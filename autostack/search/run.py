@@ -82,7 +82,7 @@ class Search:
 
     def _wire(self) -> "_Parts":
         setup, earlier = self.setup, self.resumed or Checkpoint([], [], 0.0)
-        library, costs = Library(), Costs(setup.problem, learns=setup.seconds is not None)
+        library, costs = Library(), Costs(setup.problem, measures=setup.seconds is not None)
         state = State(
             setup.problem,
             self.policy,

@@ -41,13 +41,16 @@ def fit_finally(
     rounds: tuple[int, int],
     seconds: float | None = None,
     clock: Clock = Clock(),
+    threads: int = 1,
 ) -> FinalFit:
     """A staged learner trains for the first of `rounds`, and up to the second as time allows."""
     allowance, seed = Allowance(clock, seconds), problem.seed + seed
     if get_learner(member.learner).bagged:
         rows = rows[bag_rows(len(rows), seed)]
     training = problem.rows(rows)
-    fit = Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
+    fit = Fit(
+        member.learner, member.params, member.recipe, problem.objective, seed, training, threads
+    )
     fit.advance(rounds[0])
     fit.advance(rounds[1], allowance.is_spent)
     return FinalFit(fit.finish(), allowance.elapsed())

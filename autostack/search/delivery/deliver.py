@@ -63,6 +63,8 @@ def deliver(
         if member not in missing or member.key in library.spares
     ]
     notices = list(_about_missing(state, final_fits, missing))
+    for job in final_fits.pending():
+        state.executor.abort(job)
     if not members:
         raise AutostackError(f"No model could be delivered. {notices[0].message}")
     if missing:
@@ -108,8 +110,6 @@ def _await_fits(state: State, schedule: Schedule, final_fits: FinalFits) -> None
     if final_fits.awaited(without_spare):
         late = policy.overhead_seconds + 3 * final_fits.expected_seconds()
         wait_for(lambda: final_fits.awaited(without_spare), late - min(schedule.seconds_left(), 0))
-    for job in final_fits.pending():
-        state.executor.abort(job)
 
 
 def _about_missing(state: State, final_fits: FinalFits, members: list[Member]) -> Iterator[Notice]:

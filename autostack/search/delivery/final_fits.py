@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autostack.learners import get_learner
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.delivery.assembly import FinalFit, final_rounds, fit_finally
 from autostack.search.delivery.seeds import fewest_seeds, plan_seeds
-from autostack.search.delivery.top import Top, final_top, pooled_repeats
+from autostack.search.delivery.top import Top, lean_top, pooled_repeats
 from autostack.search.records import Trial
 from autostack.search.running import failure_of, succeeded
 from autostack.search.state import State
 from autostack.search.timing.serving import Seeds
+from autostack.workers.local import LocalExecutor
 
 NEGLIGIBLE_SHARE = 0.01
+THREAD_EXPONENT = 0.6  # n threads make a booster about n to this power as fast
 ESTIMATE_SECONDS_PER_CELL = 4e-6  # of the nested predictions
 
 
@@ -36,6 +39,7 @@ class FinalFits:
         self.state = state
         self.n_rows = state.costs.all_rows  # fewer, if even the first leader's would be too slow
         self.seeds: Seeds = {}
+        self.threads = 1  # for each fit
         held_out = int(state.problem.held_out.sum())
         self.row_sets = [False, True] if held_out else [False]
         self._unseen_rows = test_rows + held_out
@@ -52,13 +56,12 @@ class FinalFits:
     @property
     def top(self) -> Top:
         """The leader's final meta-learner, which says who is needed."""
-        state, leader = self.state, self._leader
+        leader = self._leader
         if self._top is None or self._top[0] is not leader:
-            members = [state.library[member] for member in leader.candidate.members]
-            self._top = leader, final_top(state.problem, state.policy, leader.candidate, members)
+            self._top = leader, lean_top(self.state, leader.candidate)
         return self._top[1]
 
-    def seconds_needed(self, seconds_left: float, for_seeds: float) -> float:
+    def seconds_needed(self, limit: float, for_seeds: float) -> float:
         """From now to a fitted model, with up to `for_seeds` spent on further seeds."""
         leader, policy = self._leader, self.state.policy
         shares = {name: share for name, share in leader.weights.items() if share > NEGLIGIBLE_SHARE}
@@ -66,12 +69,15 @@ class FinalFits:
             shares = self.top.shares
         used = tuple(member for member in leader.candidate.members if member.name in shares)
         candidate = replace(leader.candidate, members=used)
+        usual = policy.final_part * (limit - policy.overhead_seconds / 2)
         if not self._sized:
             self._sized = True
-            self._limit_rows(candidate, policy.final_part * seconds_left)
-        least = self._makespan(candidate, fewest_seeds(self.state, candidate))
-        seeds = self._plan(candidate, shares, least + for_seeds)
-        return policy.safety * self._makespan(candidate, seeds) + self.closing_seconds()
+            self._limit_rows(candidate, min(usual, limit - self.state.elapsed()))
+        fewest = fewest_seeds(self.state, candidate)
+        seeds = self._plan(candidate, shares, self._makespan(candidate, fewest) + for_seeds)
+        wanted = min(self._makespan(candidate, seeds), usual)
+        needed = self._makespan(candidate, fewest, scored_rounds=True)
+        return policy.safety * max(wanted, needed) + self.closing_seconds()
 
     def closing_seconds(self) -> float:
         """After the fits: to put the model together, and to estimate, time and score it."""
@@ -90,11 +96,12 @@ class FinalFits:
         """Submit those that the leader lacks, longest first, with the seeds that time allows."""
         state, top = self.state, self.top
         seconds = seconds_left - self.closing_seconds()
-        if not self.begun:
-            self._limit_rows(top.candidate, 0.0 if hurry else seconds)
         fewest = fewest_seeds(state, top.candidate)
+        if not self.begun:
+            self._share_idle_cores(top.candidate, seconds)
+            self._limit_rows(top.candidate, 0.0 if hurry else seconds)
         least = self._makespan(top.candidate, fewest)
-        limit = max(least, 0.0 if hurry else seconds / state.policy.safety)
+        limit = least if hurry or self.threads > 1 else max(least, seconds / state.policy.safety)
         self.seeds = self._plan(top.candidate, top.shares, limit)
         # All are slowed or cut short alike, so each may take this many times what is expected.
         slack = seconds / max(self._makespan(top.candidate, self.seeds), 1e-9)
@@ -130,11 +137,18 @@ class FinalFits:
         assert self.state.leader is not None
         return self.state.leader
 
+    def _share_idle_cores(self, candidate: Candidate, seconds: float) -> None:
+        """Threads gain less than further seeds would, unless the time is too short for those."""
+        state, fewest = self.state, fewest_seeds(self.state, candidate)
+        large = self.n_rows >= state.policy.threaded_rows
+        is_local = isinstance(state.executor, LocalExecutor)
+        if large and is_local and self._makespan(candidate, fewest) > seconds:
+            self.threads = max(1, state.workers // len(self._wanted(candidate, fewest)))
+
     def _limit_rows(self, candidate: Candidate, seconds: float) -> None:
         """Rows count for more than further rounds do, so only the scored rounds have to fit."""
         costs, fewest = self.state.costs, fewest_seeds(self.state, candidate)
-        extra = max(costs.rounds_factor(member, self.n_rows) for member in candidate.members)
-        needed = self._makespan(candidate, fewest) / max(extra, 1)
+        needed = self._makespan(candidate, fewest, scored_rounds=True)
         if needed > seconds:
             self.n_rows = max(costs.searched_rows, int(self.n_rows * max(seconds, 0) / needed))
 
@@ -143,9 +157,11 @@ class FinalFits:
         most_batch_ms = max(policy.seeds_batch_ms, policy.safety * serving.of(candidate).batch_ms)
 
         def affords(seeds: Seeds) -> bool:
-            if math.isinf(seconds):  # measured times have no say, so that the search repeats
-                return True
             cost = serving.of(candidate, seeds)
+            if cost.bytes > policy.seeds_bytes:
+                return False
+            if not self.state.costs.measures:  # measured times have no say, so that it repeats
+                return self._makespan(candidate, seeds) <= seconds
             quick = cost.latency_ms < policy.seeds_latency_ms and cost.batch_ms < most_batch_ms
             return quick and self._makespan(candidate, seeds) <= seconds + 1e-3
 
@@ -156,7 +172,7 @@ class FinalFits:
         fitted = state.library[member]
         rounds = final_rounds(fitted, state.costs.rounds_factor(member, self.n_rows))
         fewest = round(state.policy.least_rounds * min(rounds or 0, fitted.rounds or 0))
-        self._expected[job], self._due[job] = expected, math.inf
+        self._expected[job], self._due[job] = expected * min(slack, 1), math.inf
         self._jobs[job] = state.submit(
             fit_finally,
             member,
@@ -165,6 +181,7 @@ class FinalFits:
             (fewest, rounds or 0),
             expected * slack,
             state.clock,
+            self.threads,
             urgent=True,
         )
 
@@ -177,13 +194,21 @@ class FinalFits:
         chosen[more] = True
         return np.flatnonzero(chosen | (problem.held_out & with_holdout))
 
-    def _cost(self, member: Member) -> float:
-        return self.state.costs.of_final_fit(self.state.library[member], self.n_rows)
+    def _cost(self, member: Member, scored_rounds: bool = False) -> float:
+        """With the rounds that would be best, or with no more than it was scored with."""
+        costs = self.state.costs
+        seconds = costs.of_final_fit(self.state.library[member], self.n_rows)
+        if scored_rounds:
+            seconds /= max(costs.rounds_factor(member, self.n_rows), 1)
+        threaded = get_learner(member.learner).family == "booster"
+        return seconds / self.threads**THREAD_EXPONENT if threaded else seconds
 
-    def _makespan(self, candidate: Candidate, seeds: Seeds) -> float:
+    def _makespan(self, candidate: Candidate, seeds: Seeds, scored_rounds: bool = False) -> float:
         """The wall time of the fits under way and of these, if the longest go first."""
-        wanted = self._wanted(candidate, seeds)
-        todo = [self._cost(member) for job, member in wanted.items() if job not in self._jobs]
+        wanted = self._wanted(candidate, seeds).items()
+        todo = [
+            self._cost(member, scored_rounds) for job, member in wanted if job not in self._jobs
+        ]
         todo += [self._seconds_to_go(job) for job, fit in self._jobs.items() if not fit.done()]
         loads = [0.0] * min(self.state.workers, len(todo) + 1)
         for seconds in sorted(todo, reverse=True):

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autostack.model.meta_learners import get_meta_learner
-from autostack.nesting.candidate import Candidate
+from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import fit_top, member_shares
 from autostack.search.policy import Policy
+from autostack.search.state import State
 from autostack.stack.meta_model import MetaModel
 
 
@@ -42,6 +43,41 @@ def final_top(
     used = [fitted for fitted, share in zip(members, shares, strict=True) if share]
     fewer = replace(candidate, members=tuple(fitted.member for fitted in used))
     return final_top(problem, policy, fewer, used)
+
+
+def lean_top(state: State, candidate: Candidate) -> Top:
+    """As `final_top`, without the members that do not pay for their time and their size."""
+    problem, policy, library = state.problem, state.policy, state.library
+
+    def top_of(members: Sequence[Member]) -> Top:
+        stack = replace(candidate, members=tuple(members))
+        return final_top(problem, policy, stack, [library[member] for member in members])
+
+    def price(member: Member) -> float:
+        cost, seeds = state.serving.of_fit(member), state.costs.fewest_seeds(member)
+        # Without a time limit, measured times have no say, so that the search repeats.
+        of_time = policy.price_of_batch_ms * cost.batch_ms if state.costs.measures else 0.0
+        return seeds * (of_time + policy.price_of_megabyte * cost.bytes / 2**20)
+
+    def loss(top: Top) -> float:
+        rows = problem.plan.predicted_rows[:: len(problem.plan.predicted_rows) // 50_000 + 1]
+        outputs = [
+            library[m].out_of_fold(problem.plan.fold, 1)[rows] for m in top.candidate.members
+        ]
+        predicted = top.meta_model.output(outputs, None)
+        return problem.score(rows, predicted, metric=problem.loss)
+
+    whole = top_of(candidate.members)
+    if get_meta_learner(candidate.meta_learner).flexibility:  # whose shares are no guide
+        return whole
+    members, shares = whole.candidate.members, whole.shares
+    dear = [m for m in members if price(m) > policy.worth_of_share * shares[m.name] ** 2]
+    dear.sort(key=lambda member: shares[member.name] ** 2 / price(member))
+    for count in sorted({min(len(dear), len(members) - 1), len(dear) // 2} - {0}, reverse=True):
+        lean = top_of([member for member in members if member not in dear[:count]])
+        if loss(lean) <= loss(whole) * (1 + sum(map(price, dear[:count]))):
+            return lean
+    return whole
 
 
 def pooled_repeats(problem: Problem, policy: Policy, candidate: Candidate) -> int:

@@ -18,12 +18,12 @@ ROUNDS_EXPONENT = {"booster": 0.3, "network": -0.4}
 
 
 class Costs:
-    """In seconds on one core. With `learns` off, no clock reading affects any guess."""
+    """In seconds on one core. Unless it `measures`, no clock reading affects any guess."""
 
-    def __init__(self, problem: Problem, learns: bool) -> None:
+    def __init__(self, problem: Problem, measures: bool) -> None:
         self.shape = fit_shape(problem)
         self.n_fits = len(problem.plan.splits)
-        self.learns = learns
+        self.measures = measures
         self.searched_rows = int((problem.plan.fold >= 0).sum())
         self.all_rows = int((~problem.held_out).sum())
         self._corrections: dict[str, list[float]] = {}  # by slot, and by learner
@@ -37,14 +37,14 @@ class Costs:
         return self.n_fits * self.of_fit(member)
 
     def observe(self, member: Member, seconds_per_fit: float) -> None:
-        if self.learns:
+        if self.measures:
             for key in {member.slot, member.learner}:
                 ratio = seconds_per_fit / self._modelled(member)
                 self._corrections.setdefault(key, []).append(ratio)
 
     def of_final_fit(self, fitted: NestedMember, rows: int) -> float:
         """One fit on that many rows."""
-        measured = fitted.refit_seconds if self.learns else self._modelled(fitted.member)
+        measured = fitted.refit_seconds if self.measures else self._modelled(fitted.member)
         return measured * self.growth(fitted.member, rows)
 
     def growth(self, member: Member, rows: int) -> float:

@@ -20,7 +20,7 @@ from autostack.search.state import State
 from autostack.search.timing.costs import is_staged
 from autostack.search.timing.schedule import FitLimits, Schedule
 
-PAST_BEST = 1.4  # a nested fit trains this much longer than its best round took to reach
+PAST_BEST = 1.25  # a nested fit trains this much longer than its best round took to reach
 SHORTEST_ALLOWANCE = 0.05
 SHORTEST_TIMEOUT = 2.0
 
@@ -33,6 +33,7 @@ class TimedSchedule(Schedule):
         self.limit, self.final_fits = seconds, final_fits
         self._deadline = seconds
         self._in_overtime = False
+        self._refused = False  # whether any member has been too slow to try
         self._reserve = 0.0  # for the leader's final fits, and to put the model together
 
     def progress(self) -> float:
@@ -41,7 +42,7 @@ class TimedSchedule(Schedule):
     def why_idle(self, exhausted: bool) -> StoppedBy:
         if self.begun >= self.trials:
             return "trials"
-        return "exhausted" if exhausted else "time"
+        return "exhausted" if exhausted and not self._refused else "time"
 
     def seconds_left(self) -> float:
         needed = sum(listener.seconds_needed() for listener in self.state.listeners)
@@ -52,7 +53,8 @@ class TimedSchedule(Schedule):
 
     def has_room(self, moved: bool) -> bool:
         jobs = sum(len(trial.pending()) or 1 for trial in self.state.running)
-        return jobs < 2 * self.state.workers and self._seconds_for_trials() > 0
+        cores_taken = self.final_fits.threads > 1 and self.final_fits.pending()
+        return jobs < 2 * self.state.workers and not cores_taken and self._seconds_for_trials() > 0
 
     def keep_time(self) -> list[RunningTrial]:
         state, policy = self.state, self.state.policy
@@ -82,7 +84,9 @@ class TimedSchedule(Schedule):
     def affords(self, member: Member) -> bool:
         policy = self.state.policy
         needed = policy.least_training if is_staged(member) else policy.safety
-        return needed * self.state.costs.of_fit(member) <= self._allowance(member)
+        affordable = needed * self.state.costs.of_fit(member) <= self._allowance(member)
+        self._refused |= not affordable
+        return affordable
 
     def affords_recombining(self) -> bool:
         """Few at a time: they are quick to score, but each has to be logged."""
@@ -127,7 +131,7 @@ class TimedSchedule(Schedule):
 
     def _set_time_aside(self) -> None:
         for_seeds = 0.0 if self.final_fits.begun else self.state.policy.seeds_part * self.limit
-        self._reserve = self.final_fits.seconds_needed(self.seconds_left(), for_seeds)
+        self._reserve = self.final_fits.seconds_needed(self.limit, for_seeds)
 
     def _seconds_for_trials(self) -> float:
         return self.seconds_left() - self._reserve
@@ -140,11 +144,22 @@ class TimedSchedule(Schedule):
         """The most that each nested fit may take, for a final fit to follow them in time."""
         state, turns = self.state, self._turns
         seconds = self._seconds_for_trials() - sum(map(self._seconds_to_come, state.running))
-        rows = self.final_fits.n_rows if state.leader else state.costs.searched_rows
-        final = state.costs.growth(member, rows) / (PAST_BEST if is_staged(member) else 1)
+        # About half of the members that are being fitted will need a final fit too.
+        for trial in state.running:
+            if trial.member is not None and trial.fits:
+                seconds -= trial.seconds_per_fit * self._final(trial.member) / state.workers / 2
+        final = self._final(member)
         beside_others = seconds / (turns + final / state.workers)
         alone = (seconds + self._reserve) / (turns + final)
         allowance = min(beside_others, alone)
         if is_staged(member):
             return min(allowance, state.policy.largest_member_part * self.limit / turns)
         return allowance
+
+    def _final(self, member: Member) -> float:
+        """What its final fit would take at least, as a multiple of one nested fit."""
+        costs = self.state.costs
+        rows = self.final_fits.n_rows if self.state.leader else costs.searched_rows
+        if not is_staged(member):
+            return costs.growth(member, rows)
+        return costs.growth(member, rows) / max(costs.rounds_factor(member, rows), 1) / PAST_BEST
