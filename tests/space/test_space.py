@@ -86,3 +86,29 @@ def test_a_learner_without_weights_is_left_out_with_a_notice():
 def test_small_tables_get_only_plain_meta_learners():
     bound = BoundSpace(load_space("default"), problem_of(*mixed_table("binary", rows=100)))
     assert set(bound.meta_learners) == {"nonnegative", "greedy", "average", "vote"}
+
+
+def learners_of(space):
+    return {slot.learner for slot in space.slots.values()}
+
+
+def test_include_and_exclude_name_slots_or_learners():
+    assert learners_of(load_space("default", include=["mlp", "knn"])) == {"mlp", "knn"}
+    assert "lightgbm" not in load_space("default", include="linear").meta_learners
+    assert "lightgbm" not in learners_of(load_space("default", exclude=["lightgbm"]))
+    assert "mlp" in load_space("default", exclude=["mlp_noisy"]).slots
+    with pytest.raises(AutostackError, match="Did you mean 'xgboost'"):
+        load_space("default", exclude=["xgbost"])
+    with pytest.raises(AutostackError, match="no learner is left"):
+        load_space("default", include=["mlp"], exclude=["mlp"])
+
+
+def test_an_own_learner_is_a_slot_that_a_space_may_tune():
+    from sklearn.linear_model import Lasso
+
+    tuned = {"slots": {"mine": {"ranges": {"alpha": [0.1, 1.0]}}}}
+    space = load_space(tuned, include=["ridge"], learners={"mine": Lasso(max_iter=7)})
+    assert list(space.slots) == ["mine", "ridge"]
+    assert space.slots["mine"].ranges == {"alpha": [0.1, 1.0]}
+    with pytest.raises(AutostackError, match=r"mine\.ranges\.alfa.*'alpha'"):
+        load_space({"slots": {"mine": {"learner": Lasso, "ranges": {"alfa": [1]}}}})

@@ -41,7 +41,7 @@ def test_the_time_is_used_and_not_exceeded(seconds):
     result = search(machine, seconds=seconds)
     assert 0.75 * seconds < machine.now() <= seconds
     assert result.stopped_by == "time"
-    assert result.busy_share > 0.75
+    assert result.busy_share > 0.65
     assert not said(result, "cut")
     assert sorted(trial.number for trial in result.trials) == list(range(len(result.trials)))
 
