@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from autostack import __version__
-from autostack.cli import browsing, shipping, training, versions
+from autostack.cli import browsing, monitoring, shipping, training, versions
 from autostack.cli.terminal import complain, complain_of, warn
 from autostack.errors import AutostackError, Notice
 
@@ -22,6 +22,8 @@ for command in (
     browsing.report,
     browsing.ui,
     shipping.predict,
+    monitoring.evaluate,
+    monitoring.threshold,
     shipping.export,
     training.refit,
     training.promote,

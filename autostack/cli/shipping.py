@@ -5,88 +5,92 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autostack.cli.options import Name, Run, Sheet, Table, TrackingUri
-from autostack.cli.terminal import err, out, say, warn, working
+from autostack.cli.options import Encoding, Name, Run, Sheet, Table, TrackingUri, Version, option
+from autostack.cli.terminal import err, out, say, say_used, text, warn, working
 from autostack.errors import AutostackError
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from autostack.tracking import StoredModel
 
-    from autostack.model.searched import Model
+MAX_DRIFT_LINES = 10
+
+
+def chosen_model(
+    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
+) -> "StoredModel":
+    """Find the model that the options name, and say which it is."""
+    from autostack import tracking
+
+    found = tracking.find_model(name=name, run_id=run, tracking_uri=tracking_uri, version=version)
+    say_used(found.name, found.version, found.target, found.run_id)
+    return found
+
+
+def show_drift(messages: list[str]) -> None:
+    lines = messages[:MAX_DRIFT_LINES]
+    if more := len(messages) - len(lines):
+        lines.append(f"There are {more:,} more such changes.")
+    for line in lines:
+        say(err, text("Drift warning: ", "bold yellow"), line)
 
 
 def predict(
     data: Table,
     path: Annotated[
-        Path,
-        typer.Option(
-            "--out", metavar="FILE", dir_okay=False, help="A .csv, .tsv, .parquet or .xlsx file."
-        ),
+        Path, option("FILE", "A .csv, .tsv, .parquet or .xlsx file.", "--out", dir_okay=False)
     ],
-    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
-    id_column: Annotated[
-        str | None, typer.Option("--id", metavar="COL", help="Copy this column to the output.")
+    column: Annotated[str, option("NAME", "The name of the predictions' column.")] = "prediction",
+    id_columns: Annotated[
+        list[str] | None, option("COL", "Copy this column to the output. Repeatable.", "--id")
     ] = None,
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
     threshold: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="Predict the positive class from this probability up."),
+        float | None, option("P", "Predict the positive class from this probability up.")
+    ] = None,
+    interval: Annotated[
+        float | None, option("0.9", "Add lower and upper, which hold the target this often.")
+    ] = None,
+    explain: Annotated[
+        int | None, option("N", "Add the N columns that move each prediction most.", min=1)
     ] = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
     name: Name = None,
+    version: Version = None,
     run: Run = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
-    """Predict every row of a table, into a column named prediction."""
-    from autostack import tracking
-    from autostack.report import wording
-    from autostack.table.predicting import predict_file
+    """Predict every row of a table, and say if the rows have drifted."""
+    from autostack.workflows.predicting import Wanted, predict_file
 
-    model = tracking.load_best(name=name, run_id=run, tracking_uri=tracking_uri)
+    found = chosen_model(name, version, run, tracking_uri)
+    wanted = Wanted(column, proba, threshold, interval, explain or 0)
     with working("Predicting") as advance:
-        rows = predict_file(
-            lambda frame: _answers(model, frame, proba, threshold),
+        rows, drift = predict_file(
+            found,
             data,
             path,
-            columns=model.required_columns_,
-            id_columns=[id_column] if id_column else [],
+            wanted,
+            id_columns=id_columns or (),
             sheet=sheet,
+            encoding=encoding,
             progress=advance,
         )
-    say(err, f"Wrote {wording.count(rows, 'prediction')} to {path}")
-
-
-def _answers(
-    model: "Model", frame: "pd.DataFrame", proba: bool, threshold: float | None
-) -> "pd.DataFrame":
-    import pandas as pd
-
-    from autostack.model.searched import SearchedRegressor
-
-    if isinstance(model, SearchedRegressor):
-        if proba or threshold is not None:
-            raise AutostackError(
-                "This model predicts numbers, so --proba and --threshold do not apply."
-            )
-        return pd.DataFrame({"prediction": model.predict(frame)})
-    chances = model.predict_proba(frame)
-    columns = {"prediction": model.decide(chances, threshold)}
-    if proba:
-        columns |= {f"proba_{label}": chances[:, i] for i, label in enumerate(model.classes_)}
-    return pd.DataFrame(columns)
+    show_drift([finding.message for finding in drift])
+    say(err, f"Wrote {rows:,} prediction{'s' * (rows != 1)} to {path}")
 
 
 def export(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     name: Name = None,
+    version: Version = None,
     run: Run = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Copy a model to a standard MLflow folder, which predicts without autostack installed."""
     import shlex
 
-    from autostack import tracking
-
-    warn(tracking.export_model(directory, name=name, run_id=run, tracking_uri=tracking_uri))
+    warn(chosen_model(name, version, run, tracking_uri).export(directory))
     say(out, f"Exported to {directory}. To serve it in a new virtualenv:")
     say(out, "  ", shlex.join(["pip", "install", "-r", str(directory / "requirements.txt")]))
     serve = ["mlflow", "models", "serve", "-m", str(directory), "--env-manager", "local"]

@@ -1,0 +1,135 @@
+"""The commands that use a model: predict, evaluate and threshold."""
+
+import json
+
+import mlflow
+import pandas as pd
+import pytest
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.scoring_server import invocations
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
+from tables import mixed_table
+
+from autostack import AutostackError, load_best
+from autostack.tracking import find_model, isolated
+
+
+def exported(autostack, folder="served"):
+    assert autostack("export", folder).status == 0
+    with isolated():
+        return mlflow.pyfunc.load_model(folder)
+
+
+def test_a_submission_file_with_reasons(autostack, searched):
+    ran = autostack("predict new.csv --out o.csv --column label --id id --id calls --explain 2")
+    assert "version 1" in ran.err
+    assert "'churn'" in ran.err
+    assert "Drift" not in ran.err
+    written, rows, model = pd.read_csv("o.csv"), pd.read_csv("new.csv"), load_best()
+    reasons = ["reason_1", "contribution_1", "reason_2", "contribution_2"]
+    assert list(written) == ["id", "calls", "label", *reasons]
+    assert_array_equal(written["label"], model.predict(rows))
+    sizes = model.explain(rows).abs()
+    assert_array_equal(written["reason_1"], sizes.idxmax(axis=1))
+    assert_allclose(written["contribution_1"].abs(), sizes.max(axis=1), atol=1e-6)
+
+
+def test_drift_is_said_once_for_the_whole_file(autostack, searched, monkeypatch):
+    monkeypatch.setattr("autostack.table.predicting.BATCH_ROWS", 2)
+    pd.read_csv("new.csv").head(30).assign(calls=None).to_csv("broken.csv", index=False)
+    for line in ("predict broken.csv --out o.csv", "evaluate broken.csv"):
+        ran = autostack(line)
+        assert (ran.status, ran.err.count("'calls' is empty in 100%")) == (0, 1)
+
+
+def test_evaluations_are_steps_of_the_model(autostack, searched):
+    rows = pd.read_csv("new.csv").assign(half=lambda table: table["id"] % 2)
+    rows.to_csv("new.csv", index=False)
+    found = autostack("evaluate new.csv --by half --json").json
+    chances = load_best().predict_proba(rows)[:, 1]
+    assert found["score"] == pytest.approx(roc_auc_score(rows["churn"], chances))
+    assert found["estimate"]["score"] == pytest.approx(searched["estimate"])
+    assert [(one["segment"], one["rows"]) for one in found["segments"]] == [("0", 100), ("1", 100)]
+    assert "The search promised" in autostack("evaluate churn.csv").out
+
+    with isolated():
+        client = mlflow.MlflowClient(*["sqlite:///mlruns/mlflow.db"] * 2)
+        logged = client.get_logged_model(find_model().model_id)
+    months = {m.step: m.value for m in logged.metrics if m.key == "evaluation/score"}
+    assert sorted(months) == [1, 2]
+    assert months[1] == pytest.approx(found["score"])
+
+
+def test_a_threshold_is_a_new_version_that_lasts(autostack, searched):
+    rows = pd.read_csv("new.csv")
+    assert autostack("threshold --recall 0.9 --dry-run --json").json["version"] == 1
+    chosen = autostack("threshold --cost fn=10,fp=1 --json").json
+    assert (chosen["version"], chosen["champion"]) == (2, True)
+    assert load_best(version=1).threshold != chosen["threshold"] == load_best().threshold
+    flagged = load_best().predict_proba(rows)[:, 1] >= chosen["threshold"]
+    assert_array_equal(exported(autostack).predict(rows) == "yes", flagged)
+
+    old, new = autostack("evaluate new.csv --version 1 --version 2 --json").json["versions"]
+    assert new["difference"]["gain"] == 0
+    assert new["metrics"]["recall"] > old["metrics"]["recall"]
+
+    assert not autostack("threshold --version 1 --set 0.7 --json").json["champion"]
+    refitted = autostack("refit new.csv --json").json
+    assert load_best(version=refitted["version"]).threshold == chosen["threshold"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("threshold --cost 10", "not a pair of costs"),
+        ("threshold --set 0.2 --recall 0.9", "only one of"),
+        ("threshold --set 20", "from 0 to 1"),
+        ("evaluate new.csv --by colour", "no column 'colour'"),
+        ("evaluate new.csv --version 9", "no version 9"),
+        ("predict new.csv --out o.csv --interval 0.9", "no --interval"),
+        ("predict new.csv --out o.csv --proba --column proba_yes", "cannot be named"),
+    ],
+)
+def test_refusals(autostack, first_search, monkeypatch, line, message):
+    monkeypatch.chdir(first_search[0])
+    ran = autostack(line)
+    assert ran.status
+    assert message in ran.err
+
+
+def test_a_served_model_says_what_is_wrong(autostack, searched):
+    served = exported(autostack)
+    with pytest.raises(AutostackError, match="no column"):
+        served.predict(pd.DataFrame({"calls": [1]}))
+    for request, message in [
+        ({"dataframe_records": [{"calls": 1}]}, "no column 'minutes'"),
+        ({"inputs": {"calls": [1, 2], "minutes": [1]}}, "differ in length"),
+        ({"dataframe_records": [{"calls": 1}], "params": {"output": "x"}}, "one of 'prediction'"),
+    ]:
+        with pytest.raises(MlflowException) as refused:
+            invocations(json.dumps(request), "application/json", served, None)
+        assert refused.value.get_http_status_code() == 400
+        assert message in json.loads(refused.value.serialize_as_json())["message"]
+
+
+def test_intervals_and_quantiles_travel(autostack, searched):
+    X, y = mixed_table("regression")
+    X.assign(price=y).to_csv("prices.csv", index=False)
+    line = "search prices.csv --target price --quantiles 0.1,0.5,0.9 --trials 1 SEARCH"
+    assert (
+        autostack(line).status
+        == autostack("predict prices.csv --out o.csv --interval 0.8").status
+        == 0
+    )
+    written, model, served = pd.read_csv("o.csv"), load_best(), exported(autostack)
+    assert list(written) == ["prediction", "lower", "upper", "q0.1", "q0.5", "q0.9"]
+    for output, expected in (
+        ("interval", model.predict_interval(X, 0.8)),
+        ("quantiles", model.predict_quantiles(X)),
+    ):
+        answer = served.predict(X, params={"output": output, "coverage": 0.8})
+        assert_allclose(answer, expected)
+        assert_allclose(written[answer.columns], expected)
+    assert autostack("evaluate prices.csv --json").json["metric"] == "pinball"
+    assert "two classes" in autostack("threshold --set 0.5").err
