@@ -1,0 +1,80 @@
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.base import clone
+from tables import mixed_table
+
+from autostack.errors import AutostackError
+
+
+def test_scores_agree_with_scikit_learn(search):
+    model = search(*mixed_table("binary"), metric="f1", trials=2).model
+    X, y = mixed_table("binary", rows=400, seed=1)
+    labels = y.mask(y.index < 10)
+    found = model.evaluate(X, labels, by="flag")
+    X, y = X[10:], y[10:]
+
+    def f1(model, rows=slice(None)):
+        return metrics.f1_score(y[rows], model.predict(X[rows]), pos_label="leave")
+
+    assert (found.metric, found.rows, found.unlabelled_rows) == ("f1", 390, 10)
+    assert found.interval[0] < found.score < found.interval[1]
+    assert found.score == pytest.approx(f1(model))
+    assert found.metrics["log_loss"] == pytest.approx(metrics.log_loss(y, model.predict_proba(X)))
+    assert {one.segment: one.score for one in found.segments} == pytest.approx(
+        {flag: f1(model, X["flag"] == flag) for flag in ("yes", "no")}
+    )
+    assert (found.verdict, found.drift) == ("as expected", [])
+    assert model.evaluate(X, y.sample(frac=1, random_state=0).to_numpy()).verdict == "worse"
+
+    timid = copy.copy(model).set_params(threshold=0.99)
+    difference = model.evaluate(X, y, versus=timid).difference
+    assert difference.gain == pytest.approx(f1(model) - f1(timid))
+    assert 0 < difference.interval[0] < difference.gain
+
+
+def test_the_table_may_hold_the_target_and_the_weights(search):
+    def table(seed):
+        X, y = mixed_table("regression", seed=seed)
+        return X.assign(price=y, w=np.arange(len(y)) % 7)
+
+    model, rows = search(table(0), "price", weight="w", metric="mae", trials=1).model, table(1)
+    expected = metrics.mean_absolute_error(rows.price, model.predict(rows), sample_weight=rows.w)
+    assert model.evaluate(rows).score == pytest.approx(expected)
+    assert model.evaluate(rows[:2]).interval is None
+
+    many = pd.concat([rows, table(2)], ignore_index=True)
+    for call, message in [
+        (lambda: model.evaluate(rows.drop(columns="price")), "no column 'price'"),
+        (lambda: model.evaluate(rows.assign(price=np.nan)), "No row has a value"),
+        (lambda: model.evaluate(rows, rows.price[:5]), "but y has 5"),
+        (lambda: model.evaluate(rows, rows.price[::-1]), "another order"),
+        (lambda: model.evaluate(many, by="a"), "360 different values"),
+    ]:
+        with pytest.raises(AutostackError, match=message):
+            call()
+
+
+def test_a_model_carries_no_rows(search):
+    X, y = mixed_table("binary", rows=300)
+    X = X.assign(ssn=[f"secret-{n}" for n in range(300)]).rename(index="label-{}".format)
+    result = search(X, y.to_numpy(), drop=["ssn"], space={"slots": {"linear": {}}}, trials=1)
+    stored = pickle.dumps(result.model)
+    assert b"secret-" not in stored
+    assert b"label-" not in stored
+    assert not any(value.tobytes() in stored for value in result.predictions[:, 0])
+
+
+def test_a_clone_that_is_fitted_again_knows_its_new_rows(search):
+    X, y = mixed_table("regression")
+    again = clone(search(X, y, trials=1).model).fit(X.assign(a=X.a + 100), y)
+    assert again.feature_importance().index[0] == "a"
+    assert again.predict_interval(X.assign(a=X.a + 100)).shape == (len(X), 2)
+    with pytest.warns(UserWarning, match="'a' has left its training range"):
+        again.predict(X)
+    with pytest.raises(AutostackError, match="without a search"):
+        again.evaluate(X, y)
