@@ -8,6 +8,7 @@ from autostack.errors import AutostackError
 from autostack.tracking.models import loader, registry
 from autostack.tracking.models.logged import discard_model
 from autostack.tracking.models.stored_model import StoredModel
+from autostack.tracking.runs.description import how_to_load
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import open_store
 from autostack.tracking.store.markers import folder_lock
@@ -63,4 +64,8 @@ def store_threshold(
             version = registry.add_version(store, name, logged, tags, description)
             if succeeds:
                 registry.crown(store, version)
-    return int(version.version), succeeds
+        number = int(version.version)
+        page = f"{description}\n\n{how_to_load(name, number)}"
+        store.client.update_model_version(name, str(number), page)
+        store.client.set_logged_model_tags(logged.model_id, {layout.DESCRIPTION: page})
+    return number, succeeds
