@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `autostack --help` is instant and a fitted model
 # predicts without Optuna or MLflow.

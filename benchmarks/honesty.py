@@ -1,6 +1,6 @@
 """Is the estimate free of selection, does its interval cover, and do the folds stop leaks?
 
-    python benchmarks/honesty.py [noise] [coverage] [leaks] [--seeds 20] [--space fast]
+    python benchmarks/honesty.py [noise] [coverage] [tails] [leaks] [--seeds 20] [--space fast]
 
 Every search here has a trial count and no time limit, so the figures repeat on any machine.
 """
@@ -35,6 +35,11 @@ def quiet_nonlinear(rng, rows):
     X = rng.random((rows, 8))
     signal = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2
     return X, signal + 10 * X[:, 3] + 5 * X[:, 4] + rng.normal(0, 0.5, rows)
+
+
+def log_normal(rng, rows):
+    X = rng.normal(size=(rows, 6))
+    return X, np.exp(0.5 * X[:, 0] + 0.3 * X[:, 1] + rng.normal(0, 1.5, rows))
 
 
 def noise_run(seed, space):
@@ -82,7 +87,7 @@ def leak_run(kind, seed, space):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=["noise", "coverage", "leaks"])
+    parser.add_argument("parts", nargs="*", default=["noise", "coverage", "tails", "leaks"])
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--space", default="fast")
     args = parser.parse_args()
@@ -103,6 +108,9 @@ def main():
             zip(runs.columns[1:], ["mean", "mean", "sum", "sum", "mean", "std"], strict=True)
         )
         print(runs.groupby("case").agg(how).round(3).to_string(), flush=True)
+    if "tails" in args.parts:
+        runs = table(coverage_run, [(log_normal, 400, seed) for seed in seeds])
+        print(runs.drop(columns="case").astype(float).agg(["median", "sum"]).round(3).to_string())
     if "leaks" in args.parts:
         runs = table(leak_run, [(k, s) for k in ("groups", "copies", "order") for s in seeds[:5]])
         print(runs.groupby("case").mean().round(3).to_string())

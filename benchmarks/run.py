@@ -24,7 +24,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
 COLUMNS = [
     *("system", "dataset", "seconds", "seed", "error", "fit_s", "predict_ms_per_1k"),
-    *("one_row_ms", "trials", "busy_share", "estimate", "low", "high"),
+    *("one_row_ms", "trials", "busy_share", "estimate", "low", "high", "model_mb"),
 ]
 
 
@@ -34,11 +34,11 @@ def predictor(model, task, prepare=lambda X: X):
     return lambda X: pd.DataFrame(model.predict_proba(prepare(X)), columns=model.classes_)
 
 
-def autostack(path, target, task, seconds, seed, space="default"):
+def autostack(path, target, task, seconds, seed, options=()):
     """The whole command is timed: start-up, search, final fit and logging."""
     command = [Path(sys.executable).with_name("autostack"), "search", path, "--target", target]
     command += ["--task", "regression" if task == "regression" else "classification"]
-    command += ["--time", f"{seconds}s", "--seed", str(seed), "--space", space, "--json"]
+    command += ["--time", f"{seconds}s", "--seed", str(seed), "--json", *options]
     found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     def load():
@@ -47,6 +47,7 @@ def autostack(path, target, task, seconds, seed, space="default"):
         scores = [found["estimate"], *found["interval"]]
         estimate, *ends = [1 - score for score in scores] if task == "binary" else scores
         facts = {"estimate": estimate, "low": min(ends), "high": max(ends)}
+        facts["model_mb"] = round(found["model_bytes"] / 1e6, 1)
         return predictor(load_best(), task), facts | {k: found[k] for k in ("trials", "busy_share")}
 
     return load
@@ -61,7 +62,7 @@ def starting_members(*arguments):
     for entry in [*space["slots"].values(), *space["meta_learners"].values()]:
         entry["ranges"] = {}
     Path("starts.yaml").write_text(json.dumps(space | {"use_probas": [True]}))
-    return autostack(*arguments, space="starts.yaml")
+    return autostack(*arguments, options=["--space", "starts.yaml"])
 
 
 def autogluon(preset, path, target, task, seconds, seed):
@@ -107,6 +108,7 @@ def lightgbm(path, target, task, seconds, seed):
 
 SYSTEMS = {
     "autostack": autostack,
+    "autostack-random": partial(autostack, options=["--sampler", "random"]),
     "autostack-starts": starting_members,
     "autogluon-best": partial(autogluon, "best_quality"),
     "autogluon-best-v150": partial(autogluon, "best_quality_v150"),

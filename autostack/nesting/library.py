@@ -1,11 +1,9 @@
 """Every fitted member's nested predictions, so that a member is fitted once per search."""
 
-import json
 import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,17 +45,6 @@ class NestedMember:
         views = self.views.copy()
         views[fold % len(views), np.arange(len(fold))] = self.out_of_fold(fold, shift=1)
         return replace(self, views=views)
-
-    def save(self, path: Path) -> None:
-        """Write an .npz file, which opens without pickle."""
-        facts = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "views"}
-        np.savez(path, views=self.views, facts=json.dumps(facts | {"member": asdict(self.member)}))
-
-    @classmethod
-    def load(cls, path: Path) -> "NestedMember":
-        with np.load(path) as stored:
-            facts = json.loads(stored["facts"].item())
-            return cls(**facts | {"member": Member(**facts["member"]), "views": stored["views"]})
 
 
 class Library:
