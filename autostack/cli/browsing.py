@@ -23,8 +23,8 @@ def _find_search(
     """The search that the options name, which is also said."""
     from autostack import tracking
 
-    stored = tracking.load_search(name, run, tracking_uri)
-    say_used(stored.setup.name, None, stored.setup.problem.data.target, stored.run_id)
+    stored = tracking.load_search(name, run, tracking_uri, version)
+    say_used(stored.name, stored.version, stored.target, stored.run_id)
     return stored
 
 
@@ -46,7 +46,7 @@ def leaderboard(
 
     stored = _find_search(name, version, run, tracking_uri)
     stored = stored if run else before_promotions(stored, tracking_uri)
-    metric, winner = stored.setup.problem.metric, stored.winner.number
+    metric, winner = stored.metric, stored.winner.number
     if as_json:
         board = leaderboard(stored.trials, metric, winner).iloc[:top]
         show_json(board.assign(run_id=board["trial"].map(stored.trial_run_ids)).to_dict("records"))
@@ -66,7 +66,7 @@ def leaderboard(
         )
         rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
     shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
-    title = f"{stored.setup.name or 'Search'}, run {stored.run_id}"
+    title = f"{stored.name or 'Search'}, run {stored.run_id}"
     say(out, text(title, "bold"), f": {shown}")
     show_table(out, ["Trial", metric.name, "ms/row", "Meta-learner", "Run", "Members"], rows)
 
@@ -104,7 +104,7 @@ def report(
                     page, stored.run_id, stored.setup.problem, winner, members, advance
                 )
             stored.save_report(page)
-    stem = re.sub(r"[^\w.-]+", "_", stored.setup.name or "report")[:50]
+    stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
     path = path or Path(f"{stem}-{stored.run_id[:8]}.html")
     path.write_text(page, encoding="utf-8")
     say(out, str(path))

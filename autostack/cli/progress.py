@@ -36,7 +36,7 @@ class SearchProgress(Tally):
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         super().started(setup, resumed)
         if origin := self.origin:
-            say_used(origin.setup.name, None, origin.setup.problem.data.target, origin.run_id)
+            say_used(origin.name, origin.version, origin.target, origin.run_id)
         data = setup.problem.data
         _show_columns(data)
         err.print()

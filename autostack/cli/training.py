@@ -153,8 +153,8 @@ def refit(
         from autostack import tracking, workflows
         from autostack.table.reading import read_table
 
-        stored = progress.origin = tracking.load_search(name, run, tracking_uri)
-        frame = read_table(data, columns=[stored.setup.problem.data.target], sheet=sheet, encoding=encoding)
+        stored = progress.origin = tracking.load_search(name, run, tracking_uri, version)
+        frame = read_table(data, columns=[stored.target], sheet=sheet, encoding=encoding)
         outcome = workflows.refit(stored, frame, settings, **wiring)
     _summarise(outcome, progress, tracking_uri, as_json)
 
@@ -182,7 +182,7 @@ def promote(
         from autostack import tracking, workflows
         from autostack.tracking.lineage import before_promotions
 
-        stored = progress.origin = tracking.load_search(name, run, tracking_uri)
+        stored = progress.origin = tracking.load_search(name, run, tracking_uri, version)
         stored = stored if run else before_promotions(stored, tracking_uri)
         outcome = workflows.promote(stored, settings, trial, **wiring)
     _summarise(outcome, progress, tracking_uri, as_json)

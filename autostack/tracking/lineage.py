@@ -21,10 +21,10 @@ def before_refits(stored: StoredSearch, tracking_uri: str | None) -> StoredSearc
 
 
 def _origin(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch | None:
-    if not stored.setup.derived_from:
+    if not stored.derived_from:
         return None
     try:
-        return load_search(run_id=stored.setup.derived_from, tracking_uri=tracking_uri)
+        return load_search(run_id=stored.derived_from, tracking_uri=tracking_uri)
     except StoreError:
         raise
     except AutostackError:  # it was deleted
@@ -32,4 +32,4 @@ def _origin(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch | No
 
 
 def _same_table(stored: StoredSearch, origin: StoredSearch) -> bool:
-    return stored.setup.fingerprints["data"] == origin.setup.fingerprints["data"]
+    return stored.fingerprints["data"] == origin.fingerprints["data"]

@@ -10,7 +10,7 @@ from autostack.settings import Settings
 from autostack.space.schema import Space
 from autostack.table import names
 from autostack.table.dataset import Dataset
-from autostack.tracking import StoredSearch
+from autostack.tracking import StoredSearch, find_model
 from autostack.tracking.lineage import before_refits
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.registry import THRESHOLD
@@ -18,28 +18,28 @@ from autostack.workflows.preparing import REPEATED_BY_REFIT, Source, set_up
 from autostack.workflows.session import Outcome, Session
 
 
-def refit(stored: StoredSearch, X: Any, settings: Settings, **wiring: Any) -> Outcome:
+def refit(stored: StoredSearch, X: Any, settings: Settings = Settings(), **wiring: Any) -> Outcome:
     """Score and fit a stored search's winning candidate on another table.
 
     `settings` says how long and where to fit, and the search supplies the rest.
     """
     with Session(settings, **wiring) as session:
         earlier = stored.setup.problem.data
-        if given := stored.setup.options["given_as_arrays"]:
+        if given := stored.options["given_as_arrays"]:
             raise AutostackError(
                 f"That search was given its {given[0]} as an array, which no file has."
             )
         settings = replace(
             settings,
             trials=1,
-            metric=stored.setup.problem.metric,
+            metric=stored.metric,
             task="classification" if earlier.task.n_classes else "regression",
-            **{name: stored.setup.options.get(name) for name in REPEATED_BY_REFIT},
+            **{name: stored.options.get(name) for name in REPEATED_BY_REFIT},
         )
         source = Source.read(X, earlier.target, _with_columns_of(earlier, settings, X))
-        space = Space.model_validate(stored.setup.space)
+        space = Space.model_validate(stored.space)
         max_rows = affordable_rows(source.data, settings.time, session.workers)
-        setup = set_up(stored.setup.name, source.data, space, settings, max_rows)
+        setup = set_up(stored.name, source.data, space, settings, max_rows)
         setup = replace(setup, derived_from=stored.run_id)
         # A member that had no share last month may earn one now.
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
@@ -49,7 +49,7 @@ def refit(stored: StoredSearch, X: Any, settings: Settings, **wiring: Any) -> Ou
 
 
 def promote(
-    stored: StoredSearch, settings: Settings, number: int | None = None, **wiring: Any
+    stored: StoredSearch, settings: Settings = Settings(), number: int | None = None, **wiring: Any
 ) -> Outcome:
     """Fit the stack of the selected trial, or of that number, on the search's own rows."""
     with Session(settings, **wiring) as session:
@@ -62,7 +62,7 @@ def promote(
             stored.setup,
             seconds=None,
             trials=1,
-            options=stored.setup.options | {"promoted_trial": picked},
+            options=stored.options | {"promoted_trial": picked},
             derived_from=stored.run_id,
         )
         return session.fit(setup, trial.candidate, stored.sample(), claim, stored.members())
@@ -76,7 +76,10 @@ def _trial(stored: StoredSearch, number: int) -> Trial:
 
 
 def _own_threshold(stored: StoredSearch, tracking_uri: str | None) -> float | None:
-    return None
+    if stored.version is None:
+        return None
+    tags = find_model(stored.name, tracking_uri=tracking_uri, version=stored.version).tags
+    return float(tags[THRESHOLD]) if THRESHOLD in tags else None
 
 
 def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:

@@ -42,7 +42,8 @@ def search(
             raise AutostackError("A search is resumed from its record, so tracking must be on.")
         earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
         if all(value == getattr(Settings, key) for key, value in choice.items()):
-            space = Space.model_validate(earlier.setup.space)  # the default may have changed since
-        max_rows = earlier.setup.options["max_rows"]  # more time must not change the folds
-        setup = set_up(earlier.setup.name, source.data, space, settings, max_rows)
+            space = Space.model_validate(earlier.space)  # the default may have changed since
+        max_rows = earlier.options["max_rows"]  # more time must not change the folds
+        setup = set_up(earlier.name, source.data, space, settings, max_rows)
+        setup = earlier.setup_to_resume(setup, X, y, settings.max_latency)
         return session.search(setup, source, unseen, resume)

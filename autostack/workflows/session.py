@@ -120,14 +120,14 @@ class Session(ExitStack):
         from autostack.report import render
 
         claim = replace(claim, promote=self._settings.promote)
-        return Outcome(result, self._tracker.finish(result, render(result)))
+        return Outcome(result, self._tracker.finish(result, render(result), claim))
 
     @contextmanager
     def _saying_how_to_resume(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            run_id = getattr(self._tracker, "run_id", None)
+            run_id = self._tracker and self._tracker.run_id
             if run_id and any(trial.error is None for trial in self._tally.trials):
                 way = f"`fit` with resume={run_id!r}"
                 if self._resumable:

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from autostack.errors import AutostackError
 from autostack.search.records import Result
 from autostack.tracking.models import contest, registry
 from autostack.tracking.models.contest import Champion, Claim, Verdict
+from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.models.stored_model import StoredModel
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store, StoreError
+from autostack.tracking.store.client import Store
 from autostack.tracking.store.markers import folder_lock
 
 if TYPE_CHECKING:
@@ -64,12 +64,16 @@ def _verdict(
         return contest.judge_sequel(result, facts.estimate)
     try:
         stored = StoredModel.of_version(store, old.name, old.version)
-        champion = Champion(stored.load(), stored.search.setup, stored.search.predictions, facts)
+        setup = stored.search.setup
+        if verdict := contest.unfit(result, setup):
+            return verdict
+        champion = Champion(stored.load(), setup, stored.search.predictions, facts)
         return contest.judge(result, model_bytes, claim, champion)
-    except StoreError:
-        raise
-    except AutostackError as error:
-        return Verdict(False, f"the two cannot be compared ({str(error).rstrip('.')})")
+    except DamagedModel:
+        return Verdict(True, "the old one is damaged")
+    except Exception as error:  # an old model can raise anything, and must not cost a search
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        return Verdict(False, f"the two cannot be compared ({cause})")
 
 
 def _note(verdict: Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:

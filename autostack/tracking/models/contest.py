@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autostack.errors import AutostackError
 from autostack.search.records import Result, Setup
 from autostack.table import names
 from autostack.tracking.models.evidence import Answers, duel, find_rows, has_skill
@@ -43,9 +44,9 @@ class Verdict:
     reason: str  # a clause, in which "the old one" is the champion so far
 
 
-def unfit(result: Result, known_leaks: set[str | None]) -> Verdict | None:
+def unfit(result: Result, old: Setup) -> Verdict | None:
     """The reasons for which a model displaces nothing."""
-    if leaks := leaks_of(result.setup) - known_leaks:
+    if leaks := _leaks(result.setup) - _leaks(old):
         return Verdict(False, f"the new one has a suspected leak in {_shown(leaks)}")
     if not has_skill(result):
         return Verdict(False, "the new one is not clearly better than a constant")
@@ -61,15 +62,14 @@ def judge_sequel(result: Result, estimate: float) -> Verdict:
     return Verdict(True, "the new one continues the same search")
 
 
-def leaks_of(setup: Setup) -> set[str | None]:
+def _leaks(setup: Setup) -> set[str | None]:
     return {notice.column for notice in setup.problem.data.notices if notice.severity == "alarm"}
 
 
 def judge(result: Result, model_bytes: int, claim: Claim, champion: Champion) -> Verdict:
     new, old = result.setup, champion.setup
     return (
-        unfit(result, leaks_of(old))
-        or _by_target(new, old)
+        _by_target(new, old)
         or _by_columns(new, champion)
         or _by_caps(result, model_bytes, champion.facts)
         or _by_splits(new, old)
@@ -101,7 +101,7 @@ def _by_columns(new: Setup, champion: Champion) -> Verdict | None:
 
 
 def _by_caps(result: Result, model_bytes: int, old: Version) -> Verdict | None:
-    seconds, size = (result.setup.options[cap] for cap in ("max_latency", "max_size"))
+    seconds, size = (result.setup.options.get(cap) for cap in ("max_latency", "max_size"))
     if seconds and old.latency_ms > max(1e3 * seconds, result.latency_ms):
         took = f"{old.latency_ms:.3g} ms for a row"
         return Verdict(True, f"the old one takes {took}, which is over --max-latency")
@@ -137,10 +137,14 @@ def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
     new = Answers(result.predictions, getattr(result.model, "threshold", None))
     rows = np.random.default_rng(problem.seed).permutation(np.flatnonzero(new.given))[:MOST_ROWS]
     assert claim.raw_rows
-    try:
-        old, twins = _answers_of(champion, result.setup, rows, claim.raw_rows(rows))
-    except ValueError as error:
-        return Verdict(True, f"the old one cannot read these rows ({str(error).rstrip('.')})")
+    raw = claim.raw_rows(rows)
+    with warnings.catch_warnings(action="ignore"):  # they are about a model that may be leaving
+        try:
+            encoded = champion.model.stack_.encoder_.transform(raw)
+        except AutostackError as error:
+            return Verdict(True, f"the old one cannot read these rows ({str(error).rstrip('.')})")
+        twins = find_rows(encoded, earlier.data.X)
+        old = _answers_of(champion, result.setup, rows, raw, twins)
     seen = twins >= 0
     same_rows = seen.all() and np.array_equal(_targets(result.setup), _targets(champion.setup))
     if same_rows and problem.data.groups is not None and earlier.data.groups is None:
@@ -181,21 +185,16 @@ def _same_metric(new: Setup, old: Setup) -> bool:
 
 
 def _answers_of(
-    champion: Champion, new: Setup, rows: np.ndarray, raw: Any
-) -> tuple[Answers, np.ndarray]:
-    """The champion's predictions for these rows, and their positions in its own table, or -1.
-
-    A row that it trained on gets its nested prediction.
-    """
+    champion: Champion, new: Setup, rows: np.ndarray, raw: Any, twins: np.ndarray
+) -> Answers:
+    """The champion's, for these rows. One with a twin in its table gets that one's nested answer."""
     model, task = champion.model, new.problem.task
-    with warnings.catch_warnings(action="ignore"):  # they are about a model that may be leaving
-        twins = find_rows(model.stack_.encoder_.transform(raw), champion.setup.problem.data.X)
-        if task.n_classes:
-            predicted = model.predict_proba(raw)
-        elif _quantiles(new):
-            predicted = model.predict_quantiles(raw)
-        else:
-            predicted = model.predict(raw)[:, None]
+    if task.n_classes:
+        predicted = model.predict_proba(raw)
+    elif _quantiles(new):
+        predicted = model.predict_quantiles(raw)
+    else:
+        predicted = model.predict(raw)[:, None]
     predicted = np.array(predicted, dtype=float)
     if (seen := twins >= 0).any():
         predicted[seen] = champion.nested_predictions()[twins[seen]]
@@ -209,7 +208,7 @@ def _answers_of(
             threshold = 1 - threshold
     everywhere = np.full((len(new.problem.data.y), predicted.shape[1]), np.nan)
     everywhere[rows] = predicted
-    return Answers(everywhere, threshold), twins
+    return Answers(everywhere, threshold)
 
 
 def _labels(setup: Setup) -> list[str]:

@@ -3,6 +3,7 @@
 from autostack.errors import AutostackError
 from autostack.tracking.models import registry
 from autostack.tracking.models.registry import Version
+from autostack.tracking.models.stored_model import StoredModel
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store, open_store
 from autostack.tracking.store.markers import folder_lock
@@ -21,8 +22,9 @@ def set_champion(
     version: int, name: str | None = None, tracking_uri: str | None = None
 ) -> tuple[Version, int | None]:
     """Move the alias to a version that loads. Returns it, and the former champion's number."""
-    with open_store(tracking_uri) as store, folder_lock(store.location, "registry"):
+    with open_store(tracking_uri, write=True) as store, folder_lock(store.location, "registry"):
         name = _registered(store, name)
+        StoredModel.of_version(store, name, version).load()
         former = registry.champion_of(store, name)
         registry.crown(store, store.client.get_model_version(name, str(version)))
         chosen = registry.read_version(store, store.client.get_model_version(name, str(version)))
@@ -30,6 +32,6 @@ def set_champion(
 
 
 def _registered(store: Store, name: str | None) -> str:
-    name = name or store.last_search().data.tags[layout.NAME]
+    name = name or store.last_name()
     store.last_search(name)  # which refuses an unknown name, and suggests another
     return layout.registered_name(name)
