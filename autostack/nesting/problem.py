@@ -134,10 +134,11 @@ def _check_metric(problem: Problem) -> None:
     def score_of_truth(rows: np.ndarray) -> float:
         if task.n_classes:
             return problem.score(rows, np.eye(task.n_classes)[y[rows]])
-        return problem.score(rows, np.tile(y[rows, None], problem.objective.width))
+        truth = np.maximum(y[rows, None], problem.objective.floor)
+        return problem.score(rows, np.tile(truth, problem.objective.width))
 
     scores = [score_of_truth(problem.plan.rows(outer)) for outer in problem.plan.outer_folds]
-    if np.isnan(scores).all():
+    if not np.isfinite(scores).any():
         raise AutostackError(
             f"The metric {metric.name} is undefined on every fold of this {task.kind} target. "
             "Choose another metric, or fewer folds."

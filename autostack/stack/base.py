@@ -11,18 +11,16 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, _safe_indexing, get_tags, indexable
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autostack.errors import AutostackError
-from autostack.stack.members import FittedMember, adopt_member, fit_member, is_frozen
+from autostack.stack.crossfit import Bag, GivenMember, cross_fit
+from autostack.stack.members import adopt_member, is_frozen
 from autostack.stack.meta_model import MetaModel
 from autostack.stack.naming import NamedMembers
 from autostack.stack.routing import keyword_for
 from autostack.validation.rows import Rows, count_rows
 from autostack.validation.splits import Split, make_splits
-
-Bag = list[FittedMember]  # the models whose mean is one member's output
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +43,7 @@ class BaseStack(NamedMembers):
     passthrough: Any
     encoder: Any
     n_jobs: int | None
+    _held_out: _HeldOut | None
 
     def _default_meta_learner(self) -> Any:
         raise NotImplementedError
@@ -78,10 +77,14 @@ class BaseStack(NamedMembers):
         encoder = None if self.encoder is None else clone(self.encoder)
         (encoded,) = indexable(X if encoder is None else encoder.fit(X).transform(X))
         rows = Rows.checked(encoded, y, sample_weight, groups, order)
-        methods = [self._method(member) for member in members.values()]
-        meta_model = self._new_meta_model(methods, classes)
+        given = [
+            GivenMember(name, member, self._method(member), self.is_prefit(member))
+            for name, member in members.items()
+        ]
+        meta_model = self._new_meta_model([member.method for member in given], classes)
 
-        bags, outputs, predicted = self._fit_members(rows, methods, classes)
+        splits, refit = self._splits(rows), self.refit and not self._cv_is("in-sample")
+        bags, outputs, predicted = cross_fit(given, rows, classes, splits, refit, self.n_jobs)
         meta_rows = rows if len(predicted) == len(y) else rows.take(predicted)
         if classes is not None and len(np.unique(meta_rows.y)) == 1:
             raise AutostackError("The rows that cv leaves for the meta-learner hold one class.")
@@ -129,8 +132,10 @@ class BaseStack(NamedMembers):
         return self.meta_model_.output(outputs, X)
 
     def held_out_output(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Given the training table: its rows that trained the meta-learner, and their `output`
-        from members that had not seen them."""
+        """From the training table, the rows that trained the meta-learner, and their `output`.
+
+        It comes from members that had not seen those rows.
+        """
         held = self._checked_held_out()
         X = _safe_indexing(
             X if self.encoder_ is None else self.encoder_.transform(X), held.positions
@@ -203,40 +208,6 @@ class BaseStack(NamedMembers):
             self.cv, rows, stratify=stratify, shuffle=self.shuffle, random_state=self.random_state
         )
 
-    def _fit_members(
-        self, rows: Rows, methods: list[str], classes: np.ndarray | None
-    ) -> tuple[list[Bag], list[np.ndarray], np.ndarray]:
-        """Each member's models and held-out output, and the positions of the rows it covers."""
-        splits = self._splits(rows)
-        visits = np.bincount(np.concatenate([test for _, test in splits]), minlength=len(rows.y))
-        predicted = np.flatnonzero(visits)
-        refit = self.refit and not self._cv_is("in-sample")
-        plan = [(train, test, not refit) for train, test in splits]
-        if refit:
-            plan.append((np.arange(len(rows.y)), np.arange(0), True))
-        members = list(zip(self.named_members.items(), methods, strict=True))
-        results = iter(
-            Parallel(n_jobs=self.n_jobs)(
-                delayed(_fit_and_predict)(name, member, method, rows, classes, *step)
-                for (name, member), method in members
-                if not self.is_prefit(member)
-                for step in plan
-            )
-        )
-        bags, outputs = [], []
-        for (_, member), method in members:
-            if self.is_prefit(member):
-                bags.append([adopt_member(member, method, classes)])
-                outputs.append(bags[-1][0].output(rows.X)[predicted])
-                continue
-            models, parts = zip(*(next(results) for _ in plan), strict=True)
-            total = np.zeros((len(rows.y), parts[0].shape[1]))
-            for (_, test), part in zip(splits, parts, strict=False):
-                np.add.at(total, test, part)
-            bags.append([model for model in models if model is not None])
-            outputs.append(total[predicted] / visits[predicted, None])
-        return bags, outputs, predicted
-
     def _keep(
         self, encoder: Any, bags: list[Bag], meta_model: MetaModel, classes: np.ndarray | None
     ) -> None:
@@ -246,7 +217,7 @@ class BaseStack(NamedMembers):
         models = [[fitted.model for fitted in bag] for bag in bags]
         self.members_ = [bag[0] if len(bag) == 1 else bag for bag in models]
         self.named_members_ = Bunch(**dict(zip(meta_model.names, self.members_, strict=True)))
-        self._held_out: _HeldOut | None = None
+        self._held_out = None
         if classes is not None:
             self.classes_ = classes
         for name in ("n_features_in_", "feature_names_in_"):
@@ -292,25 +263,6 @@ class BaseStack(NamedMembers):
         if not count_rows(X):
             return [np.empty((0, self.meta_model_.layout.output_width))] * len(self._bags), X
         return [_mean_output(bag, X) for bag in self._bags], X
-
-
-def _fit_and_predict(
-    name: str,
-    member: Any,
-    method: str,
-    rows: Rows,
-    classes: np.ndarray | None,
-    train: np.ndarray,
-    test: np.ndarray,
-    keep_model: bool,
-) -> tuple[FittedMember | None, np.ndarray | None]:
-    try:
-        fitted = fit_member(member, method, rows.take(train), classes)
-        output = fitted.output(_safe_indexing(rows.X, test)) if len(test) else None
-    except Exception as error:
-        error.add_note(f"Raised by the stack's member {name!r}.")
-        raise
-    return fitted if keep_model else None, output
 
 
 def _mean_output(bag: Bag, X: Any) -> np.ndarray:

@@ -24,7 +24,7 @@ def get_metric(
 ) -> Metric:
     """One of ours by name, a scikit-learn scorer by name, or a callable, which is tried on `y`."""
     if isinstance(metric, Metric):  # an earlier search's, whose classes may have been others
-        quantiles = metric.objective.quantiles if metric.smooth else None
+        quantiles = None if isinstance(metric, ScorerMetric) else metric.objective.quantiles
         metric = metric.scorer or metric.name
     if quantiles is not None and np.size(quantiles):
         if metric not in (None, "pinball"):
@@ -58,6 +58,6 @@ def metric_from_dict(data: dict[str, Any], task: Task, load_scorer: Callable[[],
     if data["perfect"] is not None:  # one of ours
         ours = get_metric(data["name"], task, quantiles=objective.quantiles)
         return replace(ours, objective=objective)
-    facts = data | {"objective": objective, "tasks": tuple(data["tasks"])}
+    facts: dict[str, Any] = data | {"objective": objective, "tasks": tuple(data["tasks"])}
     function = StoredScorer(load_scorer) if facts.pop("has_scorer") else data["name"]
     return ScorerMetric(function=function, **facts)

@@ -76,6 +76,8 @@ def test_a_cost_written_for_ones_and_zeros_serves_text_labels():
         (sk.r2_score, Objective()),
         ("neg_mean_squared_log_error", Objective(log1p=True)),
         ("neg_mean_poisson_deviance", Objective(loss="poisson")),
+        ("neg_median_absolute_error", Objective(loss="absolute")),
+        ("explained_variance", Objective()),
         (pinball, Objective(loss="pinball", quantiles=(0.8,))),
         (
             sk.make_scorer(sk.mean_pinball_loss, alpha=0.9, greater_is_better=False),
@@ -123,3 +125,8 @@ def test_a_metric_is_data_that_loads_code_only_to_score(asked, quantiles):
     y, predicted, _ = sample(task)
     for again in (stored, get_metric(stored, task, PRICES)):
         assert (again.key, again(task, y, predicted)) == (metric.key, metric(task, y, predicted))
+
+
+def test_a_scorer_that_reads_features_is_refused_and_not_given_other_numbers():
+    with pytest.raises(AutostackError, match="cannot read X"):
+        get_metric(lambda model, X, y: X[:, 0] @ (model.predict(X) == y), TASKS["binary"])

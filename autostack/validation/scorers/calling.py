@@ -50,7 +50,11 @@ class ScorerMetric(Metric):
         # Imported late, as reading a leaderboard needs a metric and no scikit-learn.
         from sklearn.metrics import get_scorer
 
-        from autostack.validation.scorers.answers import ClassifierAnswers, RegressorAnswers
+        from autostack.validation.scorers.answers import (
+            ClassifierAnswers,
+            NoFeatures,
+            RegressorAnswers,
+        )
 
         scorer = self.scorer or get_scorer(self.function)
         labels, positive = task.classes, task.positive
@@ -61,16 +65,16 @@ class ScorerMetric(Metric):
                 y, p = 1 - y, p[:, ::-1]
             labels, positive = np.arange(2), 1
         if labels is None:
-            truth, answers = y, RegressorAnswers()
+            truth, answers = y.copy(), RegressorAnswers(p[:, 0])
         else:
-            truth, answers = labels[y], ClassifierAnswers(labels, positive, threshold)
+            truth, answers = labels[y], ClassifierAnswers(p, labels, positive, threshold)
             scorer = scorer if positive is None else _told(scorer, labels.tolist()[positive])
-        weighted = {} if (w == 1).all() else {"sample_weight": w}
+        X, weighted = NoFeatures(len(y)), {} if (w == 1).all() else {"sample_weight": w}
         try:
             if self.takes == "estimator":
-                return float(scorer(answers, p, truth, **weighted))
+                return float(scorer(answers, X, truth, **weighted))
             if self.on_labels or labels is None:
-                return float(scorer(truth, answers.predict(p), **weighted))
+                return float(scorer(truth, answers.predict(X), **weighted))
             return float(scorer(truth, p if positive is None else p[:, positive], **weighted))
         except Exception as error:  # a user's code can raise anything
             lacks_a_class = len(np.unique(y[w > 0])) < task.n_classes

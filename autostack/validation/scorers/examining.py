@@ -14,7 +14,8 @@ from autostack.validation.scorers.calling import Scorer, ScorerMetric, takes_est
 from autostack.validation.task import Task
 
 ROWS = 400
-SAME_ORDER = 0.97  # a loss trains for a metric if their rankings correlate this well
+SAME_ORDER = 0.97  # the correlation of two rankings that are taken to be the same
+NEAR_GAMMA = Objective(loss="tweedie", power=1.95)
 
 
 def scorer_metric(scorer: Scorer | str, task: Task, y: np.ndarray | None = None) -> Metric:
@@ -82,39 +83,49 @@ def _forecast(task: Task) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _for_numbers(metric: ScorerMetric, task: Task, y: np.ndarray | None) -> ScorerMetric:
-    """It is trained for by the loss that ranks made-up predictions as it does."""
-    rng = np.random.default_rng(0)
-    y = rng.lognormal(2, 1, ROWS) if y is None else rng.choice(y, ROWS)
-    right, wrong = metric(task, y, y[:, None]), metric(task, y, y[::-1, None] + (y.std() or 1))
-    metric = replace(metric, greater_is_better=not right < wrong)
+    """It is trained for by the loss whose best constant it likes most.
 
-    # Each guess errs in a stretch of the target's range, up or down, by a little or a lot.
-    guesses, position = [], y.argsort().argsort() / ROWS
+    Several losses ask for the mean. Of those, it gets the one that ranks guesses as it does.
+    """
+    rng = np.random.default_rng(0)
+    y = np.asarray(rng.lognormal(2, 1, ROWS) if y is None else rng.choice(y, ROWS))
+    lowest = y.mean() / 1e6 if y.min() >= 0 else -np.inf  # a deviance refuses a guess of zero
+
+    def score(guess: np.ndarray, by: Metric = metric) -> float:
+        return by(task, y, np.maximum(np.broadcast_to(guess, y.shape), lowest)[:, None])
+
+    metric = replace(metric, greater_is_better=not score(y) < score(y[::-1] + (y.std() or 1)))
+    guesses, least = _guesses(y, rng), metric.error(score(y))
+    errors = [metric.error(score(guess)) for guess in guesses]
+
+    def misfit(objective: Objective) -> tuple[float, float]:
+        losses = [score(guess, loss_of(objective)) for guess in guesses]
+        agreement = np.corrcoef(np.argsort([errors, losses]).argsort())[0, 1]
+        if agreement < SAME_ORDER and objective.relative and y.min() < 0:
+            return np.inf, 0  # its constant lies near zero, and can be liked by chance
+        error = np.nan_to_num(metric.error(score(objective.constant(y))) - least)
+        return float(f"{error:.8g}"), -agreement * (agreement >= SAME_ORDER)
+
+    known = [each.objective for each in METRICS.values() if each.tasks == REGRESSION]
+    # What it charges for too little and for too much says which quantile it would ask for.
+    step = 1e-3 * np.abs(y)
+    under, over = (metric.error(score(y + s)) - least for s in (-step, step))
+    level = round(under / (under + over), 3) if under > 0 and over > 0 else 0.5
+    if 0.01 < abs(level - 0.5) < 0.5:
+        known.append(Objective(loss="pinball", quantiles=(level,)))
+    usable = [each for each in (*known, NEAR_GAMMA) if not each.refusal(y)]
+    return replace(metric, objective=min(usable, key=misfit))
+
+
+def _guesses(y: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Each errs in one stretch of the target's range, up or down, by a little or a lot."""
+    guesses, position = [], y.argsort().argsort() / len(y)
     for _ in range(40):
         centre, reach = rng.random(), rng.uniform(0.02, 0.5)
         size = rng.choice([-1, 1]) * y.std() * np.exp(rng.uniform(-1.5, 0)) * 0.02 / reach
         guess = y + np.where(np.abs(position - centre) < reach, size, 0)
-        guesses.append((np.maximum(guess, y / 10) if y.min() >= 0 else guess)[:, None])
-    errors = [metric.error(metric(task, y, guess)) for guess in guesses]
-
-    def agreement(objective: Objective) -> float:
-        losses = [loss_of(objective)(task, y, guess) for guess in guesses]
-        return np.corrcoef(np.argsort([errors, losses]).argsort())[0, 1]
-
-    known = [each.objective for each in METRICS.values() if each.tasks == REGRESSION]
-    known += [Objective(loss="pinball", quantiles=(level,)) for level in _level(metric, task, y)]
-    best = max((each for each in known if not each.refusal(y)), key=agreement)
-    return replace(metric, objective=best) if agreement(best) >= SAME_ORDER else metric
-
-
-def _level(metric: Metric, task: Task, y: np.ndarray) -> list[float]:
-    """The quantile that it would ask for, from what it charges for too little and for too much."""
-    step = 1e-3 * (y.std() or 1)
-    exact, under, over = (metric.error(metric(task, y, y[:, None] + s)) for s in (0, -step, step))
-    if not (under > exact and over > exact):
-        return []
-    level = round((under - exact) / (under + over - 2 * exact), 3)
-    return [level] if 0 < level < 1 and abs(level - 0.5) > 0.01 else []
+        guesses.append(np.maximum(guess, y / 10) if y.min() >= 0 else guess)
+    return guesses
 
 
 def _fingerprint(metric: Metric, task: Task) -> str:
@@ -123,8 +134,8 @@ def _fingerprint(metric: Metric, task: Task) -> str:
         y, chances = _forecast(task)
         inputs = [(y, chances), (y[::-1], chances)]
     else:
-        y, guess = np.random.default_rng(0).lognormal(size=(2, ROWS))
-        inputs = [(y * 10.0**power, guess[:, None] * 10.0**power) for power in range(-2, 8)]
+        draws = np.random.default_rng(0).lognormal(size=(ROWS, 2))
+        inputs = [(draws[:, 0] * scale, draws[:, 1:] * scale) for scale in np.logspace(-2, 7, 10)]
     scores = []
     for y, predicted in inputs:
         try:
