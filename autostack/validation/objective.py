@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import xlogy
 
 Loss = Literal["log_loss", "squared", "absolute", "poisson", "tweedie", "pinball"]
 
@@ -98,7 +97,7 @@ class Objective:
             return (y - predicted) ** 2
         mean = np.maximum(predicted, max(self.floor, 1e-12))
         if power == 1:
-            return 2 * (xlogy(y, y) - y * np.log(mean) - y + mean)
+            return 2 * (y * np.log(np.where(y > 0, y, 1) / mean) - y + mean)
         ideal = y ** (2 - power) / ((1 - power) * (2 - power))
         return 2 * (ideal + mean ** (1 - power) * (mean / (2 - power) - y / (1 - power)))
 
