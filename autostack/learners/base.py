@@ -2,7 +2,7 @@
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -61,8 +61,8 @@ class Learner(ABC):
         """A rough guess of the seconds that one fit takes on one core."""
 
     @classmethod
-    def defaults(cls, shape: Shape) -> dict[str, Any]:
-        """Hyperparameters that depend on the table's size, unless a slot sets them."""
+    def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """Hyperparameters that suit the table's size, and those that a slot has `chosen`."""
         return {}
 
     @classmethod

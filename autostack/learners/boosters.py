@@ -1,13 +1,22 @@
 """LightGBM and XGBoost, driven one round at a time."""
 
+import re
+import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from autostack.features.labels import CodedRows
 from autostack.learners.base import Shape, StagedLearner
+
+# Of the pinball loss. It is wide, as a booster misses its own rows by far less than new ones.
+ROUNDING = 1.5
+# Over half of LightGBM's model file describes the training, and it loads as well without that.
+UNUSED_LINES = re.compile(
+    r"^(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*\n", re.M
+)
 
 
 class Booster(StagedLearner):
@@ -23,23 +32,28 @@ class Booster(StagedLearner):
     marked = 0
 
     @classmethod
-    def defaults(cls, shape: Shape) -> dict[str, Any]:
-        """Larger steps where a round is dear, so that one member leaves time for others."""
-        work = (shape.rows + 2_000) * (shape.columns + 10) * shape.outputs
-        rate = min(0.2, 0.05 * max(1, work / 1e5) ** 0.3)
-        hurry = cls.cost(shape, {"learning_rate": rate, "num_leaves": 16}) / shape.seconds
+    def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """Larger steps where a round is dear, so that one member leaves time for others.
+
+        Larger trees learn more in a round, and so take smaller steps.
+        """
+        work = (shape.rows + 2_000) * (shape.cells + 10) * shape.outputs
+        rate = min(0.2, 0.05 * max(1, work / 1e5) ** 0.3) * min(1, 24 / cls._leaves(chosen)) ** 0.5
+        hurry = cls.cost(shape, {**chosen, "learning_rate": rate}) / shape.seconds
         return {"learning_rate": round(min(0.25, rate * max(1, hurry)), 3)}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        steps = (2.5 if shape.n_classes else 6) * shape.rows**0.3
-        rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
         leaves = min(cls._leaves(params), shape.rows / 20 + 2)
-        per_tree = (shape.rows * np.log2(leaves) + 600 * leaves) * (shape.columns + 10) * 7e-10
-        return float(rounds * shape.outputs**0.7 * (per_tree + 1.5e-4 + shape.rows * 6e-8))
+        steps = (1.5 if shape.n_classes else 6) * shape.rows**0.3 * min(1, 16 / leaves) ** 0.6
+        rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
+        bins = (shape.columns - shape.sparse_columns) * min(params.get("max_bin", 255), 300)
+        splitting = leaves**0.85 * (bins + 10 * shape.sparse_columns) * 1.4e-8
+        per_tree = 2e-4 + shape.rows * (2.4e-8 + shape.cells * np.log2(leaves) * 3e-10) + splitting
+        return float(rounds * shape.outputs**0.85 * per_tree)
 
     @staticmethod
-    def _leaves(params: dict[str, Any]) -> int:
+    def _leaves(params: Mapping[str, Any]) -> int:
         """About how many a tree has. Both libraries take a limit below one for no limit."""
         depth = params.get("max_depth") or 0
         by_depth = 2 ** min(depth, 20) if depth > 0 else 0
@@ -61,7 +75,7 @@ class Booster(StagedLearner):
         scores = raw.reshape(len(raw), -1).astype(np.float32)
         gradient, curvature = (
             (part * self.weights[:, None]).reshape(raw.shape)
-            for part in self.loss.slopes(scores, self.y)
+            for part in self.loss.slopes(scores, self.y, self.params.get("fair_c", ROUNDING))
         )
         return gradient, curvature
 
@@ -155,15 +169,34 @@ class LightGBM(Booster):
 
     @property
     def nbytes(self) -> int:
-        return len(self._text())
+        return len(self._packed())
 
     def _text(self) -> str:
         return self.booster.model_to_string(num_iteration=self.marked)
 
+    def _packed(self) -> bytes:
+        return zlib.compress(UNUSED_LINES.sub("", self._text()).encode(), 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "booster": self._packed()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import lightgbm
+
+        booster = lightgbm.Booster(model_str=zlib.decompress(state["booster"]).decode())
+        self.__dict__.update(state, booster=booster)
+
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         # Workers hold OpenMP to one thread; elsewhere a large batch may use every core.
         threads = 0 if X.shape[0] > 200 else 1
-        return np.asarray(self.booster.predict(X, first_round, raw_score=True, num_threads=threads))
+        # A few trees at a time stay in the processor's caches, which halves the time.
+        step = max(10, X.shape[1], 30_000 // X.shape[0])
+        return sum(
+            self.booster.predict(
+                X, start, min(step, self.rounds - start), raw_score=True, num_threads=threads
+            )
+            for start in range(first_round, max(1, self.rounds), step)
+        )
 
 
 class XGBoost(Booster):

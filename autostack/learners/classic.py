@@ -92,7 +92,7 @@ class Linear(Adapter):
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         work = shape.rows * (shape.cells + 20) + 10 * shape.columns
-        return 0.01 + work * (1e-7 + 7e-8 * shape.outputs * bool(shape.n_classes))
+        return 0.01 + work * (1.5e-7 + 1.2e-8 * shape.n_classes)
 
     def arguments(self, rows: CodedRows) -> dict[str, Any]:
         arguments = super().arguments(rows)

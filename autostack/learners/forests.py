@@ -1,5 +1,6 @@
 """Forests: grown by scikit-learn, and kept in about a tenth of its space."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,7 +21,7 @@ class _Forest(Adapter):
     seconds_per_split: ClassVar[float]
 
     @classmethod
-    def defaults(cls, shape: Shape) -> dict[str, Any]:
+    def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
         """Leaves grow with the table, so that the stored model does not."""
         return {"min_samples_leaf": 1 + shape.rows // 4_000}
 

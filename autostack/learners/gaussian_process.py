@@ -5,6 +5,7 @@ likelihood. Classes are regressed as indicators. A large table is split among lo
 so that time grows in step with the rows.
 """
 
+import zlib
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
@@ -76,7 +77,14 @@ class GaussianProcess(Learner):
         return self._link(raw, self.sharpness) if self.n_classes else raw + self.mean
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_anchors"}
+        """A table's columns repeat their values, so its points pack well column by column."""
+        state = {name: value for name, value in self.__dict__.items() if name != "_anchors"}
+        return state | {"points": zlib.compress(self.points.tobytes("F"), 1)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        columns = np.frombuffer(zlib.decompress(state["points"]), np.float32)
+        points = columns.reshape(len(state["scales"]), -1).T.copy()
+        self.__dict__.update(state, points=points)
 
     @cached_property
     def _anchors(self) -> list[np.ndarray]:

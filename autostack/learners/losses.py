@@ -7,8 +7,6 @@ from scipy.special import ndtri
 
 from autostack.validation.objective import weighted_quantiles
 
-ROUNDING = 0.3  # how wide the pinball's corner is, against a typical miss
-
 
 class Loss(ABC):
     """A learner gives `width` raw scores for each row, which start at zero."""
@@ -20,8 +18,13 @@ class Loss(ABC):
         """Raw scores as predictions."""
 
     @abstractmethod
-    def slopes(self, raw: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each raw score's gradient, and a curvature of about one that makes a step safe."""
+    def slopes(
+        self, raw: np.ndarray, y: np.ndarray, rounding: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each raw score's gradient, and a curvature of about one that makes a step safe.
+
+        If the loss has a corner, `rounding` is its width, as a multiple of a typical miss.
+        """
 
 
 class Deviance(Loss):
@@ -34,7 +37,9 @@ class Deviance(Loss):
     def link(self, raw: np.ndarray) -> np.ndarray:
         return np.exp(np.clip(raw, -15, self.highest))
 
-    def slopes(self, raw: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slopes(
+        self, raw: np.ndarray, y: np.ndarray, rounding: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         mean, y = self.link(raw), y[:, None]
         factor = mean ** (1 - self.power)
         return factor * (mean - y), factor * np.maximum(mean, (mean + y) / 2)
@@ -53,6 +58,8 @@ class Pinball(Loss):
         self, levels: tuple[float, ...], y: np.ndarray, weight: np.ndarray | None, log_unit: float
     ) -> None:
         self.levels, self.log_unit = np.array(levels, np.float32), log_unit
+        if log_unit:
+            weight = np.exp(-y * log_unit) * (1 if weight is None else weight)
         self.start = weighted_quantiles(y, levels, weight).astype(np.float32)
         beyond = ndtri(self.levels) - ndtri(self.levels[len(levels) // 2])
         tails = [tail for tail in (np.minimum(beyond, 0), np.maximum(beyond, 0)) if tail.any()]
@@ -63,15 +70,18 @@ class Pinball(Loss):
     def link(self, raw: np.ndarray) -> np.ndarray:
         return np.dot(raw, self.moves) + self.start
 
-    def slopes(self, raw: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slopes(
+        self, raw: np.ndarray, y: np.ndarray, rounding: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         miss = self.link(raw) - y[:, None]
         # The corner narrows as the fit improves. Roots keep far misses from widening it.
         typical = np.sqrt(np.abs(miss[:, len(self.levels) // 2])).mean() ** 2
-        curvature = 0.5 / np.sqrt(miss**2 + (ROUNDING * typical + 1e-4) ** 2)
+        curvature = 0.5 / np.sqrt(miss**2 + (rounding * typical + 1e-4) ** 2)
         gradient = miss * curvature + (0.5 - self.levels)
         if self.log_unit:
             ratio = np.exp(np.clip(miss * self.log_unit, -5, 5))
             gradient, curvature = gradient * ratio, curvature * ratio
         gradient, curvature = np.dot(gradient, self.moves.T), np.dot(curvature, self.moves.T**2)
         scale = curvature.mean()
-        return gradient / scale, curvature / scale
+        # This curvature bounds the true one from far above, so twice its step is still safe.
+        return 2 * gradient / scale, curvature / scale

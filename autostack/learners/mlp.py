@@ -4,7 +4,7 @@ Against scikit-learn's it has smooth activations, a learned scale on each input,
 predictions from a running average of its weights, which makes every epoch a fair place to stop.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -23,6 +23,7 @@ DEFAULTS: dict[str, Any] = {
     "dropout": 0.0,
     "input_noise": 0.0,
 }
+ROUNDING = 0.4  # of the pinball loss
 INPUT_SCALE_PACE = 4  # input scales learn this much faster, so useless columns fade early
 
 
@@ -37,14 +38,16 @@ class MLP(StagedLearner):
         return [*DEFAULTS, "batch_size"]
 
     @classmethod
-    def defaults(cls, shape: Shape) -> dict[str, Any]:
+    def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
         return {"batch_size": 64 if shape.rows < 1_000 else 128 if shape.rows < 6_000 else 256}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         width, depth = (params.get(name, DEFAULTS[name]) for name in ("width", "depth"))
-        per_row = width * (2 * shape.columns + (depth - 1) * width) * 2e-10 + depth * 8e-7
-        return shape.rows * per_row * min(70, 700 / shape.rows**0.3)
+        weights = width * (shape.columns + (depth - 1) * width + 2 * shape.outputs)
+        # With more columns, it starts to overfit sooner.
+        epochs = min(70, 700 / shape.rows**0.3) * min(1, 30 / (shape.columns + 1)) ** 0.5
+        return shape.rows * (weights * 1.6e-10 + depth * 8e-7) * epochs
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         n_rows, n_columns = rows.X.shape
@@ -186,7 +189,7 @@ class _Trainer:
     def _error(self, output: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The gradient of each row's loss, by its raw scores."""
         if self.loss is not None:
-            return self.loss.slopes(output, targets[:, 0])[0]
+            return self.loss.slopes(output, targets[:, 0], ROUNDING)[0]
         if self.n_classes == 2:
             output = 0.5 + 0.5 * np.tanh(output / 2)
         elif self.n_classes:
