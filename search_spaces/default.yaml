@@ -16,7 +16,7 @@ slots:
       log_target: auto
     ranges: &booster_ranges
       learning_rate: {low: 0.02, high: 0.12, log: true}
-      num_leaves: {low: 3, high: 96, log: true}
+      num_leaves: {low: 3, high: 128, log: true}
       min_child_samples: {low: 2, high: 60, log: true}
       colsample_bytree: {low: 0.15, high: 1.0}
       subsample: {low: 0.5, high: 1.0}
@@ -32,6 +32,32 @@ slots:
     gain: 11
     start: {<<: *booster, crosses: 16, num_leaves: 14, colsample_bytree: 0.35}
     ranges: {<<: *booster_ranges, crosses: [16, 32, 48], extra_trees: [false, true]}
+
+  lightgbm_deep:
+    learner: lightgbm
+    gain: 8
+    min_rows: 2500
+    start: &deep
+      {<<: *booster, num_leaves: 96, min_child_samples: 20, colsample_bytree: 0.6, max_bin: 511, target_encode: true}
+    ranges: &deep_ranges
+      <<: *booster_ranges
+      num_leaves: {low: 48, high: 400, log: true}
+      min_child_samples: {low: 5, high: 150, log: true}
+      max_bin: [255, 1023]
+
+  lightgbm_large:
+    learner: lightgbm
+    gain: 14
+    min_rows: 80000
+    start: {<<: *deep, num_leaves: 255, colsample_bytree: 0.7, subsample: 1.0, max_bin: 1023, target_encode: false}
+    ranges: *deep_ranges
+
+  lightgbm_words:
+    learner: lightgbm
+    gain: 7
+    needs: words
+    start: {<<: *booster, words: 1000, num_leaves: 24, min_child_samples: 2, colsample_bytree: 0.3}
+    ranges: {<<: *booster_ranges, words: [300, 1000, 3000], word_scores: [true, false]}
 
   lightgbm_random:  # random thresholds, which smooth the steps of a tree
     learner: lightgbm
@@ -94,6 +120,13 @@ slots:
     gain: 7
     start: {<<: *mlp, pairs: 12}
     ranges: {<<: *mlp_ranges, pairs: [6, 12, 20], pair_bins: [0, 12], splines: [0, 4, 12]}
+
+  mlp_words:
+    learner: mlp
+    gain: 8
+    needs: words
+    start: {<<: *mlp, words: 300}
+    ranges: {<<: *mlp_ranges, words: [100, 300], topics: [0, 16, 48]}
 
   mlp_splines:
     learner: mlp
@@ -193,6 +226,15 @@ slots:
       splines: [4, 8, 16]
       target_encode: [false, true]
       log_target: [false, true]
+
+  linear_words:
+    learner: linear
+    gain: 3
+    needs: words
+    start: {C: 1.0, words: 40000, topics: 0, splines: 4, log_target: auto}
+    ranges:
+      C: {low: 0.1, high: 30.0, log: true}
+      word_scores: [true, false]
 
   lda:
     gain: 0.5

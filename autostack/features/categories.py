@@ -49,10 +49,8 @@ class TargetMeans:
     def __init__(self, levels: np.ndarray, counts: bool = False) -> None:
         self.number, self.counts = _Levels(levels), counts
 
-    def fit_transform(self, rows: CodedRows, old: CodedRows | None = None) -> np.ndarray:
+    def fit_transform(self, rows: CodedRows) -> np.ndarray:
         """Encode the training rows' codes so that none sees its own label, group or future."""
-        if old is not None:  # until the probes use CodedRows
-            rows = CodedRows(**{**vars(old), "X": rows})
         weight, level = rows.weights, self.number(rows.X)
         centred = rows.centred_columns() * weight[:, None]
         self.means = self._means(level, centred, weight, 1.0)

@@ -64,8 +64,7 @@ class Encoder:
             values, others = self._sample(rows, derived, SAMPLE_ROWS)
             plain = self._encode_block(values.X, others)
             self.projections = Projections(values.on(plain), recipe.projections)
-        state = pickle.dumps(self.__dict__)
-        self.key, self.nbytes = _digest(state), len(state)
+        self.key = _digest(self.__dict__)
         return self._encode(X, derived)
 
     def transform(self, X: Matrix) -> Any:
@@ -121,10 +120,13 @@ class Encoder:
             encoded[rows] = block
         if self.text is None or not self.recipe.words:
             return encoded
-        words = self.text.weighed(X)
+        count = self.recipe.words if self.takes_sparse else min(self.recipe.words, MAX_DENSE_WORDS)
+        words = self.text.weighed(X)[:, :count]
+        if self.recipe.encoding != "dense":  # trees need only know that a word is there
+            words = words.sign()
         if self.takes_sparse:
-            return sparse.hstack([words[:, : self.recipe.words], encoded], "csr", np.float32)
-        return np.hstack([words[:, : min(self.recipe.words, MAX_DENSE_WORDS)].toarray(), encoded])
+            return sparse.hstack([words, encoded], "csr", np.float32)
+        return np.hstack([words.toarray(), encoded])
 
     def _numbers(self, values: np.ndarray, derived: np.ndarray) -> np.ndarray:
         numbers = np.clip(values[:, self.numeric], -1e30, 1e30)  # learners work in float32
@@ -154,7 +156,7 @@ class _Text:
     def fit_transform(self, rows: CodedRows, recipe: Recipe) -> list[np.ndarray]:
         X = rows.X
         self.vocabulary = _shared(X, Vocabulary, lambda: Vocabulary(X))
-        self.key = _digest(pickle.dumps(self.vocabulary))
+        self.key = _digest(self.vocabulary)
         weighed, free = self.weighed(X), np.flatnonzero(self.vocabulary.is_free_text)
 
         def topics() -> tuple[Topics, np.ndarray]:
@@ -169,7 +171,7 @@ class _Text:
         if recipe.topics and len(free):
             fitted.append(_shared(X, (Topics, recipe.topics), topics))
         if recipe.word_scores and len(self.vocabulary):
-            labels = _digest(pickle.dumps(rows.on(None)))
+            labels = _digest(rows.on(None))
             fitted.append(_shared(X, (WordScores, labels), scores))
         self.steps = [step for step, _ in fitted]
         return [columns for _, columns in fitted]
@@ -187,5 +189,5 @@ def _shared(X: Matrix, key: Any, make: Callable[[], Shared]) -> Shared:
     return X.cache[key]
 
 
-def _digest(pickled: bytes) -> bytes:
-    return hashlib.sha1(pickled, usedforsecurity=False).digest()
+def _digest(value: Any) -> bytes:
+    return hashlib.sha1(pickle.dumps(value), usedforsecurity=False).digest()

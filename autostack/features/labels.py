@@ -60,15 +60,3 @@ class CodedRows(Rows):
         if self.n_classes > 2:
             return {"objective": "multiclass", "num_class": self.n_classes}
         return {"objective": "binary" if self.n_classes else "l2"}
-
-
-class Labels(CodedRows):  # until the probes use CodedRows
-    def __init__(self, y: Any, n_classes: int, **rest: Any) -> None:
-        super().__init__(y, y, n_classes=n_classes, **rest)
-
-    def __getitem__(self, rows: Any) -> Any:
-        groups = None if self.groups is None else self.groups[rows]
-        return Labels(self.y[rows], self.n_classes, groups=groups, seed=self.seed)
-
-    def main_columns(self) -> Any:
-        return self.as_columns(MAX_TARGET_COLUMNS)

@@ -12,7 +12,10 @@ class Filler:
     def __init__(self, values: np.ndarray) -> None:
         gaps = np.isnan(values)
         self.flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
-        self.medians = np.nanmedian(np.where(gaps.all(axis=0), 0, values), axis=0)
+        # One sort puts every column's gaps last; nanmedian would loop over the columns.
+        ranked, present = np.sort(values, axis=0), (~gaps).sum(axis=0)
+        middles = np.take_along_axis(ranked, np.array([(present - 1) // 2, present // 2]), axis=0)
+        self.medians = np.nan_to_num(middles.mean(axis=0))
 
     def transform(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gaps = np.isnan(values)
@@ -53,7 +56,8 @@ class Scaler:
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         z = (self._reshape(values) - self.centre) / self.spread
-        return (z / np.hypot(1, z / 6)).astype(np.float32)
+        z = np.clip(z, -1e6, 1e6, out=z).astype(np.float32)
+        return z / np.sqrt(1 + z * z / 36)
 
 
 def _normal_knots(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

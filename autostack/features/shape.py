@@ -1,7 +1,7 @@
 """The size of a fit, from which its cost is guessed and its defaults are chosen."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,9 +16,8 @@ SPARSE = 0.7  # the share of its rows in which a sparse column has its usual val
 class Shape:
     rows: int
     columns: int
-    n_classes: int  # 0 for regression
+    objective: Objective
     seconds: float = math.inf  # what the time limit can comfortably give it
-    objective: Objective = field(default_factory=Objective)
     sparse_columns: int = 0  # those of the columns that have one value in most rows
     sparse_cells: float = 0  # how many other values a row has in them
     terms: float = 0  # words and word pairs in a row
@@ -32,13 +31,16 @@ class Shape:
         return cls(
             max(2, rows),
             X.shape[1],
-            objective.n_classes,
-            objective=objective,
+            objective,
             sparse_columns=int((usual > SPARSE).sum()),
             sparse_cells=float((1 - usual)[usual > SPARSE].sum()),
             terms=0 if X.words is None else X.words.nnz / len(X),
             free_text=-1 in X.word_columns,
         )
+
+    @property
+    def n_classes(self) -> int:
+        return self.objective.n_classes
 
     @property
     def cells(self) -> float:

@@ -1,5 +1,7 @@
 """Text as columns: its weighed terms, its topics, and what a linear model makes of it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -10,8 +12,8 @@ MAX_TERMS = 40_000
 TOPIC_TERMS = 3_000
 TOPIC_ROWS = 6_000
 SCORE_FOLDS = 5
-SCORE_RIDGE = 2.0
-SCORE_STEPS = 8
+RIDGES = (4.0, 1.0, 0.25, 0.06)  # reviews want the first, and names that set a price the last
+RIDGE_STEPS = 7
 
 
 class Vocabulary:
@@ -72,36 +74,43 @@ class WordScores:
         )
         targets = rows.centred_columns()
         weights = (known * rows.weights[:, None]).astype(np.float32)
-        coefficients = _ridge(rows.X, targets, weights)
-        # The folds' mean is about as good as a fit on all rows. In time order, the last knew most.
-        served = coefficients.mean(axis=1) if rows.order is None else coefficients[:, -1]
-        self.coefficients = served.astype(np.float16)
-        scores = np.empty_like(targets)
-        for fold, own in enumerate(held.T):
-            scores[own] = rows.X[own] @ coefficients[:, fold]
-        return scores
+        least = np.inf
+        for coefficients, by_fold in _ridge_path(rows.X, targets, weights):
+            scores = by_fold[np.arange(len(held)), held.argmax(axis=1)]
+            if (error := rows.weights @ ((scores - targets) ** 2).sum(axis=1)) >= least:
+                break
+            # The folds' mean is as good as a fit on all rows. In time order, the last knew most.
+            served = coefficients.mean(axis=1) if rows.order is None else coefficients[:, -1]
+            least, best, self.coefficients = error, scores, served.astype(np.float16)
+        return best
 
     def transform(self, weighed: sparse.csr_matrix) -> np.ndarray:
         return weighed @ self.coefficients.astype(np.float32)
 
 
-def _ridge(X: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Coefficients by term, column of `weights` and target.
+def _ridge_path(
+    X: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of RIDGES, coefficients and fitted values, by column of `weights` and target.
 
     Conjugate gradients solve all of these regressions in the same few passes over X, which is
-    many times quicker than one at a time.
+    many times quicker than one at a time. Each ridge starts from the last one's solution.
     """
     shape = weights.shape[1], targets.shape[1]
-    weight = weights.repeat(shape[1], axis=1)
-    diagonal = (X.power(2).T @ weights).repeat(shape[1], axis=1) + SCORE_RIDGE
-    residual = X.T @ (weight * np.tile(targets, shape[0]))
-    solution, direction, size = np.zeros_like(residual), np.zeros_like(residual), np.float32(1)
-    for _ in range(SCORE_STEPS):
-        scaled = residual / diagonal
-        last, size = size, np.einsum("ij,ij->j", residual, scaled) + 1e-12
-        direction = scaled + direction * (size / last)
-        moved = X.T @ (weight * (X @ direction)) + SCORE_RIDGE * direction
-        step = size / (np.einsum("ij,ij->j", direction, moved) + 1e-12)
-        solution += step * direction
-        residual -= step * moved
-    return solution.reshape(-1, *shape)
+    weight, targets = weights.repeat(shape[1], axis=1), np.tile(targets, shape[0])
+    diagonal = (X.power(2).T @ weights).repeat(shape[1], axis=1)
+    solution, fitted = np.zeros_like(diagonal), np.zeros_like(targets)
+    for ridge in RIDGES:
+        residual = X.T @ (weight * (targets - fitted)) - ridge * solution
+        direction, size = np.zeros_like(solution), np.float32(1)
+        for _ in range(RIDGE_STEPS):
+            scaled = residual / (diagonal + ridge)
+            last, size = size, np.einsum("ij,ij->j", residual, scaled) + 1e-12
+            direction = scaled + direction * (size / last)
+            change = X @ direction
+            pull = X.T @ (weight * change) + ridge * direction
+            step = size / (np.einsum("ij,ij->j", direction, pull) + 1e-12)
+            solution += step * direction
+            fitted += step * change
+            residual -= step * pull
+        yield solution.reshape(-1, *shape), fitted.reshape(-1, *shape)

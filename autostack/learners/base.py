@@ -1,6 +1,5 @@
 """What the engine asks of a learner."""
 
-import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
@@ -27,7 +26,6 @@ class Learner(ABC):
     requires: ClassVar[str | None] = None  # a package outside the default install
     # How many fits, with different seeds, are worth averaging in the final model.
     useful_seeds: ClassVar[int] = 1
-    useful_copies: ClassVar[int] = 1  # until the search reads useful_seeds
     # Scored as a mean of several fits, this learner is no longer that after one refit on all
     # rows, so it is served as a bag.
     bagged: ClassVar[bool] = False
@@ -42,13 +40,6 @@ class Learner(ABC):
         self.seed = seed
         self.threads = threads
         self.loss = loss  # None for the log loss or the squared one
-
-    @property
-    def nbytes(self) -> int:
-        """About how much it takes to store."""
-        arrays: list[pickle.PickleBuffer] = []  # measured where they lie, with no copy
-        rest = pickle.dumps(self, protocol=5, buffer_callback=arrays.append)
-        return len(rest) + sum(memoryview(array).nbytes for array in arrays)
 
     @classmethod
     @abstractmethod

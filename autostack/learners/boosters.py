@@ -23,7 +23,7 @@ class Booster(StagedLearner):
     encoding = "native"
     family = "booster"
     takes_sparse = True
-    useful_seeds = useful_copies = 3
+    useful_seeds = 3
     first_rounds = 12
     max_rounds = 1_700
     refit_factor = 1.25
@@ -164,21 +164,13 @@ class LightGBM(Booster):
         self.rounds = self.booster.current_iteration()
 
     def finish(self) -> None:
-        self.booster.model_from_string(self._text()).free_dataset()
+        text = self.booster.model_to_string(num_iteration=self.marked)
+        self.booster.model_from_string(text).free_dataset()
         super().finish()
 
-    @property
-    def nbytes(self) -> int:
-        return len(self._packed())
-
-    def _text(self) -> str:
-        return self.booster.model_to_string(num_iteration=self.marked)
-
-    def _packed(self) -> bytes:
-        return zlib.compress(UNUSED_LINES.sub("", self._text()).encode(), 1)
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "booster": self._packed()}
+        text = UNUSED_LINES.sub("", self.booster.model_to_string())
+        return {**self.__dict__, "booster": zlib.compress(text.encode(), 1)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         import lightgbm
@@ -249,20 +241,17 @@ class XGBoost(Booster):
         del self.data
         self.booster = self.booster[: self.rounds]
 
-    @property
-    def nbytes(self) -> int:
-        return len(self.booster[: self.marked or self.rounds].save_raw("ubj"))
-
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         stretch = (first_round, self.rounds)
         return self.booster.inplace_predict(X, iteration_range=stretch, predict_type="margin")
 
     def __getstate__(self) -> dict[str, Any]:
         # XGBoost promises that later versions read its model format, but not its pickles.
-        return {**self.__dict__, "booster": self.booster.save_raw("ubj")}
+        return {**self.__dict__, "booster": zlib.compress(self.booster.save_raw("ubj"), 1)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         import xgboost
 
-        booster = xgboost.Booster({"nthread": 1}, model_file=state["booster"])
+        stored = bytearray(zlib.decompress(state["booster"]))
+        booster = xgboost.Booster({"nthread": 1}, model_file=stored)
         self.__dict__.update(state, booster=booster)

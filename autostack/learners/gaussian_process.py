@@ -34,7 +34,7 @@ MIN_NOISE = 2e-4  # relative to the signal's variance; float32 can factorise no 
 class GaussianProcess(Learner):
     family = "kernel"
     keeps_rows = True
-    useful_seeds = useful_copies = 3
+    useful_seeds = 3
 
     @classmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:
@@ -118,17 +118,23 @@ class GaussianProcess(Learner):
         return _matern(np.sqrt(_squared_distances(a, b)), self.params["smoothness"])
 
     def _covariance(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Only its lower triangle, which is all that a factorisation reads."""
         points = self.points[rows] - self.points[rows].mean(axis=0)
-        blocks = np.array_split(points, len(rows) // 64 + 1)
-        covariance = np.vstack([self._kernel(block, points) for block in blocks])
+        covariance = np.zeros((len(rows), len(rows)), np.float32)
+        for start in range(0, len(rows), 64):
+            end = start + 64
+            covariance[start:end, :end] = self._kernel(points[start:end], points[:end])
         np.fill_diagonal(covariance, 1 + self.noise / weight[rows])
         return covariance
 
     def _solve(self, rows: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
         while True:
             try:
-                factor = cho_factor(self._covariance(rows, weight).T, overwrite_a=True)
+                upper = self._covariance(rows, weight).T
+                factor = cho_factor(upper, overwrite_a=True, check_finite=False)
             except np.linalg.LinAlgError:
+                if not self.noise < 1e6:  # only values that are not numbers fail so often
+                    raise
                 self.noise *= 4
             else:
                 return cho_solve(factor, targets[rows], check_finite=False).astype(float)

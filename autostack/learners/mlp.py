@@ -29,7 +29,7 @@ INPUT_SCALE_PACE = 4  # input scales learn this much faster, so useless columns 
 
 class MLP(StagedLearner):
     family = "network"
-    useful_seeds = useful_copies = 5
+    useful_seeds = 5
     first_rounds = 3
     max_rounds = 200
 
@@ -39,7 +39,7 @@ class MLP(StagedLearner):
 
     @classmethod
     def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
-        return {"batch_size": 64 if shape.rows < 1_000 else 128 if shape.rows < 6_000 else 256}
+        return {"batch_size": _batch_size(shape.rows)}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
@@ -50,22 +50,17 @@ class MLP(StagedLearner):
         return shape.rows * (weights * 1.6e-10 + depth * 8e-7) * epochs
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
-        n_rows, n_columns = rows.X.shape
-        self.params = params = DEFAULTS | self.defaults(Shape(n_rows, n_columns, 0)) | self.params
+        self.params = params = DEFAULTS | {"batch_size": _batch_size(len(rows.y))} | self.params
         if params["activation"] not in ("silu", "relu"):
             raise ValueError(f"activation is silu or relu, not {params['activation']!r}")
         self.n_classes = rows.n_classes
-        sizes = [n_columns, *[params["width"]] * params["depth"], self._n_scores]
+        sizes = [rows.X.shape[1], *[params["width"]] * params["depth"], self._n_scores]
         self.network = _Network(sizes, params["activation"])
         self.trainer: _Trainer | None = _Trainer(self.network, rows, self.loss, params, self.seed)
 
     def advance(self) -> None:
         assert self.trainer is not None
         self.trainer.run_epoch()
-
-    @property
-    def nbytes(self) -> int:
-        return self.network.flat.nbytes
 
     def mark(self) -> None:
         self.marked = self.network.flat.copy()
@@ -79,6 +74,10 @@ class MLP(StagedLearner):
             X = X.astype(float)  # in float32, a served row's rounding would depend on its batch
         blocks = [self.network.forward(X[row : row + 256]) for row in range(0, len(X), 256)]
         return self._link(np.vstack(blocks))
+
+
+def _batch_size(n_rows: int) -> int:
+    return 64 if n_rows < 1_000 else 128 if n_rows < 6_000 else 256
 
 
 class _Network:

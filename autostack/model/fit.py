@@ -100,11 +100,6 @@ class Fit:
             self.learner.finish()
         return self
 
-    @property
-    def nbytes(self) -> int:
-        """About how much it takes to store, once finished."""
-        return 0 if self.learner is None else self.encoder.nbytes + self.learner.nbytes
-
     def follow(self, X: Matrix) -> Callable[[], np.ndarray]:
         """A function for the current predictions on X, cheap to call as training goes on."""
         if not isinstance(self.learner, StagedLearner):

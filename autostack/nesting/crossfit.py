@@ -5,6 +5,7 @@ fold's labels. A pair fit watches both of its held-out folds, but keeps a separa
 each, and an outer fold's stopping round is chosen from the curves of its inner folds alone.
 """
 
+import hashlib
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -23,11 +24,15 @@ from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.validation.folds import assign_folds
 from autostack.validation.metrics import mean_of_defined
+from autostack.validation.rows import Rows
 
 STAGE_GROWTH = 1.25  # each stage has this many times the rounds of the last
 PATIENCE = 2  # stages without a gain before a curve freezes
 MIN_GAIN = 1.5e-3  # a smaller relative gain is not worth a stage
 LEAST_WORK = 0.4  # the part of its allowance for which a fit must have had a core
+FIRST_STAGE_GRACE = 3  # allowances that a fit may take to reach its first stage
+MAX_ROUNDS_RATIO = 2  # of a view's rounds to those of its fit that was cut soonest
+MAX_SHARED_BYTES = 2**28  # of text that a worker keeps ready for further members
 MAX_CURVE_CELLS = 2_000_000  # on a large table, a curve keeps only its last stages
 
 
@@ -39,6 +44,7 @@ class Stage:
     loss: float  # on the fold that its curve watches
     predicted: np.ndarray  # for all of the split's held-out rows
     seconds: float  # spent on training so far, which is all that a refit does
+    cut: bool = False  # whether time ran out here, while its curve was still falling
 
 
 @dataclass(frozen=True)
@@ -136,6 +142,18 @@ def watched_losses(fit: SplitFit) -> dict[int, float]:
     return {fold: _best(curve).loss for fold, curve in fit.curves.items()}
 
 
+def shared_rows(problem: Problem, rows: np.ndarray) -> Rows:
+    """`problem.rows`, kept if they have text, so that members share what is made of it."""
+    X, key = problem.data.X, hashlib.sha256(rows.tobytes()).digest()
+    if X.words is None:
+        return problem.rows(rows)
+    kept = X.cache.setdefault(Rows, {})
+    own = kept.get(key) or problem.rows(rows)
+    # Counts and their weights take 8 bytes a term each.
+    held = sum(16 * each.X.words.nnz + each.X.values.nbytes for each in [own, *kept.values()])
+    return kept.setdefault(key, own) if held <= MAX_SHARED_BYTES else own
+
+
 def _precision(problem: Problem) -> type[np.floating]:
     """Probabilities can spare the digits; a target such as a timestamp cannot."""
     return np.float32 if problem.task.n_classes else np.float64
@@ -146,9 +164,7 @@ def _held_rows(problem: Problem, split: tuple[int, ...]) -> np.ndarray:
 
 
 def _start(problem: Problem, member: Member, rows: np.ndarray, split: tuple[int, ...] = ()) -> Fit:
-    training = problem.rows(rows)
-    if split and problem.data.X.words is not None:  # later members reuse the topics of its text
-        training = replace(training, X=problem.data.X.cache.setdefault(split, training.X))
+    training = shared_rows(problem, rows)
     # Each split has its own seed, so that an outer prediction averages over seeds too.
     seed = (problem.seed + sum(2**fold for fold in split)) % 2**31
     return Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
@@ -176,7 +192,7 @@ def _trace(
     """Train until every curve has frozen. No curve's labels can shorten another curve."""
 
     def out_of_time() -> bool:
-        return allowance.is_spent(part)
+        return allowance.is_spent(part if any(curves.values()) else FIRST_STAGE_GRACE * part)
 
     trained = allowance.elapsed()
     current = fit.follow(problem.data.X[held])
@@ -195,7 +211,10 @@ def _trace(
                 fit.mark()
             stale[fold] = 0 if stage.loss < record[fold] * (1 - MIN_GAIN) else stale[fold] + 1
             record[fold] = min(record[fold], stage.loss)
-        if min(stale.values()) >= PATIENCE or out_of_time():
+        falling = [fold for fold in watched if stale[fold] < PATIENCE]
+        if not falling or allowance.is_spent(part):
+            for fold in falling:
+                curves[fold][-1] = replace(curves[fold][-1], cut=True)
             break
     return {fold: list(curve) for fold, curve in curves.items()}
 
@@ -253,6 +272,11 @@ def _fill_view(problem: Problem, fits: list[SplitFit], outer: int, view: np.ndar
         return [min(curve, key=lambda s: abs(s.rounds - rounds)) for curve in curves.values()]
 
     grid = sorted({stage.rounds for curve in curves.values() for stage in curve})
+    # Far past a fit that was cut short, a view would mix trained fits with barely trained ones.
+    reached = min(
+        (curve[-1].rounds for curve in curves.values() if curve[-1].cut), default=math.inf
+    )
+    grid = [rounds for rounds in grid if rounds <= MAX_ROUNDS_RATIO * reached]
     stages = min(map(stages_at, grid), key=lambda stages: sum(stage.loss for stage in stages))
     own = []
     for split, stage in zip(curves, stages, strict=True):

@@ -13,7 +13,6 @@ from autostack.learners import LEARNERS
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.model.fit import Fit
 from autostack.model.members import MemberClassifier
-from autostack.validation.metrics import smooth_loss
 
 QUICK = {
     "lightgbm": {"learning_rate": 0.3, "min_child_samples": 5},
@@ -74,7 +73,7 @@ def test_learns_and_predicts_each_row_alone_also_after_pickling(member, kind):
     rows = problem.rows(training)
     fit = Fit(member.learner, member.params, member.recipe, problem.objective, 0, rows)
     fit.advance(15)
-    X, loss = problem.data.X, smooth_loss(problem.task)
+    X, loss = problem.data.X, problem.loss
     predicted = fit.finish().predict(X[held])
 
     naive = np.broadcast_to(predicted.mean(axis=0), predicted.shape)
@@ -145,7 +144,7 @@ def test_clumped_batches_find_detail_that_scattered_ones_take_for_noise():
 
 
 @pytest.mark.parametrize("learner", ["lightgbm", "xgboost", "mlp"])
-def test_a_fit_finishes_at_its_last_mark_and_knows_its_size(learner):
+def test_a_fit_finishes_at_its_last_mark(learner):
     problem = problem_of(*mixed_table("multiclass"))
     X, rows = problem.data.X, problem.rows(np.arange(180))
     fit = Fit(learner, {}, {}, problem.objective, 0, rows)
@@ -153,8 +152,6 @@ def test_a_fit_finishes_at_its_last_mark_and_knows_its_size(learner):
     fit.mark()
     marked = fit.predict(X)
     fit.advance(30)
-    guessed = fit.nbytes
     member = MemberClassifier.from_fits([fit.finish()])
     assert member.rounds == 10
     np.testing.assert_allclose(member.predict_proba(X), marked, atol=1e-5)
-    assert guessed == pytest.approx(len(pickle.dumps(fit)), rel=0.3)
