@@ -7,6 +7,10 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -78,6 +82,58 @@ def test_a_remote_server_that_goes_away_and_comes_back(
     assert "s3cret" not in str(refusal.value) + "".join(capfd.readouterr())
     stored = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".py"]
     assert not [path for path in stored if b"s3cret" in path.read_bytes()]
+
+
+@contextmanager
+def flaky_gateway(port, passes_on):
+    """Answers the first request of each kind with 504, before or after passing it on."""
+    failed = set()
+
+    class Gateway(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            fails = self.command == "POST" and self.path not in failed
+            failed.add(self.path)
+            status, answer = 504, b"Gateway Timeout"
+            if passes_on or not fails:
+                server = HTTPConnection("127.0.0.1", port)
+                server.request(self.command, self.path, body, dict(self.headers))
+                reply = server.getresponse()
+                status, answer = (status, answer) if fails else (reply.status, reply.read())
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(answer)))
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{gateway.server_port}"
+        finally:
+            gateway.shutdown()
+
+
+def test_a_gateways_timeouts_double_nothing(recording, tmp_path, empty_database, monkeypatch):
+    shutil.copy(empty_database, tmp_path)
+    server, port = ["server", "--backend-store-uri", "sqlite:///mlflow.db"], free_port()
+    with mlflow_service(*server, port=port, cwd=tmp_path) as address:
+        for name, passes_on in {"before": False, "after": True}.items():
+            with flaky_gateway(port, passes_on) as gateway:
+                logged = recording.changed(name=name).play(gateway)
+            assert (logged.version, logged.champion) == (1, True)
+            assert len(client(address).search_logged_models([logged.experiment_id])) == 1
+        searches, trials = runs(address)
+        assert (len(searches), len(trials)) == (2, 2 * len(recording.result.trials))
+
+        assert load_search(tracking_uri=address).name == "after"
+        monkeypatch.chdir(tmp_path)
+        with pytest.raises(AutostackError, match="from this folder"):
+            load_search(tracking_uri=address)
 
 
 def test_mlflow_serves_labels_and_probabilities(logged, recording, tmp_path):

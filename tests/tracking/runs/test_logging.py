@@ -18,7 +18,6 @@ from autostack.nesting.scoring import score_candidate
 from autostack.search.records import Trial
 from autostack.tracking import Tracker, load_best, load_meta_features, load_search
 from autostack.tracking.runs.description import describe
-from autostack.tracking.store.location import Location
 
 
 def test_a_search_is_a_parent_with_a_child_per_trial(logged, recording):
@@ -40,6 +39,25 @@ def test_a_search_is_a_parent_with_a_child_per_trial(logged, recording):
         assert data.params["members"].split(", ") == [m.name for m in trial.candidate.members]
         assert data.params["meta_learner"] == trial.candidate.meta_learner
         assert data.params["use_probas"] == str(trial.candidate.use_probas)
+
+
+def test_the_table_of_runs_starts_with_the_search_and_its_marked_winner(logged, recording):
+    result = recording.result
+    other = next(t for t in result.trials if t.score and t.number != result.winner.number)
+    replace(recording, result=replace(result, winner=other)).play(resume=logged.run_id)
+    search, winner, *rest = client().search_runs([logged.experiment_id], order_by=["metrics.place"])
+    assert search.info.run_id == logged.run_id
+    assert winner.info.run_name.startswith(f"{other.number} ★ winner")
+    assert not any("winner" in run.info.run_name for run in rest)
+
+
+def test_a_promoted_models_page_names_its_trial_and_how_to_load_it(logged, recording):
+    picked = {"promoted_trial": {"number": 3, "run_id": "3" * 32}}
+    options = recording.setup.options | picked
+    recording.changed(derived_from=logged.run_id, options=options).play()
+    page = client().get_model_version("churn", "2").description
+    assert "Promoted from [trial 3](" in page and "3" * 32 in page
+    assert "load_best('churn', version=2)" in page
 
 
 def test_trials_can_be_filtered_by_learner(logged, recording):
@@ -175,67 +193,8 @@ def test_a_search_that_never_started_leaves_no_run(store):
     assert runs() == ([], [])
 
 
-def test_a_folder_that_cannot_be_written_is_refused_at_once(project):
-    (project / "mlruns").write_text("a file is in the way")
-    with pytest.raises(AutostackError, match=r"Cannot write to .*mlruns"):
-        Tracker()
-
-
-@pytest.mark.parametrize("read", [load_best, load_search])
-def test_reading_where_there_is_no_store_creates_nothing(project, read):
-    with pytest.raises(AutostackError, match="There is no search in"):
-        read()
-    assert not os.listdir(project)
-
-
-def test_a_store_that_was_deleted_is_not_written_to_again(store, recording, empty_database):
-    recording.interrupt(1)
-    shutil.rmtree(store)
-    store.mkdir()
-    shutil.copy(empty_database, store)
-    assert recording.play().version == 1
-    assert len(runs()[0]) == 1
-
-
-def test_an_experiment_deleted_in_the_ui_does_not_block_its_name(logged, recording):
-    client().delete_experiment(logged.experiment_id)
-    again = recording.play()
-    assert again.experiment_id != logged.experiment_id
-    assert [run.info.run_id for run in runs()[0]] == [again.run_id]
-
-
-def test_a_name_stays_text(store, recording):
-    name = 'a/b: it\'s "50%" `x` @home?'
-    logged = recording.changed(name=name).play()
-    assert load_search(name=name).run_id == load_search().run_id == logged.run_id
-    with pytest.raises(AutostackError, match="no search named"):
-        load_best(name="x' OR name != '")
-    with pytest.raises(AutostackError, match="no run"):
-        load_best(run_id="%")
-
-
 def test_a_description_holds_no_markup_of_the_users(recording):
     notice = Notice("leak", "<img src=x> [link](http://example.com)\n# title")
     text = describe(replace(recording.result, notices=[notice]))
     assert "img src=x" in text
     assert not any(markup in text for markup in ("<", "[", "http:", "\n#"))
-
-
-@pytest.mark.parametrize(
-    ("uri", "public"),
-    [
-        ("https://ann:s3cret@host:5000/x", "https://host:5000/x"),
-        ("postgresql://ann:s3/c @ret@host/db", "postgresql://host/db"),
-        ("postgresql://host/db?user=ann&password=s3cret", "postgresql://host/db?user=ann"),
-    ],
-)
-def test_credentials_are_never_shown(uri, public):
-    location = Location.of(uri)
-    assert str(location) == location.public_uri == public
-    assert "s3" not in repr(location) + location.redact(f"Request to {uri} failed")
-
-
-def test_a_newer_format_is_refused(logged):
-    client().set_tag(logged.run_id, "autostack.format", "99")
-    with pytest.raises(AutostackError, match="format 99"):
-        load_search()

@@ -1,6 +1,7 @@
 import importlib
 import json
 import os
+import pickle
 import shutil
 import sys
 from dataclasses import replace
@@ -15,12 +16,12 @@ from autostack.errors import AutostackError
 from autostack.model.searched import SearchedClassifier
 from autostack.tracking import (
     delete_search,
-    describe_deletion,
     export_model,
     load_best,
-    load_search,
 )
-from autostack.tracking.models.folder import folder_bytes
+from autostack.tracking.models import carried
+from autostack.tracking.models.loader import DamagedModel
+from autostack.tracking.store.client import open_store
 
 X, _ = customers()
 
@@ -61,47 +62,6 @@ def test_an_export_pins_its_libraries_and_overwrites_nothing(logged, project):
     assert sorted(os.listdir(project)) == ["export", "mlruns"]
 
 
-def test_a_search_without_a_name_crowns_nothing(logged, recording):
-    unnamed = recording.changed(name=None).play()
-    assert (unnamed.version, unnamed.champion) == (None, False)
-    assert len(client().search_model_versions()) == 1
-    assert load_search().run_id == logged.run_id
-    with pytest.raises(AutostackError, match="has no name"):
-        load_best(run_id=unnamed.run_id)
-
-
-def test_the_name_searched_last_is_the_default(logged, recording):
-    other = recording.changed(name="other").play()
-    assert load_search().run_id == other.run_id
-    assert load_search(name="churn").run_id == logged.run_id
-    with pytest.raises(AutostackError, match="Did you mean 'churn'"):
-        load_best(name="chrun")
-
-
-def test_only_the_winning_trial_has_a_model(logged):
-    stored = load_search()
-    run_ids = dict(stored.trial_run_ids)
-    assert load_best(run_id=run_ids.pop(stored.winner.number)).classes_.size == 2
-    with pytest.raises(AutostackError, match="autostack promote"):
-        load_best(run_id=run_ids.popitem()[1])
-
-
-def test_a_copied_project_leaves_the_original_alone(logged, project, recording, tmp_path):
-    load_best()
-    copy = shutil.copytree(project, tmp_path / "copy")
-    before = {path: path.stat().st_mtime_ns for path in project.rglob("*")}
-    recording.play(copy / "mlruns", resume=logged.run_id)
-    assert before == {path: path.stat().st_mtime_ns for path in project.rglob("*")}
-
-    shutil.rmtree(project / "mlruns")
-    moved = copy.rename(tmp_path / "moved") / "mlruns"
-    assert len(load_best(tracking_uri=moved).predict(X)) == len(X)
-    assert load_search(tracking_uri=moved).report_html() == "<p>report</p>"
-    recording.play(moved)  # writing tells MLflow where the store is now
-    version = client(moved).get_model_version_download_uri("churn", "1")
-    assert version.startswith(moved.as_uri())
-
-
 @pytest.mark.parametrize(
     ("facts", "advice"),
     [
@@ -115,6 +75,39 @@ def test_a_model_that_cannot_load_says_what_to_install(logged, project, facts, a
     file.with_name("model.pkl").write_bytes(b"csklearn.gone\nClass\n.")
     with pytest.raises(AutostackError, match=advice):
         load_best()
+
+
+def test_a_model_keeps_its_answers_when_the_installed_code_changes(logged, recording, monkeypatch):
+    expected = recording.result.model.predict_proba(X)
+    assert type(load_best()) is SearchedClassifier
+
+    edited = carried.installed_sources() | {"autostack/new.py": b""}
+    monkeypatch.setattr(carried, "installed_sources", lambda: edited)
+    monkeypatch.setattr(SearchedClassifier, "predict_proba", lambda self, X: 0)
+    model = load_best()
+    assert np.array_equal(model.predict_proba(X), expected)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
+    with pytest.raises(AutostackError, match="calls"):
+        model.predict(X.drop(columns="calls"))
+
+
+@pytest.mark.parametrize("name", ["model.pkl", "autostack.zip", "model.json"])
+def test_a_damaged_model_names_the_cure_and_can_be_deleted(logged, project, name):
+    file = next(project.rglob(name))
+    file.write_bytes(file.read_bytes()[:-2] + b"!.")
+    for use in (load_best, lambda: export_model("export")):
+        with pytest.raises(DamagedModel, match=f"{name}.*champion --version"):
+            use()
+    delete_search(logged.run_id)
+    assert os.listdir(project) == ["mlruns"]
+
+
+def test_an_export_says_which_members_hold_rows(logged, project, recording):
+    (project / ".export-model").mkdir()  # as a kill leaves it
+    members = recording.result.model.stack_.named_members_
+    told = " ".join(notice.message for notice in export_model("model"))
+    assert all((f" {name}" in told) == member.keeps_rows for name, member in members.items())
+    assert sorted(os.listdir(project)) == ["mlruns", "model"]
 
 
 class Forgetful(SearchedClassifier):
@@ -163,48 +156,17 @@ def test_a_users_own_modules_travel_with_the_model(store, recording, tmp_path, m
     assert "pyyaml==" in (tmp_path / "export" / "requirements.txt").read_text().lower()
 
 
-def test_deleting_frees_the_space_of_one_search(logged, project, recording):
-    load_best()
-    before = folder_bytes(project / "mlruns" / "artifacts")
-    loser = recording.play(promote=False)
-    deletion = describe_deletion(loser.run_id[:8])
-    assert (deletion.name, deletion.trials) == ("churn", len(recording.result.trials))
-    assert deletion.bytes > loser.model_bytes
-    with pytest.raises(AutostackError, match="made the champion"):
-        delete_search(logged.run_id)
-    with pytest.raises(AutostackError, match="one trial"):
-        delete_search(load_search(run_id=loser.run_id).trial_run_ids[0])
-
-    database = (project / "mlruns" / "mlflow.db").stat().st_size
-    delete_search(loser.run_id)
-    assert folder_bytes(project / "mlruns" / "artifacts") == before
-    assert (project / "mlruns" / "mlflow.db").stat().st_size < database
-    assert len(client().search_runs([logged.experiment_id], run_view_type=3)) == 1 + deletion.trials
-    assert [version.run_id for version in client().search_model_versions()] == [logged.run_id]
-    assert len(load_best().predict(X)) == len(X)
-
-
-def test_a_running_search_is_not_deleted(store, recording):
-    recording.interrupt(1)
-    run_id = load_search().run_id
-    with tracking() as tracker:
-        recording.begin(tracker, 1)
-        with pytest.raises(AutostackError, match="still running"):
-            delete_search(run_id)
-    delete_search(run_id)
-    assert runs() == ([], [])
-
-
 @pytest.mark.slow
 def test_plain_mlflow_loads_the_champion_in_a_new_process(logged, project, recording, monkeypatch):
     monkeypatch.chdir(project.rename(project.with_name("moved")))
-    load_best()  # tells the store where it is now
+    with open_store(None, write=True):  # which tells MLflow where the store is now
+        pass
     X.to_parquet("rows.parquet")
     code = """
 import json, sys, mlflow, pandas
 mlflow.set_tracking_uri("sqlite:///mlruns/mlflow.db")
 model = mlflow.pyfunc.load_model("models:/churn@champion")
 print(json.dumps(model.predict(pandas.read_parquet("rows.parquet")).tolist()))
-assert not {"optuna", "autostack.tracking", "autostack.search"} & set(sys.modules)
+assert not {"optuna", "autostack.tracking.store", "autostack.search"} & set(sys.modules)
 """
     assert json.loads(python(code)) == recording.result.model.predict(X).tolist()

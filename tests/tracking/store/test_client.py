@@ -1,0 +1,95 @@
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from stores import client, customers, runs, snapshot
+
+from autostack.errors import AutostackError
+from autostack.tracking import (
+    export_model,
+    find_model,
+    load_best,
+    load_meta_features,
+    load_search,
+)
+
+X, _ = customers()
+
+
+@pytest.mark.parametrize("read", [load_best, load_search])
+def test_reading_where_there_is_no_store_creates_nothing(project, read):
+    with pytest.raises(AutostackError, match="There is no search in"):
+        read()
+    assert not os.listdir(project)
+
+
+def test_a_store_that_was_deleted_is_not_written_to_again(store, recording, empty_database):
+    recording.interrupt(1)
+    shutil.rmtree(store)
+    store.mkdir()
+    shutil.copy(empty_database, store)
+    assert recording.play().version == 1
+    assert len(runs()[0]) == 1
+
+
+def test_an_experiment_deleted_in_the_ui_does_not_block_its_name(logged, recording):
+    client().delete_experiment(logged.experiment_id)
+    again = recording.play()
+    assert again.experiment_id != logged.experiment_id
+    assert [run.info.run_id for run in runs()[0]] == [again.run_id]
+
+
+def test_a_copied_project_leaves_the_original_alone(logged, project, recording, tmp_path):
+    load_best()
+    copy = shutil.copytree(project, tmp_path / "copy")
+    before = {path: path.stat().st_mtime_ns for path in project.rglob("*")}
+    recording.play(copy / "mlruns", resume=logged.run_id)
+    assert before == {path: path.stat().st_mtime_ns for path in project.rglob("*")}
+
+    shutil.rmtree(project / "mlruns")
+    moved = copy.rename(tmp_path / "moved") / "mlruns"
+    assert len(load_best(tracking_uri=moved).predict(X)) == len(X)
+    assert load_search(tracking_uri=moved).report_html() == "<p>report</p>"
+    recording.play(moved)  # writing tells MLflow where the store is now
+    version = client(moved).get_model_version_download_uri("churn", "1")
+    assert version.startswith(moved.as_uri())
+
+
+def test_reading_a_moved_store_changes_nothing(logged, tmp_path):
+    before = snapshot("mlruns")  # which the fixture has copied from elsewhere
+    search = load_search()
+    search.setup, search.sample(), search.report_html(), load_meta_features(search.run_id)
+    export_model(tmp_path / "export")
+    assert len(load_best().predict(X)) == len(X)
+    assert snapshot("mlruns") == before
+
+
+def test_another_mlflows_database_is_not_migrated(store, recording):
+    with closing(sqlite3.connect(store / "mlflow.db")) as database:
+        database.execute("DROP TABLE logged_model_params")
+    before = (store / "mlflow.db").read_bytes()
+    with pytest.raises(AutostackError, match="no named search"):
+        load_search()
+    with pytest.raises(AutostackError, match="mlflow db upgrade"):
+        recording.play()
+    assert (store / "mlflow.db").read_bytes() == before
+
+
+def test_another_projects_experiment_gets_none_of_our_files(store, recording, tmp_path):
+    theirs = client().create_experiment("churn", (tmp_path / "theirs").as_uri())
+    assert recording.play().experiment_id != theirs
+    assert not (tmp_path / "theirs").exists()
+    assert not client().get_experiment(theirs).tags
+    assert find_model("churn").version == 1
+
+
+def test_a_name_that_cannot_be_ours_is_refused(store, recording):
+    client().create_registered_model("churn")
+    client().create_model_version("churn", "s3://bucket/theirs")
+    with pytest.raises(AutostackError, match="that autostack did not make"):
+        recording.play()
+    with pytest.raises(AutostackError, match="at most 200"):
+        recording.changed(name="n" * 300).play()
+    assert runs() == ([], [])

@@ -1,0 +1,55 @@
+import shutil
+
+import pytest
+from stores import client, customers, runs, snapshot, tracking
+
+from autostack.errors import AutostackError
+from autostack.tracking import (
+    delete_search,
+    describe_deletion,
+    load_best,
+    load_search,
+)
+from autostack.tracking.models.folder import folder_bytes
+
+X, _ = customers()
+
+
+def test_deleting_frees_the_space_of_one_search(logged, project, recording):
+    load_best()
+    before = folder_bytes(project / "mlruns" / "artifacts")
+    loser = recording.play(promote=False)
+    deletion = describe_deletion(loser.run_id[:8])
+    assert (deletion.name, deletion.trials) == ("churn", len(recording.result.trials))
+    assert deletion.bytes > loser.model_bytes
+    with pytest.raises(AutostackError, match="made the champion"):
+        delete_search(logged.run_id)
+    with pytest.raises(AutostackError, match="one trial"):
+        delete_search(load_search(run_id=loser.run_id).trial_run_ids[0])
+
+    database = (project / "mlruns" / "mlflow.db").stat().st_size
+    delete_search(loser.run_id)
+    assert folder_bytes(project / "mlruns" / "artifacts") == before
+    assert (project / "mlruns" / "mlflow.db").stat().st_size < database
+    assert len(client().search_runs([logged.experiment_id], run_view_type=3)) == 1 + deletion.trials
+    assert [version.run_id for version in client().search_model_versions()] == [logged.run_id]
+    assert len(load_best().predict(X)) == len(X)
+
+
+def test_a_running_search_is_not_deleted(store, recording):
+    recording.interrupt(1)
+    run_id = load_search().run_id
+    with tracking() as tracker:
+        recording.begin(tracker, 1)
+        with pytest.raises(AutostackError, match="still running"):
+            delete_search(run_id)
+    delete_search(run_id)
+    assert runs() == ([], [])
+
+
+def test_deleting_in_a_copy_leaves_the_original_alone(logged, project, recording, tmp_path):
+    loser = recording.play(promote=False)
+    copy, before = shutil.copytree(project, tmp_path / "copy"), snapshot()
+    delete_search(loser.run_id, copy / "mlruns")
+    assert snapshot() == before
+    assert len(snapshot(copy)) < len(before)
