@@ -135,10 +135,8 @@ def _model_of_run(store: Store, run_id: str) -> StoredModel:
             )
     if layout.MODEL_ID not in tags:
         raise _unfinished(search.info.run_id)
-    if layout.VERSION in tags and store.catalog.version(
-        layout.registered_name(tags[layout.NAME]), int(tags[layout.VERSION])
-    ):
-        return StoredModel.of_version(store, tags[layout.NAME], tags[layout.VERSION])
+    if version := store.version_of(search):
+        return StoredModel.of_version(store, tags[layout.NAME], version)
     return StoredModel(store, search, {layout.MODEL_ID: tags[layout.MODEL_ID]})
 
 

@@ -1,6 +1,5 @@
 """Reads back the files of one search. None of it runs stored code."""
 
-import pickle
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from autostack.errors import AutostackError
 from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
 from autostack.tracking.formats.plain import read_arrays, read_json
+from autostack.tracking.formats.scorers import load_scorer
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store
 from autostack.validation.choosing import metric_from_dict
@@ -56,7 +56,7 @@ class SearchReader:
     def metric(self) -> Metric:
         stored = self.facts["metric"]
         code = self.read(layout.SCORER_FILE, Path.read_bytes) if stored["has_scorer"] else b""
-        return metric_from_dict(stored, Task(self.facts["task"]), partial(pickle.loads, code))
+        return metric_from_dict(stored, Task(self.facts["task"]), partial(load_scorer, code))
 
     def problem_data(self) -> dict[str, Any]:
         return self.read(layout.PROBLEM_FILE, read_arrays)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autostack.errors import AutostackError
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.library import NestedMember
 from autostack.tracking.formats.reader import SearchReader, member_file
+from autostack.tracking.formats.scorers import load_scorer, unloadable
 from autostack.tracking.migrations import records
 from autostack.tracking.migrations.blanks import load_blank
 from autostack.tracking.store import layout
@@ -31,13 +31,13 @@ class _ScorerLoader:
         try:
             return load_blank(self._problem, run_foreign_code=True).metric.function.scorer
         except Exception as error:  # a user's code can raise anything
-            raise AutostackError(f"The search's scorer cannot be loaded: {error!r}") from error
+            raise unloadable(error) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the table, as a model keeps its metric."""
         import cloudpickle
 
-        return partial, (pickle.loads, cloudpickle.dumps(self()))
+        return partial, (load_scorer, cloudpickle.dumps(self()))
 
 
 class OldSearchReader(SearchReader):

@@ -14,26 +14,36 @@ from autostack.table import names
 from autostack.table.dataset import Dataset
 
 
+_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep", "types")
+
+
 def continued(old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
-    """`new`, with the old problem and fingerprints wherever it asks for the same thing."""
-    roles_match = all(
-        old.options[role] == new.options[role] for role in ("groups", "order", "weight")
-    )
-    columns_match = all(set(old.options[key]) == set(new.options[key]) for key in ("drop", "keep"))
+    """`new`, with the old problem, and the old fingerprints wherever it asks for the same."""
+
+    def same_options(*keys: str) -> bool:
+        return all((old.options[key] or None) == (new.options[key] or None) for key in keys)
+
+    kept = _rows_of(old.problem.data, X, y)
+    metric = new.problem.metric
+    scorer_name = metric.scorer and getattr(metric.scorer, "__name__", repr(metric.scorer))
     same = {
-        "data": roles_match and columns_match and _is_same_table(old.problem.data, X, y),
-        "folds": all(old.options[key] == new.options[key] for key in ("seed", "folds"))
+        "data": kept is not None and same_options(*_ABOUT_THE_TABLE),
+        "folds": same_options("seed", "folds")
         and old.problem.held_out.any() == new.problem.held_out.any(),
-        "metric": old.problem.metric.name == new.problem.metric.name,
+        "metric": old.problem.metric.name == (scorer_name or metric.name),
         "space": Space.model_validate(old.space) == Space.model_validate(new.space)
         and digest([old.space, max_latency]) == old.fingerprints["space"],
     }
-    fingerprints = {key: old.fingerprints[key] if same[key] else "changed" for key in same}
-    return replace(new, problem=old.problem, fingerprints=fingerprints)
+    return replace(
+        new,
+        problem=replace(old.problem, data=replace(old.problem.data, kept=kept)),  # type: ignore[arg-type]
+        fingerprints={key: old.fingerprints[key] if same[key] else "changed" for key in same},
+        options=new.options | {"positive": old.options["positive"]},  # its default has changed
+    )
 
 
-def _is_same_table(old: Dataset, X: Any, y: Any) -> bool:
-    """Whether the old encoder makes of it the matrix and the target that were stored."""
+def _rows_of(old: Dataset, X: Any, y: Any) -> np.ndarray | None:
+    """Where the old rows are in X, if the old encoder makes of it just what was stored."""
     try:
         if isinstance(y, str):
             y = X[names.find([y], list(X.columns))[0]]
@@ -41,9 +51,10 @@ def _is_same_table(old: Dataset, X: Any, y: Any) -> bool:
             target, kept = old.encode_target(y)
             matrix = old.encoder.transform(X)[kept]
     except AutostackError:
-        return False
-    return (
+        return None
+    is_same = (
         np.array_equal(target, old.y)
         and np.array_equal(matrix.values, old.X.values, equal_nan=True)
         and (old.X.words is None or not (matrix.words != old.X.words).nnz)
     )
+    return np.flatnonzero(kept) if is_same else None

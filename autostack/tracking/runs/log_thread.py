@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
@@ -34,6 +35,9 @@ class LogThread:
         self._jobs: Queue[tuple[Callable[[], Any], Future[Any]] | None] = Queue()
         self._room = threading.Semaphore(MAX_BACKLOG)
         self._abandoned = False
+        # MLflow imports it, and scikit-learn fails if it finds it half imported by another thread.
+        with suppress(ImportError):
+            import_module("polars")
         self._held = ExitStack()  # until the thread ends
         self._held.enter_context(isolated())
         self._thread = threading.Thread(target=self._run, name="autostack-tracking", daemon=True)

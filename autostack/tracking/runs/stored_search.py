@@ -44,7 +44,7 @@ class StoredSearch:
         tags = search.data.tags
         self.run_id: str = search.info.run_id
         self.name: str | None = tags.get(layout.NAME)
-        self.version = version  # None unless it was found by one, or as the champion's
+        self.version = version or store.version_of(search)  # that its model is, if any
         self.target: str | None = search.data.params.get("target")
         self.derived_from: str | None = tags.get(layout.DERIVED_FROM)
         self.finished = search.info.status == "FINISHED"

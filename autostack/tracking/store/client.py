@@ -141,6 +141,14 @@ class Store:
         layout.check_format(search.data.tags[layout.FORMAT_TAG])
         return search, run
 
+    def version_of(self, search: "Run") -> int | None:
+        """The version that the search's model became, if it is on record and still exists."""
+        tags = search.data.tags
+        if layout.VERSION not in tags:
+            return None
+        name, number = layout.registered_name(tags[layout.NAME]), int(tags[layout.VERSION])
+        return number if self.catalog.version(name, number) else None
+
     def searches_named(self, name: str) -> Iterator["Run"]:
         """The latest first."""
         name = layout.registered_name(name)

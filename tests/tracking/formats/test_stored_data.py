@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -26,9 +27,8 @@ def search(X, y, name, **settings):
 
 def stored_text(store):
     """The bytes of every file, and the cells of those that are compressed."""
-    cells = [
-        pd.read_parquet(file.open("rb")).to_csv().encode() for file in store.rglob("*.parquet")
-    ]
+    frames = [pd.read_parquet(io.BytesIO(f.read_bytes())) for f in store.rglob("*.parquet")]
+    cells = [frame.to_csv().encode() for frame in frames]
     return b"".join([*snapshot(store).values(), *cells])
 
 
