@@ -1,29 +1,28 @@
 """A table made ready for a search: encoded, aligned, checked and fingerprinted."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, roles
 from autostack.table.checks import notices
-from autostack.table.checks.copies import canonical, find_copies, merge_groups
-from autostack.table.checks.identifiers import find_identifiers
+from autostack.table.checks.copies import find_copies, merge_groups
+from autostack.table.checks.identifiers import is_identifier
 from autostack.table.checks.leaks import find_leaks
+from autostack.table.checks.summaries import find_summaries
+from autostack.table.columns import Date, Number, Time
 from autostack.table.columns.cells import Cells, Table
-from autostack.table.columns.kinds import Category, Number, Text, Time
-from autostack.table.encoder import TableEncoder
+from autostack.table.encoder import ColumnSummary, TableEncoder
+from autostack.table.fingerprint import fingerprint
 from autostack.table.matrix import Matrix
-from autostack.table.target import encode_target, read_target
+from autostack.table.target import Target, encode_target, read_target
 from autostack.validation.task import Task
 
 _MIN_REPEATING = 8  # distinct values
-_FINGERPRINT_WORDS = 2**15  # buckets, shared by the text columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +90,8 @@ def prepare(
     left_out = _left_out(named, _find(table, drop), keep)
 
     _check_rows(table.n_rows)
-    target = read_target(cells["y"], task, positive, declared.get("y"))
+    summaries = find_summaries(dict.fromkeys([cells["y"], *columns.values()]))
+    target = read_target(cells["y"].without(summaries), task, positive, declared.get("y"))
     kept = target.kept
     _check_rows(len(target.y), " with a target")
     weights = ranks = codes = None
@@ -105,19 +105,15 @@ def prepare(
         codes = roles.read_groups(cells["group"], kept)
 
     if not kept.all():
-        columns = {name: replace(c, array=c.array.filter(kept)) for name, c in columns.items()}
-    encoder, matrix, found = _encode(columns, left_out, types, keep, named=table.named)
-    found += notices.attached_to(X) + notices.about_target(target, cells["y"].name)
-    copies = find_copies(matrix, target.y)
-    # A copy would give its twin's target away through any column.
-    single = slice(None) if copies is None else np.unique(copies, return_index=True)[1]
-    found += find_leaks(matrix[single], encoder.sources_, target.y[single], target.task)
-    if copies is not None:
-        merged = None
-        if ranks is None:
-            merged = copies if codes is None else merge_groups(codes, copies)
-        found.append(notices.about_copies(copies, kept_together=merged is not None))
-        codes = codes if merged is None else merged
+        columns = {name: column.where(kept) for name, column in columns.items()}
+    encoder, found = _fit_encoder(columns, left_out, types, keep, named=table.named)
+    if "y" in named:
+        encoder.describe(ColumnSummary(named["y"], "target", target.detail, used=False))
+    matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
+    found += notices.about_cells(encoder, columns, problems)
+    found += notices.attached_to(X) + _about_rows(cells["y"].name, target, summaries)
+    codes, about_repeats = _check_repeats(encoder, matrix, target, codes, ordered=order is not None)
+    found += about_repeats
 
     return Dataset(
         encoder=encoder,
@@ -130,10 +126,10 @@ def prepare(
         order=ranks,
         row_ids=_row_ids(table)[kept],
         notices=tuple(found),
-        fingerprint=_fingerprint(
+        fingerprint=fingerprint(
             encoder, columns, matrix, target.task, [target.y, weights, codes, ranks]
         ),
-        target_format=target.number,
+        target_format=target.form,
         kept=np.flatnonzero(kept),
         repeating=_repeating(encoder, columns),
     )
@@ -165,28 +161,63 @@ def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dic
     return reasons
 
 
-def _encode(
+def _fit_encoder(
     columns: Mapping[str, Cells],
     left_out: Mapping[str, str],
     types: Mapping[str, str],
     keep: Sequence[str],
     *,
     named: bool,
-) -> tuple[TableEncoder, Matrix, list[Notice]]:
-    """Fit the encoder, and leave the identifiers out of it unless nothing else is there."""
-    types = {name: kind for name, kind in types.items() if name not in left_out}
-    encoder = TableEncoder(types or None, tuple(left_out)).fit_columns(columns, named=named)
-    matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
-    suspects = find_identifiers(matrix, encoder.sources_)
-    identifiers = [name for name in suspects if name not in keep and name not in types]
-    if len(identifiers) == len(encoder.required_):
+) -> tuple[TableEncoder, list[Notice]]:
+    """Identifiers are left out unless nothing else is there. An order's date keeps its calendar."""
+    order = [name for name, reason in left_out.items() if reason == "order"]
+    dropped = tuple(name for name in left_out if name not in order)
+    types = {name: kind for name, kind in types.items() if name not in dropped}
+    encoder = TableEncoder(types or None, dropped).fit_columns(columns, named=named)
+    features = {name: kind for name, kind in encoder.kinds_.items() if name not in order}
+    identifiers = [
+        name
+        for name, kind in features.items()
+        if name not in keep and name not in types and is_identifier(kind, columns[name])
+    ]
+    if len(identifiers) == len(features):
         identifiers = []
     reasons = {**left_out, **dict.fromkeys(identifiers, "identifier")}
+    for name in order:
+        if isinstance(date := encoder.kinds_.get(name), Date):
+            del reasons[name]
+            encoder.kinds_[name] = replace(date, trend=False)
+            encoder.describe(ColumnSummary(name, "order", "also its calendar parts", used=True))
     encoder.leave_out(reasons)
-    if identifiers:
-        matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
-    found = [notices.about_identifier(name) for name in identifiers]
-    return encoder, matrix, found + notices.about_cells(encoder, columns, problems)
+    if not encoder.required_:
+        raise AutostackError("No column is left to learn from, apart from the order.")
+    return encoder, [notices.about_identifier(name) for name in identifiers]
+
+
+def _about_rows(name: str, target: Target, summaries: np.ndarray) -> list[Notice]:
+    found = [notices.about_summaries(summaries)] if summaries.any() else []
+    if missing := np.count_nonzero(~target.kept & ~summaries) - target.non_values:
+        found.append(notices.about_missing_target(name, missing))
+    return found + target.notices
+
+
+def _check_repeats(
+    encoder: TableEncoder, X: Matrix, target: Target, groups: np.ndarray | None, *, ordered: bool
+) -> tuple[np.ndarray | None, list[Notice]]:
+    """The user's groups merged with the copies, and what to say of copies and leaks."""
+    copies = find_copies(X, target.y, encoder)
+    # A copy would give its twin's target away through any column.
+    single = np.arange(len(X)) if copies is None else np.unique(copies.codes, return_index=True)[1]
+    found = find_leaks(X, single, encoder.sources_, target.y, target.task)
+    if groups is not None:
+        found = [notice for notice in found if notice.kind != "repeating"]
+    if copies is None or (ordered and copies.stamps):  # in time order, those are a history
+        return groups, found
+    merged = None
+    if not ordered:
+        merged = copies.codes if groups is None else merge_groups(groups, copies.codes)
+    found.append(notices.about_copies(*copies, kept_together=merged is not None))
+    return groups if merged is None else merged, found
 
 
 def _repeating(encoder: TableEncoder, columns: Mapping[str, Cells]) -> dict[str, np.ndarray]:
@@ -205,35 +236,3 @@ def _row_ids(table: Table) -> np.ndarray:
     if ids.dtype == object:  # which may hide pandas' own scalars
         return np.array([i if isinstance(i, str | int) else str(i) for i in ids], dtype=object)
     return ids
-
-
-def _fingerprint(
-    encoder: TableEncoder,
-    columns: Mapping[str, Cells],
-    X: Matrix,
-    task: Task,
-    arrays: list[np.ndarray | None],
-) -> str:
-    """A hash of what the table says, not of how it is spelled."""
-    digest = hashlib.sha256()
-    classes = None if task.classes is None else [str(label) for label in task.classes]
-    schema = [
-        (names.fold(name), list(kind.codes) if isinstance(kind, Category) else None)
-        for name, kind in encoder.kinds_.items()
-    ]
-    digest.update(ascii((schema, X.shape, task.kind, classes, task.positive)).encode())
-    words = []
-    if texts := [name for name, kind in encoder.kinds_.items() if isinstance(kind, Text)]:
-        coarse = Text(_FINGERPRINT_WORDS // len(texts), pairs=False)
-        counts = sparse.hstack([coarse.count(columns[name]) for name in texts], format="csr")
-        words = [counts.indptr, counts.indices, counts.data]
-    for array in [X.values, *words, *arrays]:
-        digest.update(b"-" if array is None else b"+")
-        for block in _blocks(array):
-            digest.update(np.ascontiguousarray(canonical(block), dtype="<f8").data)
-    return digest.hexdigest()
-
-
-def _blocks(array: np.ndarray | None) -> Iterator[np.ndarray]:
-    flat = np.empty(0) if array is None else array.ravel()
-    return (flat[start : start + 2**20] for start in range(0, len(flat), 2**20))

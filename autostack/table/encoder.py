@@ -1,7 +1,7 @@
 """From a user's table to a `Matrix`, in the same way in training and ever after."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from autostack.errors import AutostackError
 from autostack.table import names
+from autostack.table.columns import Category, Column, Date, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.columns.inference import infer_column
-from autostack.table.columns.kinds import Boolean, Category, Column, Date, Number, Text, unreadable
 from autostack.table.matrix import Matrix
 
 HUGE = 1e30  # larger numbers are gaps, like infinities: some learners compute in float32
+_BATCH_CELLS = 4_000_000
 
 
 class CellWarning(UserWarning):
@@ -48,6 +49,9 @@ class UnreadableValueWarning(CellWarning):
     what = "Cells that do not fit their column's type"
 
 
+_Lost = dict[type[CellWarning], Counter[str]]  # cells treated as missing, by column
+
+
 @dataclass(frozen=True)
 class ColumnSummary:
     """How one input column was understood."""
@@ -59,7 +63,7 @@ class ColumnSummary:
 
 
 class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turn a pandas or Polars frame, or a 2-D array, into a `Matrix`.
+    """Turn a pandas or Polars frame, a 2-D array or a sparse matrix, into a `Matrix`.
 
     It learns the columns' types, formats and level names, and nothing from labels or
     distributions. A row's encoding never depends on the other rows that come with it.
@@ -104,7 +108,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 summaries.append(ColumnSummary(name, "dropped", "", used=False))
                 continue
             column = infer_column(cells, declared.get(name))
-            summaries.append(_summarise(column, cells, declared=name in declared))
+            summaries.append(_summarise(column, cells))
             if summaries[-1].used:
                 kinds[name] = column
         if not kinds:
@@ -121,10 +125,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """Become fitted, with these kinds for the columns in use."""
         self.kinds_, self.columns_, self.named_ = kinds, summaries, named
         self.n_features_in_, self.required_ = len(summaries), list(kinds)
-        outputs = [(name, part) for name, kind in kinds.items() for part in _parts(kind)]
-        self.sources_ = tuple(name for name, _ in outputs)
-        self.names_ = tuple(f"{name} ({part})" if part else name for name, part in outputs)
-        self.levels_ = np.array([_levels(kinds[name]) for name in self.sources_], dtype=int)
+        outputs = [(name, *part) for name, kind in kinds.items() for part in _parts(kind)]
+        self.sources_ = tuple(name for name, _, _ in outputs)
+        self.names_ = tuple(f"{name} ({part})" if part else name for name, part, _ in outputs)
+        self.levels_ = np.array([levels for _, _, levels in outputs], dtype=int)
         self.word_sources_ = tuple(name for name, kind in kinds.items() if _as_text(kind))
         self.word_columns_ = tuple(
             self.sources_.index(name) if name in self.sources_ else -1
@@ -142,6 +146,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         ]
         self.adopt(kinds, summaries, named=self.named_)
 
+    def describe(self, summary: ColumnSummary) -> None:
+        """Replace what `columns_` says of one column."""
+        self.columns_ = [summary if c.name == summary.name else c for c in self.columns_]
+
     def transform(self, X: Any) -> Matrix:
         check_is_fitted(self, "kinds_")
         if isinstance(X, Matrix):  # the search scores its model on rows that it has encoded
@@ -154,38 +162,27 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def encode(self, columns: Sequence[Cells]) -> tuple[Matrix, list[CellWarning]]:
         """The matrix of the `required_` columns, and what had to be treated as missing."""
-        values = np.empty((len(columns[0]), len(self.sources_)), order="F")
-        lost: dict[type[CellWarning], Counter[str]] = {
-            UnseenCategoryWarning: Counter(),
-            UnreadableValueWarning: Counter(),
-            InfiniteValueWarning: Counter(),
-        }
-        counts, position = [], 0
+        values = np.empty((len(columns[0]), len(self.sources_)))
+        lost: _Lost = defaultdict(Counter)
+        counts, waiting, position = [], [], 0
         for (name, column), cells in zip(self.kinds_.items(), columns, strict=True):
             if text := _as_text(column):
                 counts.append(text.count(cells))
-            if isinstance(column, Text):
-                continue
-            read, refused = column.read(cells)
-            if refused is not None and (count := int(np.count_nonzero(refused))):
-                if isinstance(column, Category | Boolean):
-                    lost[UnseenCategoryWarning][name] = count
-                elif column.lenient:
-                    lost[UnreadableValueWarning][name] = count
-                else:
-                    raise unreadable(column.kind, cells, refused)
-            block = column.expand(read) if isinstance(column, Date) else read[:, None]
-            values[:, position : position + block.shape[1]] = block
-            position += block.shape[1]
-        huge = (values > HUGE) | (values < -HUGE)
-        for position in np.flatnonzero(huge.any(axis=0)).tolist():
-            lost[InfiniteValueWarning][self.sources_[position]] = int(huge[:, position].sum())
-        values[huge] = np.nan
+            waiting += _outputs(name, column, cells, lost)
+            # Rows are contiguous, so columns are quicker to fill in some at a time.
+            if waiting and (
+                len(waiting) * len(values) >= _BATCH_CELLS or name == self.required_[-1]
+            ):
+                block = np.array(waiting)
+                huge = np.abs(block) > HUGE
+                for at in np.flatnonzero(huge.any(axis=1)).tolist():
+                    lost[InfiniteValueWarning][self.sources_[position + at]] = int(huge[at].sum())
+                    block[at, huge[at]] = np.nan
+                values[:, position : position + len(block)] = block.T
+                waiting, position = [], position + len(block)
         words = sparse.hstack(counts, format="csr") if counts else None
-        matrix = Matrix(
-            np.ascontiguousarray(values), self.levels_, self.names_, words, self.word_columns_
-        )
-        return matrix, [warning(counts) for warning, counts in lost.items() if counts]
+        matrix = Matrix(values, self.levels_, self.names_, words, self.word_columns_)
+        return matrix, [warning(counted) for warning, counted in lost.items()]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self, "kinds_")
@@ -209,15 +206,40 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = []
         return tags
 
 
-def _parts(column: Column) -> tuple[str, ...]:
+def _parts(column: Column) -> list[tuple[str, int]]:
+    """The name and number of levels of each column of the matrix that this one makes."""
     if isinstance(column, Text):
-        return ()
-    return column.parts if isinstance(column, Date) else ("",)
+        return []
+    if isinstance(column, Category):
+        return [("", len(column.codes))]
+    parts = [(part, 0) for part in (column.parts if isinstance(column, Date) else [""])]
+    if isinstance(column, Quantity) and column.remarks:
+        parts.append(("remark", 1 + len(column.remarks)))
+    return parts
+
+
+def _outputs(name: str, column: Column, cells: Cells, lost: _Lost) -> list[np.ndarray]:
+    """The values of each of the column's `_parts`."""
+    if isinstance(column, Text):
+        return []
+    values, odd = column.read(cells)
+    if not isinstance(column, Quantity):
+        if odd is not None and (count := np.count_nonzero(odd)):
+            lost[UnseenCategoryWarning][name] = int(count)
+        return [values]
+    remarks = [column.remark_codes(cells, odd)] if column.remarks else []
+    unreadable = np.isnan(remarks[0]) if remarks else odd
+    if unreadable is not None and (count := np.count_nonzero(unreadable)):
+        if not column.lenient:
+            raise column.unreadable(cells, unreadable)
+        lost[UnreadableValueWarning][name] = int(count)
+        values = np.where(unreadable, np.nan, values)
+    return [*column.expand(values).T, *remarks] if isinstance(column, Date) else [values, *remarks]
 
 
 def _as_text(column: Column) -> Text | None:
@@ -227,18 +249,12 @@ def _as_text(column: Column) -> Text | None:
     return column if isinstance(column, Text) else None
 
 
-def _levels(column: Column) -> int:
-    return len(column.codes) if isinstance(column, Category) else 0
-
-
-def _summarise(column: Column, cells: Cells, *, declared: bool) -> ColumnSummary:
+def _summarise(column: Column, cells: Cells) -> ColumnSummary:
     if isinstance(column, Text):
         texts, rows = cells.distinct
         values = np.where(np.array([bool(text) for text in texts])[rows], rows, np.nan)
     else:
-        values, refused = column.read(cells)
-        if declared and refused is not None and refused.sum() > np.isfinite(values).sum():
-            raise unreadable(column.kind, cells, refused)
+        values, _ = column.read(cells)
     present = values[np.abs(values) <= HUGE]
     gaps = len(values) - len(present)
     if not len(present):
@@ -250,18 +266,9 @@ def _summarise(column: Column, cells: Cells, *, declared: bool) -> ColumnSummary
 
 
 def _describe(column: Column, present: np.ndarray) -> str:
-    low, high = present.min(), present.max()
-    match column:
-        case Category(codes=codes):
-            return f"{len(codes):,} level{'s' * (len(codes) > 1)}"
-        case Number(unit=unit, decimal=decimal):
-            span = f"{low:.7g} to {high:.7g} {unit}".rstrip()
-            return span + (", decimal comma" if decimal == "," else "")
-        case Date():
-            first, last = (np.datetime64(int(end // 86400), "D") for end in (low, high))
-            return f"{first} to {last}" + (", with times" if column.has_time else "")
-        case Boolean():
-            return "true or false"
-        case Text():
-            return "counted by word"
-    return f"{low:.4g} to {high:.4g} hours"
+    if isinstance(column, Quantity):
+        remarks = f", also {names.shown(column.remarks, limit=2)}" if column.remarks else ""
+        return column.describe(present.min(), present.max()) + remarks
+    if isinstance(column, Category):
+        return f"{len(column.codes):,} level{'s' * (len(column.codes) > 1)}"
+    return "counted by word" if isinstance(column, Text) else "true or false"

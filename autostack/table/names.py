@@ -8,11 +8,16 @@ from collections.abc import Iterable, Sequence
 from autostack.errors import AutostackError, did_you_mean
 
 _INVISIBLE = re.compile("[\0\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}]")
+_RAISED = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
+_FRACTION = re.compile("(?<=[0-9])(?=[¼-¾⅐-⅞])")
 
 
 def tidy(text: str) -> str:
     """One form for text that looks alike: no odd spaces, full-width letters or split accents."""
-    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split())
+    if not text.isascii() or "\0" in text:
+        text = _FRACTION.sub(" ", _RAISED.sub("^", text))  # or 10³ would become 103
+        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    return " ".join(text.split())
 
 
 def fold(name: str) -> str:

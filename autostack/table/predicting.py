@@ -58,12 +58,6 @@ def predict_file(
     spelling = file.spelling(survey)
     for notice in file.notices:
         warnings.warn(notice.message, stacklevel=2)
-    if file.skipped_rows and not ids:
-        warnings.warn(
-            f"Skipped {file.skipped_rows:,} of the rows, which have no values, so the output does "
-            "not line up with the input. --id copies a column to match rows by.",
-            stacklevel=2,
-        )
 
     def results() -> Iterator[pa.Table]:
         done = 0

@@ -8,9 +8,10 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from autostack.errors import AutostackError
+from autostack.table.columns import Number, Quantity
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.inference import infer_column, number_format
-from autostack.table.columns.kinds import Date, Number, Time, level_of, read_strictly
+from autostack.table.columns.inference import infer_column
+from autostack.table.columns.kinds import level_of
 from autostack.table.names import shown
 from autostack.table.parsing.spelling import Spelling
 
@@ -49,8 +50,9 @@ def check_aligned(X: Any, values: Any, role: str) -> None:
 
 
 def read_weights(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:
+    cells = cells.without(~kept)
     column = infer_column(cells, declared) if declared else None
-    weights = read_strictly(column if isinstance(column, Number) else number_format(cells), cells)
+    weights = (column if isinstance(column, Number) else Number.of(cells)).read_strictly(cells)
     _refuse(cells, "weight", "is missing", kept & np.isnan(weights))
     _refuse(cells, "weight", "is negative or infinite", kept & ((weights < 0) | np.isinf(weights)))
     if not weights[kept].any():
@@ -68,13 +70,11 @@ def read_groups(cells: Cells, kept: np.ndarray) -> np.ndarray:
 
 def read_order(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:
     """Dense ranks of dates or numbers."""
+    cells = cells.without(~kept)
     if cells.categorical:  # sorted by value all the same
         cells = replace(cells, categorical=False)
     column = infer_column(cells, declared)
-    if isinstance(column, Number | Date | Time):
-        values = read_strictly(column, cells)
-    else:
-        values = _sortable(cells)
+    values = column.read_strictly(cells) if isinstance(column, Quantity) else _sortable(cells)
     _refuse(cells, "order", "is missing", kept & np.isnan(values))
     return np.unique(values[kept], return_inverse=True)[1]
 

@@ -1,25 +1,29 @@
 """The target: which task it poses, its class list, and its rows as positions or numbers."""
 
-from collections import Counter
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from autostack.errors import AutostackError, did_you_mean
+from autostack.errors import AutostackError, Notice, did_you_mean
 from autostack.table import limits
+from autostack.table.checks import notices
+from autostack.table.columns import Boolean, Category, Column, Number, Time
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.inference import infer_column, number_format
-from autostack.table.columns.kinds import Boolean, Number, Time, examples, loosely, read_strictly
+from autostack.table.columns.inference import holds_numbers, infer_column
+from autostack.table.columns.labels import encode_labels, positive_class, read_labels
 from autostack.table.encoder import HUGE
-from autostack.table.names import shown, tidy
-from autostack.table.parsing.numerals import GAPS, NOT_AVAILABLE
-from autostack.table.parsing.spelling import as_text
+from autostack.table.names import shown
 from autostack.table.roles import as_cells
 from autostack.validation.task import Task
 
 TASKS = ("classification", "regression")
+
+_FEW_CLASSES, _MANY_CLASSES = 10, 20  # whole numbers that are taken for classes
+# What survey tools and loggers write for "no value": -9, 99, -999.9, 9998, 32767.
+_SENTINEL = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?|-?3276[78]|65535|-?214748364[78]")
+_FAR = 10  # times the range of the other values, for a sentinel of any other look
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,95 +31,142 @@ class Target:
     task: Task
     y: np.ndarray  # of the kept rows
     kept: np.ndarray  # mask of the rows that have a target
-    number: Number  # how a numeric target was written
-    merged: tuple[str, ...] = ()  # labels taken for another that differs only in letter case
+    form: Number | Time  # how a numeric target was written
+    detail: str  # how it was read, for people
+    notices: list[Notice]
+    non_values: int  # rows left out for text or a sentinel
 
 
 def read_target(cells: Cells, task: str | None, positive: Any, declared: str | None) -> Target:
     if task not in (None, *TASKS):
         raise AutostackError(f"Unknown task {task!r}. {did_you_mean(task, TASKS)}")
-    column = infer_column(cells, declared)
-    number = column if isinstance(column, Number) else Number()
-    if task is None:
-        task, reason = _guess(cells, column)
-    else:
-        reason = f"{task} was asked for"
+    column, found = _kind(cells, task, declared)
+    form: Number | Time = Number()
+    non_values = 0
+    if isinstance(column, Number | Time):
+        form, rows = _find_non_values(column, cells, literal=declared is not None)
+        if non_values := int(rows.sum()):
+            sentinels = isinstance(form, Number) and bool(form.sentinels)
+            found.append(notices.about_non_values(cells, rows, sentinels=sentinels))
+            cells = cells.without(rows)
+    task, reason = _guess(cells, column) if task is None else (task, f"{task} was asked for")
     if task == "regression":
         if positive is not None:
             raise AutostackError(
                 f"--positive is for two classes, but this is regression: {reason}."
             )
-        number = number if isinstance(column, Number) else number_format(cells)
-        y, kept = encode_numbers(cells, number)
+        y, kept = _encode_numbers(cells, form)
         if len(y) > 1 and y.min() == y.max():
             raise AutostackError(f"The target {cells.name!r} is {y[0]:g} in every row.")
-        return Target(Task("regression", reason=reason), y, kept, number)
-    labels, rows, merged = _labels(cells, column, literal=declared is not None)
+        detail = form.describe(y.min(), y.max()) if len(y) else ""
+        return Target(Task("regression", reason=reason), y, kept, form, detail, found, non_values)
+
+    labels, rows, merged = read_labels(cells, column, literal=declared is not None)
     kept = rows >= 0
     classes, y = np.unique(labels, return_inverse=True)
     y = y[rows[kept]]
     _check_classes(cells.name, classes, len(y))
+    found += notices.about_classes(cells.name, classes, y, merged)
     if len(classes) == 2:
-        chosen = _positive(classes, y, positive)
-        return Target(Task("binary", classes, chosen, reason), y, kept, number, merged)
-    if positive is not None:
+        posed = Task("binary", classes, positive_class(classes, y, positive), reason)
+    elif positive is None:
+        posed = Task("multiclass", classes, reason=reason)
+    else:
         raise AutostackError(f"--positive is for two classes, but there are {len(classes)}.")
-    return Target(Task("multiclass", classes, reason=reason), y, kept, number, merged)
+    return Target(posed, y, kept, form, shown(map(str, classes), limit=4), found, non_values)
 
 
 def encode_target(values: Any, task: Task, form: Number | Time) -> tuple[np.ndarray, np.ndarray]:
     """Another table's target, encoded as in training, and the mask of its rows that have one."""
     cells = as_cells(values, "y")
+    if form.lenient or (isinstance(form, Number) and form.sentinels):
+        cells = cells.without(_non_values(form, cells))
     if task.classes is None:
-        return encode_numbers(cells, form)
+        return _encode_numbers(cells, form)
     return encode_labels(cells, task.classes)
 
 
-def encode_numbers(cells: Cells, number: Number | Time) -> tuple[np.ndarray, np.ndarray]:
-    values = _finite(cells, read_strictly(number, cells))
+def _kind(cells: Cells, task: str | None, declared: str | None) -> tuple[Column, list[Notice]]:
+    """The target's kind. Text among numbers makes classes only where classes were asked for."""
+    column = infer_column(cells, declared)
+    if task == "regression" and not isinstance(column, Number | Time):
+        column = infer_column(cells, "number")
+    if declared or task == "regression" or not cells.is_text or cells.categorical:
+        return column, []
+    if not isinstance(column, Number | Category) or not holds_numbers(cells):
+        return column, []
+    values, odd = Number.of(cells).read(cells)
+    if odd is None or not odd.any():
+        return column, []
+    words = odd & np.isnan(values)
+    count = len(np.unique(values[~np.isnan(values)]))
+    few = count <= _MANY_CLASSES
+    if count < 2 or (few and not words.any()):  # as in 1, 2, 3 and 4+
+        return Category.of(cells), []
+    if task == "classification":
+        return Category.of(cells), [notices.about_words_as_classes(cells, odd)]
+    if few:
+        raise AutostackError(
+            f"In the target {cells.name!r}, {cells.examples(words)} among the numbers could be "
+            f"classes or gaps. Choose with --type {cells.name + '=category'!r} or "
+            f"--type {cells.name + '=number'!r}."
+        )
+    return column, []
+
+
+def _find_non_values(
+    form: Number | Time, cells: Cells, *, literal: bool
+) -> tuple[Number | Time, np.ndarray]:
+    """The form with its sentinels, and the rows that hold one of them, or text."""
+    values, _ = form.read(cells)
+    _check_finite(cells, values)
+    if isinstance(form, Number) and not literal:
+        form = replace(form, sentinels=_sentinels(values))
+    rows = _non_values(form, cells)
+    if rows.sum() > 9 * np.count_nonzero(~rows & ~np.isnan(values)):
+        raise form.unreadable(cells, rows)
+    return form, rows
+
+
+def _non_values(form: Number | Time, cells: Cells) -> np.ndarray:
+    values, odd = form.read(cells)
+    rows = np.isin(values, form.sentinels if isinstance(form, Number) else ())
+    return rows if odd is None else rows | odd
+
+
+def _sentinels(values: np.ndarray) -> tuple[float, ...]:
+    """Repeated numbers at either end that are cut off from all the others."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    ends = {at % len(distinct) for at in (0, 1, -2, -1)} if len(distinct) > 2 else set()
+    repeated = [float(distinct[at]) for at in sorted(ends) if counts[at] > 1]
+    typical = [value for value in repeated if _SENTINEL.fullmatch(f"{value:.10g}")]
+    found = []
+    for value in repeated:
+        others = distinct[~np.isin(distinct, [value, *typical])]
+        if len(others) < 2:
+            continue
+        low, high, many = others[0], others[-1], len(others) > _MANY_CLASSES
+        distance = max(low - value, value - high)
+        if value in typical:
+            is_far = distance > high - low or value < 0 <= low
+        elif value == -1:  # as among prices
+            is_far = many and low > _FAR
+        else:
+            is_far = many and value != 0 and distance > _FAR * (high - low)
+        if is_far:
+            found.append(value)
+    return tuple(found)
+
+
+def _encode_numbers(cells: Cells, form: Number | Time) -> tuple[np.ndarray, np.ndarray]:
+    values = form.read_strictly(cells)
+    _check_finite(cells, values)
     kept = ~np.isnan(values)
     return values[kept], kept
 
 
-def encode_labels(cells: Cells, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Positions in `classes` of labels in any spelling, and the mask of rows that have one."""
-    exact = {as_text(label): position for position, label in enumerate(classes)}
-    if cells.is_text and set(written := cells.array.to_pylist()) <= exact.keys():
-        return np.array([exact[label] for label in written], dtype=int), np.ones(len(cells), bool)
-    finder = _LabelFinder(classes)
-    gaps = {""} if classes.dtype == object else GAPS
-
-    def position(text: str) -> float | None:
-        found = finder.find(text)
-        return np.nan if found is None and text.casefold() in gaps else found
-
-    positions, unknown = cells.parse(position)
-    if unknown.any():
-        raise AutostackError(
-            f"The target has classes that were not in training: {examples(cells, unknown)}."
-        )
-    kept = ~np.isnan(positions)
-    return positions[kept].astype(int), kept
-
-
-class _LabelFinder:
-    """Finds a class by its spelling: exactly, or else loosely where only one class fits."""
-
-    def __init__(self, classes: np.ndarray) -> None:
-        texts = [tidy(as_text(label)) for label in classes]
-        self._exact = {text: position for position, text in enumerate(texts)}
-        keys = [loosely(text) for text in texts]
-        claims = Counter(keys)
-        self._loose = {key: position for position, key in enumerate(keys) if claims[key] == 1}
-        if classes.dtype == bool:
-            self._loose |= {loosely("0"): 0, loosely("1"): 1}
-
-    def find(self, text: str) -> int | None:
-        return self._exact.get(text, self._loose.get(loosely(text)))
-
-
-def _guess(cells: Cells, column: Any) -> tuple[str, str]:
-    if not isinstance(column, Number):
+def _guess(cells: Cells, column: Column) -> tuple[str, str]:
+    if not isinstance(column, Number | Time):
         held = "true and false" if isinstance(column, Boolean) else "labels"
         return "classification", f"the target holds {held}"
     values, _ = column.read(cells)
@@ -124,74 +175,22 @@ def _guess(cells: Cells, column: Any) -> tuple[str, str]:
     count = len(distinct)
     if count <= 2:
         return "classification", "the target has two values"
+    if isinstance(column, Time):
+        return "regression", "the target holds times, which are predicted in hours"
     if (distinct % 1).any():
         return "regression", "the target holds numbers with fractions"
-    if (count <= 10 and 2 * count <= len(values)) or (count <= 20 and 10 * count <= len(values)):
+    rows_each = 2 if count <= _FEW_CLASSES else 10
+    if count <= _MANY_CLASSES and rows_each * count <= len(values):
         return "classification", f"the target has only {count} different whole numbers"
     return "regression", f"the target has {count:,} different numbers"
 
 
-def _finite(cells: Cells, values: np.ndarray) -> np.ndarray:
+def _check_finite(cells: Cells, values: np.ndarray) -> None:
     if len(rows := np.flatnonzero(np.abs(values) > HUGE)):
         raise AutostackError(
             f"The target {cells.name!r} is infinite or too large in row {rows[0] + 1:,} "
             f"({values[rows[0]]:g}). Correct it, or leave it empty."
         )
-    return values
-
-
-def _labels(
-    cells: Cells, column: Any, *, literal: bool
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """Labels (which may repeat), each row's position among them or -1, and merged spellings."""
-    if cells.is_numeric:
-        _finite(cells, Number().read(cells)[0])
-    if not (cells.spelling.untyped and cells.is_text):
-        return *_own_labels(cells.array), ()
-    texts, rows = cells.distinct
-    folded = {text.casefold() for text in texts}
-    if isinstance(column, Number | Boolean) and "none" not in folded:
-        return *_own_labels(_typed(cells, column)), ()
-    if not literal and (doubtful := [t for t in texts if t.casefold() in NOT_AVAILABLE]):
-        raise AutostackError(
-            f"In the target {cells.name!r}, {doubtful[0]!r} could be a class or a gap. Leave such "
-            f"cells empty, or make it a class with --type {cells.name + '=category'!r}."
-        )
-    spellings, merged = _usual_spellings(cells, merge_case=not literal)
-    return *_own_labels(pa.array(spellings, pa.string()).take(rows)), merged
-
-
-def _typed(cells: Cells, column: Number | Boolean) -> pa.Array:
-    """A file's labels as booleans or integers where they all are, and else as they are written."""
-    if isinstance(column, Boolean):
-        values, _ = column.read(cells)
-        return pa.array(values == 1, mask=np.isnan(values))
-    values = _finite(cells, read_strictly(column, cells))
-    gaps = np.isnan(values)
-    values = np.where(gaps, 0, values)
-    if column.unit or (values % 1).any() or (np.abs(values) >= 2**53).any():
-        return pa.array(cells.array.to_pylist(), pa.string(), mask=gaps)
-    return pa.array(values.astype(np.int64), mask=gaps)
-
-
-def _own_labels(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    encoded = array.dictionary_encode()
-    labels = encoded.dictionary.to_numpy(zero_copy_only=False)
-    usable = np.array([bool(as_text(label).strip()) for label in labels] + [False])
-    positions = np.where(usable, np.cumsum(usable) - 1, -1)
-    return labels[usable[:-1]], positions[encoded.indices.fill_null(-1).to_numpy()]
-
-
-def _usual_spellings(cells: Cells, *, merge_case: bool) -> tuple[list[str], tuple[str, ...]]:
-    """For each distinct cell, the commonest way of writing it: "Yes" among "yes" is a slip."""
-    texts, _ = cells.distinct
-    written = [*cells.array.drop_null().unique().to_pylist(), ""]
-    keys = [t.casefold() if merge_case and (len(t) > 2 or t.lower() == "no") else t for t in texts]
-    usual: dict[str, int] = {}
-    for position in np.argsort(-cells.counts(), kind="stable").tolist():
-        usual.setdefault(keys[position], position)
-    merged = tuple(text for text, key in zip(texts, keys, strict=True) if text != texts[usual[key]])
-    return [written[usual[key]] for key in keys], merged
 
 
 def _check_classes(name: str, classes: np.ndarray, rows: int) -> None:
@@ -209,14 +208,3 @@ def _check_classes(name: str, classes: np.ndarray, rows: int) -> None:
             f"{shown(map(str, classes[:3]))}. Classes have to repeat, and the limit is "
             f"{limits.MAX_CLASSES:,}. For numbers, use --task regression."
         )
-
-
-def _positive(classes: np.ndarray, y: np.ndarray, wanted: Any) -> int:
-    if wanted is None:
-        counts = np.bincount(y)
-        return int(counts[1] <= counts[0])
-    position = _LabelFinder(classes).find(tidy(as_text(wanted)))
-    if position is None:
-        hint = did_you_mean(wanted, classes)
-        raise AutostackError(f"The positive class {wanted!r} is not in the target. {hint}")
-    return position

@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from scipy import sparse
 from sklearn.base import clone
 
 from autostack.errors import AutostackError
@@ -98,7 +97,7 @@ def test_names_levels_and_summary():
         (["1", "2", "3", "4+"], "category", [0, 1, 2, 3]),
         (["1,234", "12,5"], "number", [1.234, 12.5]),
         (["1,234", "12"], "number", [1234, 12]),
-        (["3 kg", "2 lb"], "category", [1, 0]),
+        (["3 kg", "500 g"], "number", [3, 0.5]),
         (["TRUE", "false", "NA"], "boolean", [1, 0, NAN]),
         (["é", "e\N{COMBINING ACUTE ACCENT}", "z"], "category", [1, 1, 0]),
         (["x", None, "x"], "category", [0, NAN, 0]),
@@ -260,7 +259,6 @@ def test_other_rows_of_a_frame_never_change_a_reading():
         (np.ones(2), "Reshape your data"),
         (np.ones((2, 2), dtype=complex), "Complex data not supported"),
         (pd.DataFrame(np.ones((2, 2), dtype=complex)), "Complex data not supported"),
-        (sparse.eye(2, format="csr"), "Sparse data was passed"),
     ],
 )
 def test_bad_arrays_get_scikit_learns_wording(X, message):

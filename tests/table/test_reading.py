@@ -94,7 +94,6 @@ def test_an_accent_far_into_the_file(read, encoding):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "_FEW_CHARACTERS", 1)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1)
 
 
@@ -122,7 +121,7 @@ def test_a_cell_of_many_lines_may_span_blocks(read, small_blocks):
     assert read(f'churn,note\n{plain}yes,"{note}"\n{plain}')["note"][500] == note
 
 
-@pytest.mark.parametrize("last", ["1,2\n", "Total,6000,\n", 'a,1,"no\nb,2,no\n'])
+@pytest.mark.parametrize("last", ["1,2\n", "1,2,3,4\n", 'a,1,"no\nb,2,no\n'])
 def test_line_numbers_deep_in_a_long_file(read, small_blocks, last):
     with pytest.raises(AutostackError, match="Line 3,002 "):
         read("item,kg,churn\n" + "a,2,no\n" * 3000 + last)
@@ -156,7 +155,7 @@ NUMBERS = "item,kg,churn\na,1,0\nb,2,1\nc,3,0\n"
         ("Churn,CHURN\n1,2\n", "could be any of the columns 'Churn', 'CHURN'"),
         ("a;chrun\n1;2\n", "no column 'churn'. Did you mean 'chrun'"),
         ("age,label\n30,stay\n41,churn\n52,stay\n", "no column 'churn'"),
-        (NUMBERS + "Total,6,1\n", "Line 5 looks like totals"),
+        (NUMBERS + "See: below\nd,4,1\n", "Line 5 has 1 cell,"),
         (NUMBERS.replace("churn\n", "churn\n,(kg),\n"), "Line 2 looks like units"),
     ],
 )
@@ -174,7 +173,7 @@ def test_a_file_that_is_not_what_its_name_says(read, name):
 def test_absent_files_and_folders(tmp_path):
     with pytest.raises(AutostackError, match="No such file"):
         read_table(tmp_path / "absent.csv")
-    with pytest.raises(AutostackError, match="not a file"):
+    with pytest.raises(AutostackError, match="holds no table"):
         read_table(tmp_path)
 
 

@@ -181,7 +181,7 @@ def test_an_interruption_leaves_the_old_output(source, small_chunks, name):
 def test_the_last_chunk_may_explain_the_first(source, small_chunks):
     trained = {"x": [1.5, 2.5], "day": ["1970-01-01", "1970-01-09"], "plan": ["a", "b"]}
     encoder = TableEncoder().fit(pd.DataFrame(trained))
-    source.write_text("x;day;plan\n" + "1,250;01/02/1970;new\n" * 199 + "2,5;13/01/1970;a\n")
+    source.write_text("x;day;plan\n" + "1,255;01/02/1970;new\n" * 199 + "2,5;13/01/1970;a\n")
     sizes, reports = [], []
 
     def predict(frame):
@@ -193,13 +193,12 @@ def test_the_last_chunk_may_explain_the_first(source, small_chunks):
         predict_file(
             predict, source, out, columns=list(trained), progress=lambda *r: reports.append(r)
         )
-    assert pd.read_csv(out).to_numpy().tolist() == [[1.25, 31]] * 199 + [[2.5, 12]]
+    assert pd.read_csv(out).to_numpy().tolist() == [[1.255, 31]] * 199 + [[2.5, 12]]
     assert len(sizes) > 2
     assert reports[-1] == (200, 200)
     assert [warning.message.counts for warning in caught] == [{"plan": 199}]
 
 
-def test_skipped_rows_are_reported_when_there_is_no_id(source):
+def test_an_empty_row_gets_a_prediction(source):
     source.write_text("x,z\n1,1\n,\n2,2\n,\n")
-    with pytest.warns(UserWarning, match="Skipped 1 of the rows"):
-        assert predict_file(doubled, source, source.with_name("o.csv"), columns=["x"]) == 2
+    assert predict_file(doubled, source, source.with_name("o.csv"), columns=["x"]) == 3

@@ -3,48 +3,81 @@
 import math
 
 import numpy as np
+from scipy.stats import rankdata
 
 from autostack.errors import Notice
+from autostack.table.checks.identifiers import has_id_name
 from autostack.table.matrix import Matrix
+from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
 
 _SAMPLE_CELLS = 2_000_000
 _SUSPICIOUS = {"binary": 0.99, "multiclass": 0.97, "regression": 0.98}
 _SCORE = {"binary": "ROC AUC", "multiclass": "accuracy", "regression": "R²"}
+_TWO_CLASSES = Task("binary", np.arange(2), 1)
 _BINS = 64
+_MANY_VALUES, _FEW_ROWS = 20, 30  # a column of so many values with so few rows each names things
 
 
-def find_leaks(X: Matrix, sources: tuple[str, ...], y: np.ndarray, task: Task) -> list[Notice]:
-    """Score each column alone, predicting each row from the others with a value like its own."""
-    rows = _sample(y, task, int(np.clip(_SAMPLE_CELLS // max(1, len(sources)), 300, 4000)))
+def find_leaks(
+    X: Matrix, rows: np.ndarray, sources: tuple[str, ...], y: np.ndarray, task: Task
+) -> list[Notice]:
+    """Score each column alone on some of the `rows`.
+
+    A row is predicted from the others with a value like its own. If that works only because each
+    value has a few rows with one target, as a patient's visits do, the rows are not independent.
+    """
+    size = int(np.clip(_SAMPLE_CELLS // max(1, len(sources)), 300, 4000))
+    rows = rows[_sample(y[rows], task, size)]
     y = y[rows]
     if not _beyond_luck(y, len(sources)):
         return []
-    y_ranks, threshold = _ranks(y), _SUSPICIOUS[task.kind]
+    threshold = _SUSPICIOUS[task.kind]
     if task.kind == "multiclass":  # measured from what the commonest class gets right for nothing
         threshold += (1 - threshold) * np.bincount(y).max() / len(y)
-    scores: dict[str, float] = {}
+    leaks: dict[str, float] = {}
+    repeating = []
     for values, levels, source in zip(X.values[rows].T, X.levels, sources, strict=True):
-        bins = _bins(values, is_category=levels > 0)
-        if task.kind == "multiclass":
-            score = _accuracy(bins, y)
-        elif task.kind == "binary":
-            score = _auc(_mean_of_others(bins, y), y)
-        else:
-            score = min(_r2(_mean_of_others(bins, t), t) for t in (y, y_ranks))
-        if not levels and task.kind != "multiclass":
-            score = max(score, _monotone_score(values, y, task))
-        scores[source] = max(score, scores.get(source, 0))
-    return [
-        Notice(
-            "leak",
-            f"Column {source!r} alone predicts the target ({_SCORE[task.kind]} {score:.3f}). If it "
-            f"is not known when you predict, leave it out with --drop {source!r}.",
-            source,
+        score = _score(values, y, task, is_category=levels > 0)
+        if not score >= threshold:
+            continue
+        once = np.unique(values, return_index=True)[1]
+        names_things = len(once) >= max(_MANY_VALUES, 3 * task.n_classes) and (
+            has_id_name(source) or len(values) <= _FEW_ROWS * len(once)
         )
-        for source, score in scores.items()
-        if score >= threshold
-    ]
+        if names_things and not _score(values[once], y[once], task, is_category=levels > 0) > 0.9:
+            repeating.append(source)
+        else:
+            leaks[source] = max(score, leaks.get(source, 0))
+    found = [_about_leak(source, score, task) for source, score in leaks.items()]
+    return found + ([_about_repeating(max(repeating, key=has_id_name))] if repeating else [])
+
+
+def _about_leak(name: str, score: float, task: Task) -> Notice:
+    message = (
+        f"Column {name!r} alone predicts the target ({_SCORE[task.kind]} {score:.3f}). If it "
+        f"is not known when you predict, leave it out with --drop {name!r}."
+    )
+    return Notice("leak", message, name)
+
+
+def _about_repeating(name: str) -> Notice:
+    message = (
+        f"Rows with the same {name!r} have the same target. If new rows will bring new values of "
+        f"it, search with --group {name!r}."
+    )
+    return Notice("repeating", message, name)
+
+
+def _score(values: np.ndarray, y: np.ndarray, task: Task, *, is_category: bool) -> float:
+    bins = _bins(values, is_category=is_category)
+    if task.kind == "multiclass":
+        return _accuracy(bins, y)
+    if task.kind == "binary":
+        score = _auc(_mean_of_others(bins, y), y)
+    elif (score := _r2(_mean_of_others(bins, y), y)) > 0.5:  # which a few outliers can bring about
+        score = min(score, _r2(_mean_of_others(bins, rankdata(y)), rankdata(y)))
+    return score if is_category else max(score, _monotone_score(values, y, task))
 
 
 def _sample(y: np.ndarray, task: Task, size: int) -> np.ndarray:
@@ -95,18 +128,12 @@ def _monotone_score(values: np.ndarray, y: np.ndarray, task: Task) -> float:
         return 0.0
     if task.kind == "binary":
         return 0.5 + abs(_auc(values, y) - 0.5)
-    return float(np.corrcoef(_ranks(values), _ranks(y))[0, 1] ** 2)
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[codes]
+    return float(np.corrcoef(rankdata(values), rankdata(y))[0, 1] ** 2)
 
 
 def _auc(scores: np.ndarray, y: np.ndarray) -> float:
-    positives = int(y.sum())
-    return float((_ranks(scores)[y == 1].mean() - (positives + 1) / 2) / (len(y) - positives))
+    return METRICS["roc_auc"](_TWO_CLASSES, y, np.column_stack([-scores, scores]))
 
 
 def _r2(predicted: np.ndarray, y: np.ndarray) -> float:
-    return float(1 - np.mean((y - predicted) ** 2) / y.var())
+    return METRICS["r2"](Task("regression"), y, predicted[:, None])

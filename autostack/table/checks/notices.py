@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from autostack.errors import Notice
+from autostack.table.columns import Category, Quantity
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.kinds import Category, Text, examples
 from autostack.table.encoder import CellWarning, InfiniteValueWarning, TableEncoder
 from autostack.table.names import shown
-from autostack.table.target import Target
 
 _RELIABLE_CLASS_ROWS = 10
 _ATTRIBUTE = "autostack_notices"
@@ -29,25 +28,51 @@ def attached_to(table: Any) -> list[Notice]:
     return [Notice(*fields) for fields in json.loads(stored)]
 
 
-def about_target(target: Target, name: str) -> list[Notice]:
+def about_summaries(rows: np.ndarray) -> Notice:
+    numbers = [f"{row + 1:,}" for row in np.flatnonzero(rows)[:6]]
+    listed = ", ".join(numbers[:5]) + ", ..." * (len(numbers) > 5)
+    message = f"Left out {_count(rows.sum(), 'row')} of totals or averages (data row {listed})."
+    return Notice("left_out_rows", message)
+
+
+def about_missing_target(name: str, count: int) -> Notice:
+    message = f"Left out {_count(count, 'row')} with no value in the target {name!r}."
+    return Notice("missing_target", message, name)
+
+
+def about_non_values(cells: Cells, rows: np.ndarray, *, sentinels: bool) -> Notice:
+    message = (
+        f"Left out {_count(rows.sum(), 'row')} in which the target {cells.name!r} has "
+        f"{cells.examples(rows)} in place of a value."
+    )
+    if sentinels:
+        message += f" --type {cells.name + '=number'!r} keeps all numbers."
+    return Notice("left_out_rows", message, cells.name)
+
+
+def about_words_as_classes(cells: Cells, rows: np.ndarray) -> Notice:
+    message = f"Among the numbers in {cells.name!r}, took {cells.examples(rows)} for classes too."
+    return Notice("unreadable", message, cells.name)
+
+
+def about_classes(
+    name: str, classes: np.ndarray, y: np.ndarray, merged: Sequence[str]
+) -> list[Notice]:
     found = []
-    if missing := int((~target.kept).sum()):
-        message = f"Left out {_count(missing, 'row')} with no value in the target {name!r}."
-        found.append(Notice("missing_target", message, name))
-    if target.merged:
-        message = f"Took {shown(target.merged)} for the class that differs only in letter case."
+    if merged:
+        message = f"In the target {name!r}, took {shown(merged)} for the commoner spelling."
         found.append(Notice("similar_levels", message, name))
-    if (classes := target.task.classes) is not None:
-        counts = np.bincount(target.y)
-        rare = [at for at in np.argsort(counts, kind="stable") if counts[at] < _RELIABLE_CLASS_ROWS]
-        if rare:
-            others = [str(classes[at]) for at in rare[1:]]
-            message = (
-                f"Class {shown([str(classes[rare[0]])])} has only {_count(counts[rare[0]], 'row')}"
-                + (f" (also under {_RELIABLE_CLASS_ROWS}: {shown(others)})" if others else "")
-                + ", so the estimate is unreliable."
-            )
-            found.append(Notice("rare_class", message, name))
+    counts = np.bincount(y)
+    if rare := [
+        at for at in np.argsort(counts, kind="stable") if counts[at] < _RELIABLE_CLASS_ROWS
+    ]:
+        others = [str(classes[at]) for at in rare[1:]]
+        message = (
+            f"Class {shown([str(classes[rare[0]])])} has only {_count(counts[rare[0]], 'row')}"
+            + (f" (also under {_RELIABLE_CLASS_ROWS}: {shown(others)})" if others else "")
+            + ", so the estimate is unreliable."
+        )
+        found.append(Notice("rare_class", message, name))
     return found
 
 
@@ -58,9 +83,10 @@ def about_identifier(name: str) -> Notice:
     return Notice("identifier", message, name)
 
 
-def about_copies(copies: np.ndarray, *, kept_together: bool) -> Notice:
+def about_copies(copies: np.ndarray, stamps: Sequence[str], *, kept_together: bool) -> Notice:
     count = len(copies) - copies.max() - 1
-    message = f"{_count(count, 'row')} repeat{'s' * int(count == 1)} another row's features. "
+    message = f"{_count(count, 'row')} repeat{'s' * int(count == 1)} another row's features"
+    message += f", apart from {shown(stamps)}. " if stamps else ". "
     if kept_together:
         return Notice("copies", message + "Copies stay in one fold.")
     return Notice("copies", message + "Folds follow your order or groups, and may part copies.")
@@ -71,18 +97,21 @@ def about_cells(
 ) -> list[Notice]:
     found = []
     for problem in problems:
-        for name, count in problem.counts.items():
-            column = encoder.kinds_[name]
-            if isinstance(problem, InfiniteValueWarning):
-                kind, what = "infinite", _count(count, "infinite or huge number")
-            else:
-                assert not isinstance(column, Text)
-                refused = np.asarray(column.read(columns[name])[1])
-                kind = "unreadable"
-                what = f"{_count(count, 'cell')} with no {column.kind}"
-                what += f" ({examples(columns[name], refused)})"
-            found.append(Notice(kind, f"Column {name!r} has {what}, treated as missing.", name))
+        if isinstance(problem, InfiniteValueWarning):
+            for name, count in problem.counts.items():
+                what = _count(count, "infinite or huge number")
+                message = f"Column {name!r} has {what}, treated as missing."
+                found.append(Notice("infinite", message, name))
+        else:
+            found.append(Notice("unreadable", str(problem), next(iter(problem.counts))))
     for name, column in encoder.kinds_.items():
+        if isinstance(column, Quantity) and column.remarks:
+            odd = np.asarray(column.read(columns[name])[1])
+            message = (
+                f"Column {name!r} has {_count(odd.sum(), 'cell')} with no plain {column.kind} "
+                f"({columns[name].examples(odd)}), kept as levels beside the {column.kind}s."
+            )
+            found.append(Notice("unreadable", message, name))
         if isinstance(column, Category) and (alike := _alike(column)):
             message = f"Column {name!r} has levels that look alike but stay apart: {shown(alike)}."
             found.append(Notice("similar_levels", message, name))

@@ -5,18 +5,24 @@ import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from autostack.errors import AutostackError
 from autostack.table import limits
-from autostack.table.names import check_distinct, tidy
+from autostack.table.names import check_distinct, shown, tidy
+from autostack.table.parsing.numerals import GAPS
 from autostack.table.parsing.spelling import Spelling, Survey, as_text, is_text
 from autostack.table.parsing.words import HashedWords
+
+_SAMPLE = 200  # cells that are enough to tell a column's kind
 
 
 @dataclass(eq=False)
@@ -27,7 +33,7 @@ class Cells:
     array: pa.Array  # text, numbers, booleans or Arrow's own dates and times
     categorical: bool = False  # its owner declared it a category
     spelling: Spelling = field(default_factory=Spelling)
-    _parsed: dict[Hashable, list[float | None]] = field(default_factory=dict, init=False)
+    _parsed: dict[Hashable, list[Any]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, name: str, values: Any, spelling: Spelling) -> "Cells":
@@ -55,11 +61,11 @@ class Cells:
         The last text is "", and stands for the null cells.
         """
         if len(self) == 1:  # a request to a served model: spare it the Arrow kernels
-            values = [value for value in self.array.to_pylist() if value is not None]
+            values = [value for value in _to_python(self.array) if value is not None]
             rows = np.zeros(1, dtype=np.intp)
         else:
             encoded = self.array.dictionary_encode()
-            values, indices = encoded.dictionary.to_pylist(), encoded.indices
+            values, indices = _to_python(encoded.dictionary), encoded.indices
             rows = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
         return [*(tidy(as_text(value)) for value in values), ""], rows
 
@@ -73,22 +79,45 @@ class Cells:
         texts, rows = self.distinct
         return np.bincount(rows, minlength=len(texts))
 
+    def each(self, read: Callable[..., Any], *options: Hashable) -> list[Any]:
+        """`read(text, *options)` of each distinct cell, computed once however often it is asked."""
+        if (results := self._parsed.get((read, options))) is None:
+            results = [read(text, *options) for text in self.distinct[0]]
+            self._parsed[read, options] = results
+        return results
+
     def parse(
         self, read: Callable[..., float | None], *options: Hashable
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Call `read(text, *options)` once for each distinct cell, however often it is asked for.
-
-        Returns the rows' values, and which rows `read` refused by returning None.
-        """
-        texts, rows = self.distinct
-        if (values := self._parsed.get((read, options))) is None:
-            values = self._parsed[read, options] = [read(text, *options) for text in texts]
+        """The rows' values by `read`, and which rows it refused by returning None."""
+        values, rows = self.each(read, *options), self.distinct[1]
         refused = np.array([value is None for value in values])
         return np.array(values, dtype=float)[rows], refused[rows]
 
-    def text_at(self, row: int) -> str:
-        texts, rows = self.distinct
-        return texts[rows[row]]
+    def where(self, rows: np.ndarray) -> "Cells":
+        """The cells of the rows in a mask."""
+        return replace(self, array=self.array.filter(rows))
+
+    def without(self, rows: np.ndarray) -> "Cells":
+        """These cells, with gaps in the rows of a mask."""
+        if not rows.any():
+            return self
+        return replace(self, array=self.array.take(pa.array(np.arange(len(self)), mask=rows)))
+
+    @cached_property
+    def sample(self) -> dict[str, int]:
+        """Some distinct cells that are not gaps, from all over the column, with their counts."""
+        filled = self.array.drop_null()
+        for cells in (replace(self, array=filled[:: max(1, len(filled) // _SAMPLE)]), self):
+            counted = zip(cells.distinct[0], cells.counts().tolist(), strict=True)
+            written = ((text, count) for text, count in counted if text.casefold() not in GAPS)
+            if sample := dict(islice(written, 2 * _SAMPLE)):
+                return sample
+        return {}
+
+    def examples(self, rows: np.ndarray) -> str:
+        """The first few distinct cells of the rows in a mask, for a message."""
+        return shown(filter(None, self.where(rows).distinct[0][:1000]), limit=3)
 
     def surveyed(self) -> "Cells":
         """These cells with the spelling that they show themselves, unless a file told it."""
@@ -117,8 +146,8 @@ class Table:
         else:
             X = _as_2d(X)
             self.names = [f"x{position}" for position in range(X.shape[1])]
-            self._column = lambda position: X[:, position]
-        self.n_rows = len(X)
+            self._column = lambda at: X[:, [at]].toarray()[:, 0] if issparse(X) else X[:, at]
+        self.n_rows = X.shape[0]
         self.index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(self.n_rows)
 
     def column(self, position: int) -> Cells:
@@ -137,11 +166,13 @@ class Table:
         return {name: replace(cells, spelling=spelling) for name, cells in columns.items()}
 
 
-def _as_2d(X: Any) -> np.ndarray:
+def _as_2d(X: Any) -> Any:
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or numbers beside text would become text
+    if issparse(X):  # its zeros will take room
+        limits.check_size(cells=math.prod(X.shape))
     try:
-        return check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+        return check_array(X, "csc", dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
         # scikit-learn prints the whole array in the middle of its message.
         message = re.sub(r"\n(?:array=)?\[.*\]\.?\n", " ", str(error), flags=re.DOTALL)
@@ -161,15 +192,32 @@ def _to_arrow(values: Any) -> pa.Array:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     kind = array.type
+    if pa.types.is_timestamp(kind) and kind.tz:  # the same moments, in a zone that all know
+        return array.cast(pa.timestamp(kind.unit, "UTC"))
     if kind.id in _USABLE or pa.types.is_temporal(kind):
         return array
     if pa.types.is_decimal(kind):
-        return array.cast(pa.string()).cast(pa.float64())  # a direct cast rounds differently
+        return _from_decimals(array)
     if pa.types.is_float16(kind):
         return array.cast(pa.float64())
     if pa.types.is_string_view(kind):
         return array.cast(pa.large_string())
     return _spelled_out(array.to_pandas())
+
+
+def _from_decimals(array: pa.Array) -> pa.Array:
+    """Floats, or text for whole numbers that are too long for a float, such as keys."""
+    texts = array.cast(pa.string())  # a direct cast rounds differently
+    if pc.any(pc.match_substring_regex(texts, r"^\d{16,}(\.0*)?$")).as_py():
+        return pc.replace_substring_regex(texts, r"\.0*$", "")
+    return texts.cast(pa.float64())
+
+
+def _to_python(array: pa.Array) -> list[Any]:
+    try:
+        return array.to_pylist()
+    except (OverflowError, ValueError):  # Python has no year 0
+        return array.cast(pa.string()).to_pylist()
 
 
 def _spelled_out(values: Any) -> pa.Array:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +12,18 @@ import pyarrow.compute as pc
 
 from autostack.errors import AutostackError, did_you_mean
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.kinds import Boolean, Category, Column, Date, Number, Text, Time
+from autostack.table.columns.kinds import Boolean, Category, Column, Text
+from autostack.table.columns.moments import Date, Time
+from autostack.table.columns.numbers import Number
 from autostack.table.parsing.dates import parse_moment, parse_time
-from autostack.table.parsing.numerals import GAPS, is_currency, parse_number
+from autostack.table.parsing.numerals import GAPS, parse_number
 from autostack.table.parsing.words import words_in
 
 KINDS = ("number", "category", "boolean", "date", "time", "text")
 
-_SAMPLE = 200  # cells that are enough to rule a kind out
-_STRAY_SHARE = 0.05  # of cells that may be something else in a column of numbers or dates
-_FEW_VALUES = 12  # up to here, 1, 2, 3 and "4+" are levels rather than numbers and a stray
+_TRIED = 40  # distinct cells that are enough to rule a kind out
+_FEW_VALUES = 12  # up to here, 1, 2, 3 and "4+" are levels rather than numbers and a remark
+_FEW_REMARKS = 3  # beyond the commonest few, the Main of "12 Main" is no unit
 
 
 def infer_column(cells: Cells, declared: str | None = None) -> Column:
@@ -33,99 +34,77 @@ def infer_column(cells: Cells, declared: str | None = None) -> Column:
     if pa.types.is_boolean(kind):
         return Boolean()
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _with_time(Date(), cells)
+        return Date.of(cells)
     if pa.types.is_temporal(kind):
         return Time()
     if cells.categorical:
         return Category.of(cells)
-    return Number() if cells.is_numeric else _from_text(cells)
-
-
-def number_format(cells: Cells) -> Number:
-    """How these cells write their numbers, if they are numbers."""
-    if not cells.is_text:
-        return Number()
-    units = Counter(parsed[1] for text in _sample(cells) if (parsed := parse_number(text)))
-    named = [unit for unit, _ in units.most_common() if unit]
-    # Among bare numbers, "5 k" or "3 ft" is not known to be on their scale.
-    unit = named[0] if named and (is_currency(named[0]) or not units[""]) else ""
-    file = cells.spelling
-    # Semicolons are what spreadsheets use where the comma is the decimal mark.
-    usual = file.usual_decimal or (None if file.separator == ";" else ".")
-    decimal = file.decimal.get(cells.name, usual)
-    return Number(
-        decimal=None if decimal == "?" else decimal,
-        unit=unit,
-        separator=file.separator,
-        usual_decimal=file.usual_decimal,
-    )
+    return Number.of(cells) if cells.is_numeric else _from_text(cells)
 
 
 def _from_text(cells: Cells) -> Column:
-    sample = _sample(cells)
-    if {text.casefold() for text in sample} <= {"true", "false"} and sample:
+    if cells.sample and {text.casefold() for text in cells.sample} <= {"true", "false"}:
         texts = {text.casefold() for text in cells.distinct[0]}
         if texts - GAPS <= {"true", "false"}:
             return Boolean()
     guess: Number | Date | Time | None = None
-    if not _mostly_not(parse_number, sample):
-        guess = None if _has_codes(cells) else number_format(cells)
-    elif not _mostly_not(parse_time, sample):
-        guess = Time()
-    elif not _mostly_not(lambda text: parse_moment(text, day_first=True), sample):
-        guess = _date_format(cells)
+    if holds_numbers(cells):
+        guess = Number.of(cells)
+    elif _mostly(parse_time, cells):
+        guess = Time.of(cells)
+    elif _mostly(lambda text: parse_moment(text, day_first=True), cells):
+        guess = Date.of(cells)
     if guess is not None:
-        values, refused = guess.read(cells)
-        strays = 0 if refused is None else int(refused.sum())
-        if not strays or _are_strays(strays, values, guess):
-            guess = replace(guess, lenient=strays > 0)
-            return _with_time(guess, cells) if isinstance(guess, Date) else guess
-    return Text() if _is_free_text(cells, sample) else Category.of(cells)
+        values, odd = guess.read(cells)
+        if odd is None or not odd.any():
+            return guess
+        if not isinstance(guess, Number) or _are_quantities(guess, cells, values, odd):
+            return guess.with_remarks(cells, odd)
+    return Text() if _is_free_text(cells) else Category.of(cells)
 
 
-def _sample(cells: Cells) -> list[str]:
-    """Some cells that are not gaps, from all over the column."""
-    filled = cells.array.drop_null()
-    spread = filled[:: max(1, len(filled) // _SAMPLE)]
-    for source in (replace(cells, array=spread), cells):
-        texts = (text for text in source.distinct[0] if text.casefold() not in GAPS)
-        if sample := list(islice(texts, _SAMPLE)):
-            return sample
-    return []
+def holds_numbers(cells: Cells) -> bool:
+    """Whether text is mostly numbers, and not codes that look like them."""
+    return _mostly(parse_number, cells) and not _has_codes(cells)
 
 
-def _mostly_not(parse: Callable[[str], object], sample: list[str]) -> bool:
-    sample = sample[:: 1 + len(sample) // 40]
-    return 2 * sum(parse(text) is None for text in sample) > len(sample)
+def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
+    """Whether half the rows parse, or half the distinct cells."""
+    sample = sorted(cells.sample.items(), key=lambda item: -item[1])
+    tried = sample[:_FEW_VALUES] + sample[_FEW_VALUES :: 1 + len(sample) // _TRIED]
+    parsed = [count for text, count in tried if parse(text) is not None]
+    return 2 * len(parsed) >= len(tried) or 2 * sum(parsed) > sum(count for _, count in tried)
 
 
 def _has_codes(cells: Cells) -> bool:
-    """Digits that a number would not keep: leading zeros, or more than an integer holds."""
-    return bool(pc.any(pc.match_substring_regex(cells.array, r"^\s*(0\d+|\d{21,})\s*$")).as_py())
+    """Digits that a number would not keep: more than an integer holds, or leading zeros.
+
+    A lone 0450 among amounts of all lengths is a slip.
+    """
+    matches = pc.match_substring_regex(cells.array, r"^\s*(0\d+|\d{21,})\s*$")
+    codes = cells.array.filter(matches)
+    if not len(codes):
+        return False
+    lengths = Counter(map(len, cells.sample))
+    one_length = lengths[len(codes[0].as_py())] > 0.95 * lengths.total()
+    few = len(cells.sample) <= _FEW_VALUES
+    return few or one_length or len(codes) > 1 + len(cells) // 200
 
 
-def _are_strays(strays: int, values: np.ndarray, guess: Column) -> bool:
-    read = values[~np.isnan(values)]
-    levels = isinstance(guess, Number) and len(np.unique(read)) <= _FEW_VALUES
-    return not levels and strays <= max(1, _STRAY_SHARE * (strays + len(read)))
+def _are_quantities(number: Number, cells: Cells, values: np.ndarray, odd: np.ndarray) -> bool:
+    """Whether there are many values, and few ways to qualify them."""
+    valued = ~np.isnan(values)
+    qualified = cells.where(odd & valued)
+    remarks: Counter[str] = Counter()
+    for text, count in zip(qualified.distinct[0][:-1], qualified.counts(), strict=False):
+        remarks[number.remark_in(text)] += count
+    unusual = sum(count for _, count in remarks.most_common()[_FEW_REMARKS:])
+    return len(np.unique(values[valued])) > _FEW_VALUES and unusual < 0.2 * valued.sum()
 
 
-def _date_format(cells: Cells, pattern: str = "") -> Date:
-    usual = cells.spelling.usual_date_order
-    order = cells.spelling.date_order.get(cells.name, usual)
-    if re.match(r"%[dm]\W%[dm]\W%[yY]", pattern):
-        order = "day" if pattern.startswith("%d") else "month"
-    return Date(None if order == "?" else order, usual, pattern or None)
-
-
-def _with_time(date: Date, cells: Cells) -> Date:
-    seconds, _ = date.read(cells)
-    return replace(date, has_time=bool((seconds % 86400 > 0).any()))
-
-
-def _is_free_text(cells: Cells, sample: list[str]) -> bool:
+def _is_free_text(cells: Cells) -> bool:
     """Phrases that seldom repeat. Codes such as A-17-x have parts, but no spaces."""
-    texts, _ = cells.distinct
+    texts, sample = cells.distinct[0], cells.sample
     phrases = [t for t in sample if (" " in t or not t.isascii()) and any(map(str.isalpha, t))]
     length = sum(len(words_in(text)) for text in phrases) / max(1, len(sample))
     distinct, filled = len(texts) - 1, len(cells) - cells.array.null_count
@@ -140,21 +119,35 @@ def _declared(cells: Cells, declared: str) -> Column:
     if kind not in KINDS:
         hint = did_you_mean(kind, KINDS)
         raise AutostackError(f"Unknown type {kind!r} for column {cells.name!r}. {hint}")
-    if kind == "date":
-        _check_pattern(option)
-        return _with_time(replace(_date_format(cells, option), lenient=True), cells)
-    if kind == "number" and option in (".", ","):
-        return replace(number_format(cells), decimal=option, lenient=True)
-    if option:
+    if option and kind != "date" and (kind != "number" or option not in (".", ",")):
         raise AutostackError(
             f"Unknown format {declared!r} for column {cells.name!r}. The formats are "
             "'number:.', 'number:,' and dates such as 'date:%d/%m/%Y'."
         )
-    if kind == "number":
-        return replace(number_format(cells), lenient=True)
-    if kind == "category":
-        return Category.of(cells)
-    return Boolean() if kind == "boolean" else Time(lenient=True) if kind == "time" else Text()
+    column: Number | Date | Time
+    match kind:
+        case "category":
+            return Category.of(cells)
+        case "text":
+            return Text()
+        case "boolean":
+            values, odd = Boolean().read(cells)
+            if odd is not None and odd.sum() > np.isfinite(values).sum():
+                raise AutostackError(
+                    f"Column {cells.name!r} should hold booleans, but has {cells.examples(odd)}."
+                )
+            return Boolean()
+        case "date":
+            _check_pattern(option)
+            column = Date.of(cells, option)
+        case "number":
+            column = Number.of(cells, option)
+        case _:
+            column = Time.of(cells)
+    values, odd = column.read(cells)
+    if odd is not None and (odd & np.isnan(values)).sum() > np.isfinite(values).sum():
+        raise column.unreadable(cells, odd)
+    return replace(column.with_remarks(cells, odd), lenient=True)
 
 
 def _check_pattern(pattern: str) -> None:

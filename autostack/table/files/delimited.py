@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV file, whatever its encoding, separator and compression."""
+"""The rows of a CSV or TSV file: `csv` reads the untidy head, and Arrow the long body."""
 
 import bz2
 import csv
@@ -7,13 +7,14 @@ import io
 import lzma
 import re
 import zipfile
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -25,9 +26,8 @@ from autostack.table.files.header import HEAD_ROWS, Row, filled, find_header
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = ",;\t| "
 _BLOCK = 2**20  # bytes
-_FEW_CHARACTERS = 2**14
 _HEAD_CHARACTERS = 2**20  # enough to choose a separator by, even if not `HEAD_ROWS` lines
 _BLOCK_CHARACTERS = 2**22
 
@@ -49,57 +49,92 @@ class DelimitedFile:
             start = io.StringIO(_read_lines(stream, _HEAD_CHARACTERS), newline="")
         head = list(islice(start, HEAD_ROWS))
         hint = re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0], re.IGNORECASE) if head else None
+        self._ends: dict[int, int] = {}  # the last line of each row of the head, by its first
         self._has_hint = hint is not None
         self.separator = hint[1] if hint else max(_SEPARATORS, key=lambda s: _fit(head, s, known))
 
-    def rows(self, header: Row | None = None) -> Iterator[tuple[int, Row | pa.Table]]:
-        """Each row, with the number of the line on which it starts.
-
-        Given the `header`, stretches of rows that have nothing odd about them come as whole
-        tables, which is many times faster. The first rows always come singly.
-        """
-        waiting: deque[str] = deque()
-        record: list[str] = []
-
-        def wait(block: str) -> bool:
-            waiting.extend(io.StringIO(block, newline=""))
-            return bool(block)
-
-        def lines() -> Iterator[str]:
-            while waiting or wait(_read_lines(stream, _FEW_CHARACTERS)):
-                record.append(waiting.popleft())
-                yield record[-1]
-
-        number, singles = 1, 0
+    def head(self) -> Iterator[tuple[int, Row]]:
+        """The rows from the top, each with the number of the line on which it starts."""
         with self._text() as stream:
+            reader, number = _parse(iter(lambda: _read_lines(stream, 0), ""), self.separator), 1
             try:
-                for row in _parse(lines(), self.separator):
-                    if len(record) > 1:
-                        self._check_quotes(record, number)
+                for row in reader:
+                    self._ends[number] = reader.line_num
                     if number > 1 or not self._has_hint:
                         yield number, row
-                    number, singles = number + len(record), singles + any(row)
-                    record.clear()
-                    while header and singles > 2 * HEAD_ROWS and not waiting:
-                        block = _read_lines(stream, max(_BLOCK_CHARACTERS, 2000 * len(header)))
-                        if (table := _parse_plain(block, self.separator, header)) is None:
-                            wait(block)
-                            break
-                        yield number, table
-                        number += len(table)
+                    number = reader.line_num + 1
             except csv.Error:
-                raise AutostackError(
-                    f"Line {number:,} has a quote that is never closed, or a cell over the limit "
-                    f"of {limits.MAX_CELL_CHARACTERS:,} characters."
-                ) from None
+                raise _overlong(number) from None
 
-    def _check_quotes(self, record: list[str], number: int) -> None:
-        """A stray quote would swallow the next rows, so a cell of several lines has to be exact."""
-        padding = re.compile(rf'" +(?={re.escape(self.separator)}|\r|$)')
-        try:
-            list(_parse((padding.sub('"', line) for line in record), self.separator, strict=True))
-        except csv.Error:
-            raise AutostackError(f"Line {number:,} has a quote that is never closed.") from None
+    def body(self, after: int, width: int) -> Iterator[tuple[int, Row | pa.Table]]:
+        """What follows the row of the `head` on the line `after`, with line numbers.
+
+        Rows of `width` cells come as tables, and any other row by itself.
+        """
+        size, number = max(_BLOCK_CHARACTERS, 2000 * width), self._ends[after] + 1
+        with self._text() as stream:
+            for _ in range(number - 1):
+                stream.readline()
+            while block := _read_lines(stream, size):
+                if len(block) < size:  # empty lines at the end are no rows
+                    block = block.rstrip("\r\n")
+                if _has_odd_quotes(block, self.separator):
+                    block = self._straightened(block, stream, number)
+                if block:
+                    yield from self._split(block, width, number)
+                number += _count_lines(block)
+
+    def _straightened(self, block: str, stream: TextIO, number: int) -> str:
+        """The block up to the end of its last cell, and without spaces around quotes.
+
+        A stray quote would swallow the next rows, so a cell of several lines has to end exactly.
+        """
+        edge = re.escape(self.separator) + r"\r\n"
+        quoted = re.compile(rf'(?<![^{edge}]) *+("(?:[^"]++|"")*+)("?)(?=( *[^ {edge}])?)')
+        while (cells := list(quoted.finditer(block))) and not cells[-1][2]:
+            too_long = len(cells[-1][1]) > limits.MAX_CELL_CHARACTERS
+            if too_long or not (more := _read_lines(stream, len(cells[-1][1]))):
+                break
+            block += more
+        for cell in cells:
+            if not cell[2] or (cell[3] and self.separator != " " and _count_lines(cell[1])):
+                line = number + _count_lines(block[: cell.start()])
+                raise AutostackError(f"Line {line:,} has a quote that is never closed.")
+        return quoted.sub(r"\1\2", block)
+
+    def _split(self, block: str, width: int, number: int) -> Iterator[tuple[int, Row | pa.Table]]:
+        misfits: list[arrow_csv.InvalidRow] = []
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            misfits.append(row)
+            return "skip"
+
+        data, names = block.encode(), [str(position) for position in range(width)]
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+        for cells in table.columns:
+            if cells.nbytes > limits.MAX_CELL_CHARACTERS:
+                long = cells.filter(pc.greater(pc.utf8_length(cells), limits.MAX_CELL_CHARACTERS))
+                for cell in long[:1].to_pylist():
+                    raise _overlong(number + _count_lines(block[: block.find(cell[:100])]))
+        done = offset = 0
+        for earlier, misfit in enumerate(misfits):
+            if done < (position := misfit.number - 1 - earlier):
+                yield number, table[done:position]
+            start = _find_line(block, misfit.text, offset)
+            number, done, offset = number + _count_lines(block[offset:start]), position, start
+            yield number, next(_parse([misfit.text], self.separator), [])
+        if done < len(table):
+            yield number + bool(misfits), table[done:]
 
     def _text(self) -> TextIO:
         return io.TextIOWrapper(self._open(), self.encoding, newline="")
@@ -139,50 +174,42 @@ def _read_lines(stream: TextIO, characters: int) -> str:
     return text + rest
 
 
-def _parse_plain(block: str, separator: str, header: Row) -> pa.Table | None:
-    """The block's cells, if each of its lines is a row of data that fits the header."""
-    if not block.endswith("\n") or ' "' in block or len(header) == 1:
-        return None
-    # A quote that is still open swallows the extra line, and the count of rows shows it.
-    data = (block + separator * (len(header) - 1) + "\n").encode()
-    names = [str(position) for position in range(len(header))]
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
-            arrow_csv.ParseOptions(delimiter=separator),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    rows = block.count("\n")
-    if len(table) != rows + 1 or _may_repeat(header, table):
-        return None
-    cells = trimmed(
-        pa.concat_arrays([part for cells in table[:rows].columns for part in cells.chunks])
+def _count_lines(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+def _find_line(block: str, text: str, start: int) -> int:
+    """Where a line with just that text begins."""
+    while (start := block.find(text, start)) > 0:
+        if (
+            block[start - 1] in "\r\n"
+            and block[start + len(text) : start + len(text) + 1] in "\r\n"
+        ):
+            break
+        start += 1
+    return max(0, start)
+
+
+def _has_odd_quotes(block: str, separator: str) -> bool:
+    """Whether a quote follows a space at the start of a cell, or stays open at a line's end."""
+    if '"' not in block:
+        return False
+    if ' "' in block and re.search(rf'(?:^|[{re.escape(separator)}\r\n]) +"', block):
+        return True
+    codes = np.frombuffer(block.encode() + b"\n", np.uint8)
+    is_open = np.logical_xor.accumulate(codes == ord('"'))
+    return bool(is_open[(codes == ord("\n")) | (codes == ord("\r"))].any())
+
+
+def _overlong(number: int) -> AutostackError:
+    return AutostackError(
+        f"Line {number:,} has a quote that is never closed, or a cell over the limit of "
+        f"{limits.MAX_CELL_CHARACTERS:,} characters."
     )
-    empty = cells.is_null().to_numpy(zero_copy_only=False).reshape(len(header), rows)
-    if (
-        empty.all(axis=0).any()
-        or pc.max(pc.binary_length(cells)).as_py() > limits.MAX_CELL_CHARACTERS
-    ):
-        return None
-    return pa.table([cells.slice(at * rows, rows) for at in range(len(header))], names=names)
 
 
-def _may_repeat(header: Row, table: pa.Table) -> bool:
-    name = max(header[1:], key=len)
-    return bool(pc.any(pc.ends_with(table[header.index(name, 1)], name)).as_py())
-
-
-def trimmed(cells: pa.Array) -> pa.Array:
-    """Without outer spaces, and null where nothing else is there."""
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.equal(pc.binary_length(cells), 0), None, cells)
-
-
-def _parse(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[Row]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _parse(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _fit(head: list[str], separator: str, known: Sequence[str]) -> tuple[float, ...]:
@@ -196,4 +223,5 @@ def _fit(head: list[str], separator: str, known: Sequence[str]) -> tuple[float, 
     position, hits = find_header(rows, known)
     lengths = Counter(map(len, rows[position:]))
     length = len(rows[position])
-    return hits, length > 1, lengths[length], length
+    is_usual = separator != " "  # spaces part cells only where nothing else explains the names
+    return hits, is_usual, length > 1, lengths[length], length

@@ -3,17 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 
 from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.names import check_distinct, fold, shown, tidy
-from autostack.table.parsing.numerals import GAPS, parse_number
+from autostack.table.parsing.numerals import GAPS, is_number
+from autostack.table.parsing.summary_words import is_total
 
 HEAD_ROWS = 60  # the header is among these
 
 Row = list[str]
 
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal):?")
+_NOTE = re.compile(r"^[#*(\[†©]|:\s|(\S+\s+){3}\S")
 
 
 def filled(row: Row) -> int:
@@ -31,7 +33,7 @@ def find_header(rows: Sequence[Row], known: Sequence[str]) -> tuple[int, int]:
     if not any(hits):
         return plain, 0
     most = max(hits)
-    found = _first_full(rows, [at for at, count in enumerate(hits) if count == most])
+    found = _first_full(rows, [at for at, held in enumerate(hits) if held == most])
     if hits[plain] < most and plain < found and _is_data(rows, found, rows[plain], wanted):
         return plain, hits[plain]
     return found, most
@@ -57,19 +59,28 @@ def _is_data(rows: Sequence[Row], at: int, header: Row, wanted: set[str]) -> boo
 
 def repeats_header(row: Row, header: Row) -> bool:
     """As in files that were joined end to end. Numbers such as 0,1,2 may well be data."""
-    same = (
-        len(row) > 1
-        and row[-1] == header[-1]
-        and row[1:] == header[1:]
-        and tidy(row[0]) == tidy(header[0])
-    )
+    pairs = zip(reversed(row), reversed(header), strict=False)
+    same = len(row) == len(header) > 1 and all(tidy(cell) == tidy(name) for cell, name in pairs)
     return same and not all(_is_number(cell) or not cell for cell in header)
+
+
+def lacks_row_names(header: Row, below: Sequence[Row]) -> bool:
+    """Whether each row starts with a name of its own, for which R writes no header cell."""
+    longer = [row for row in below if len(row) == len(header) + 1]
+    if len(longer) < 2 or len(longer) < 0.9 * len(below) or not any(r[-1].strip() for r in longer):
+        return False
+    return len({row[0] for row in longer}) == len(longer)
 
 
 def column_names(header: Row) -> list[str]:
     """The header's cells as names. A nameless column is called what pandas would call it."""
     limits.check_width(len(header))
-    names = [cell.strip() or f"Unnamed: {position}" for position, cell in enumerate(header)]
+    names = [cell.strip() for cell in header]
+    taken = set(names)
+    for position in [at for at, name in enumerate(names) if not name]:
+        name = f"Unnamed: {position}"
+        free = (name + f".{repeat}" * bool(repeat) for repeat in count())
+        names[position] = next(name for name in free if name not in taken)
     check_distinct(names)
     return names
 
@@ -87,18 +98,36 @@ def check_not_units(first: Row, following: Sequence[Row], place: str) -> None:
         )
 
 
-def check_not_totals(last: Row, earlier: Sequence[Row], place: str) -> None:
-    """Refuse a last row that says "Total" and otherwise has only numbers."""
-    words = [at for at, cell in enumerate(last) if fold(cell) not in GAPS and not _is_number(cell)]
-    if len(words) != 1 or not earlier or not any(map(_is_number, last)):
-        return
-    word = last[words[0]]
-    if _TOTAL.fullmatch(fold(word)) and all(row[words[0]] != word for row in earlier):
-        raise AutostackError(f"{place} looks like totals ({word!r}), not like data. Delete it.")
+def may_be_note(row: Row) -> bool:
+    """Whether a row that does not fit the header could be a footnote."""
+    cells = [cell for cell in row if cell.strip()]
+    return bool(_NOTE.search(cells[0])) or (len(cells) == 1 and not _is_number(cells[0]))
+
+
+def data_length(rows: Sequence[Row], misfits: set[int]) -> int:
+    """How many of a table's last rows come before its footnotes and totals."""
+    length = len(rows)
+    while length:
+        *earlier, last = rows[:length]
+        if filled(last) and length - 1 not in misfits and not _ends_table(last, earlier):
+            break
+        length -= 1
+    return length
+
+
+def _ends_table(row: Row, earlier: Sequence[Row]) -> bool:
+    """Whether the row's only text is "Total" beside numbers, or a note unlike those above it."""
+    words = [at for at, cell in enumerate(row) if fold(cell) not in GAPS and not _is_number(cell)]
+    if len(words) != 1 or not earlier:
+        return False
+    text, above = row[words[0]], [other[words[0]] for other in earlier if filled(other) > 1]
+    if filled(row) > 1:
+        return is_total(text) and text not in above
+    return bool(_NOTE.search(text)) and 2 * sum(bool(_NOTE.search(c)) for c in above) < len(above)
 
 
 def _is_number(cell: str) -> bool:
-    return fold(cell) not in GAPS and parse_number(tidy(cell)) is not None
+    return is_number(tidy(cell))
 
 
 def _holds_numbers(cells: Sequence[str]) -> bool:

@@ -1,8 +1,10 @@
-"""Numbers as people write them: 1,234.5 or 1.234,5, (12), 25%, $3 or 12 kg."""
+"""Numbers as people write them: 1,234.5 or 1.234,5, (12), 25%, $3M, <0.35 or 2h 50m."""
 
 import math
 import re
-import unicodedata
+from typing import NamedTuple
+
+from autostack.table.parsing import units
 
 # What programs and spreadsheets write for "no value". Only a gap among numbers, dates or booleans.
 NOT_AVAILABLE = frozenset(
@@ -16,15 +18,35 @@ AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
 
 _AMBIGUOUS = re.compile(AMBIGUOUS)
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
-_DECORATED = re.compile(
-    r"(?P<sign>[+-]?)(?P<before>[A-Z]{0,2}[$€£¥₹₩₽] ?|(?:USD|EUR|GBP|CHF) )?(?P<late_sign>-?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)(?P<exponent>[eE][+-]?\d+)?(?P<last_sign>-?)"
-    r"(?P<after> ?[%$€£¥₹₩₽]| ?°[CF]?|(?: [^\W\d_]|[^\W\d_]{2})(?:[^\W\d_]|/){0,10}[23]?)?"
+_CURRENCY = (
+    r"[A-Z]{0,2}[$¢-¥₠-₿฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|RUB"
+    r"|(?:Rs|Rp|kr|zł|Kč)\.?"
 )
+_BOUND = r"[<>]=?|[≤≥~≈]|(?i:about|approx\.?|ca\.|over|under|up to|less than|more than)"
+_LETTER = r"[^\W\d_]"
+# A lone letter that touches the digits is a unit only if it is a known one: 12C is a seat.
+_UNIT = (
+    rf"%|°[CF]?|(?:(?<= ){_LETTER}|/?{_LETTER}{{2,12}}|[{units.LETTERS}])"
+    rf"(?:\.?[ /]{_LETTER}{{1,12}}){{0,2}}?[23.]?"
+)
+_DECORATED = re.compile(
+    rf"(?:(?P<bound>{_BOUND}) ?)?(?P<sign>[+-]?) ?(?:(?P<before>{_CURRENCY}) ?)?(?P<late_sign>-?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)"
+    r"(?:(?:[eE]| ?[x\N{MULTIPLICATION SIGN}*·] ?10\^)(?P<exponent>[+-]?\d{1,3}))?"
+    rf"(?:[.,/]--?|(?P<last_sign>-))?(?P<plus>\+?)(?: ?(?P<unit>{_UNIT}))??"
+    rf"(?: ?(?P<after>{_CURRENCY}))?(?P<note> ?[+*†‡]+|\^\d| ?\[\w+\]| \([^()]+\))?"
+)
+_BRACKETED = re.compile(r"([^\d(]{0,4})\(([^()]*\d[^()]*)\)([^\d)]{0,4})")
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) ?-|- ({_CURRENCY})")
+_FRACTION = re.compile(r"(?:(\d{1,9}) )?(\d)\N{FRACTION SLASH}([1-9])")
+_TERM = re.compile(rf"""(\d+(?:\.\d+)?) ?({_LETTER}{{1,7}}|['"])\.?,? ?(?:and )?""")
+_TERMS = re.compile(rf"(?:{_TERM.pattern}){{2,4}}")
 _DIGITS = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{group}' ])(?:\d{{2,3}}\1)*\d{{3}})(?:[{mark}]\d+)?")
     for mark, group in (".,", ",.")
 }
+_NOT_KEPT = {mark: re.compile(rf"[^\d{mark}]") for mark in ".,"}
+_LONGEST = 400  # characters
 _TYPOGRAPHY = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
 )
@@ -34,40 +56,79 @@ class Ambiguous(Exception):
     """A cell, the only argument, can be read in two ways, and nothing says which."""
 
 
-def parse_number(text: str, decimal: str | None = ".") -> tuple[float, str] | None:
-    """The value and unit of a cell, or None if it is no number. A gap is NaN.
+class Numeral(NamedTuple):
+    """A cell that states a quantity."""
+
+    value: float  # of 25%, 0.25
+    unit: str = ""
+    currency: str = ""
+    remark: str = ""  # what qualifies the value: the < of <0.35, or the + of 10+
+    rest: tuple[tuple[float, str], ...] = ()  # further values with units: the 50m of 2h 50m
+
+    @property
+    def terms(self) -> tuple[tuple[float, str], ...]:
+        return (self.value, self.unit), *self.rest
+
+
+def parse_number(text: str, decimal: str | None = ".") -> Numeral | None:
+    """What a cell states, or None if it is no number. A gap is NaN.
 
     `decimal` settles 1,234 and 1.234; every other spelling can be read in only one way.
     """
     if _PLAIN.fullmatch(text) and (decimal == "." or not _AMBIGUOUS.fullmatch(text.lstrip("+-"))):
-        return float(text), ""
+        return Numeral(float(text))
     if text.casefold() in GAPS:
-        return math.nan, ""
-    bracketed = text[0] + text[-1] == "()"
-    parts = _DECORATED.fullmatch((text[1:-1] if bracketed else text).translate(_TYPOGRAPHY))
-    if not parts:
+        return Numeral(math.nan)
+    if len(text) > _LONGEST:
         return None
-    marks = [mark for mark in ".," if _DIGITS[mark].fullmatch(parts["digits"])]
-    if not marks:
-        return None
-    mark = marks[0]
-    if _AMBIGUOUS.fullmatch(parts["digits"]):
-        if parts["exponent"]:
-            mark = parts["digits"][-4]
-        elif decimal is None:
-            raise Ambiguous(text)
-        else:
-            mark = decimal
-    digits = re.sub(rf"[^\d{mark}]", "", parts["digits"]).replace(",", ".")
-    unit = (parts["before"] or "").strip() + (parts["after"] or "").strip()
-    if unit == "%":
-        value, unit = float(digits + (parts["exponent"] or "e-2")), ""
-        value /= 100 if parts["exponent"] else 1
-    else:
-        value = float(digits + (parts["exponent"] or ""))
-    negative = bracketed or "-" in (parts["sign"], parts["late_sign"], parts["last_sign"])
-    return -value if negative else value, unit
+    text = text if text.isascii() else _retyped(text)
+    if zero := _ACCOUNTING_ZERO.fullmatch(text):
+        return Numeral(0.0, currency=zero[1] or zero[2])
+    if bracketed := _BRACKETED.fullmatch(text):
+        text = "-" + "".join(bracketed.groups()).strip().removeprefix("-")
+    parts = _DECORATED.fullmatch("1x" + text if text.startswith("10^") else text)
+    return (parts and _decorated(parts, decimal)) or _compound(text)
 
 
-def is_currency(unit: str) -> bool:
-    return bool(unit) and unicodedata.category(unit[-1]) == "Sc"
+def is_number(text: str) -> bool:
+    return text.casefold() not in GAPS and parse_number(text) is not None
+
+
+def _retyped(text: str) -> str:
+    """With a keyboard's signs, and 1½ as 1.5."""
+
+    def decimal(parts: re.Match[str]) -> str:
+        return f"{int(parts[1] or 0) + int(parts[2]) / int(parts[3]):.6f}"
+
+    return _FRACTION.sub(decimal, text.translate(_TYPOGRAPHY))
+
+
+def _decorated(parts: re.Match[str], decimal: str | None) -> Numeral | None:
+    digits, unit = parts["digits"], parts["unit"] or ""
+    mark = next((mark for mark in ".," if _DIGITS[mark].fullmatch(digits)), None)
+    if mark is None:
+        return None
+    if _AMBIGUOUS.fullmatch(digits):
+        mark = digits[-4] if parts["exponent"] else decimal
+        if mark is None:
+            raise Ambiguous(parts.string)
+    exponent = int(parts["exponent"] or 0) - 2 * (unit == "%")
+    value = float(_NOT_KEPT[mark].sub("", digits).replace(",", ".") + f"e{exponent}")
+    if "-" in (parts["sign"], parts["late_sign"], parts["last_sign"]):
+        value = -value
+    currency = (parts["before"] or parts["after"] or "").rstrip(".")
+    remark = (parts["bound"] or "") + parts["plus"] + (parts["note"] or "")
+    unit = "M" if currency and unit == "m" else unit  # money is not in metres
+    return Numeral(value, unit, currency, remark.casefold())
+
+
+def _compound(text: str) -> Numeral | None:
+    """Several terms on one scale, as in 2h 50m or 5'11"."""
+    text = re.sub(r"""('\s?\d+)(?:'')?$""", r'\1"', text)
+    if not _TERMS.fullmatch(text):
+        return None
+    terms = [(float(value), unit) for value, unit in _TERM.findall(text)]
+    for scale in ("time", "length", "mass"):
+        if all(units.factor(scale, unit) for _, unit in terms):
+            return Numeral(*terms[0], rest=tuple(terms[1:]))
+    return None

@@ -1,13 +1,14 @@
 """How a file writes numbers and dates: what settles 1,234 and 01/02/2024.
 
-A cell that can be read in two ways is read as the rest of its column shows, or else as the rest
-of its file does. The reader passes that on in `DataFrame.attrs`, and leaves the cells as written.
+A cell that can be read in two ways is read as the rest of its column shows, or else as the
+file's other columns of its kind do. Evidence is counted in cells, so that a typo decides nothing.
+The reader passes that on in `DataFrame.attrs`, and leaves the cells as written.
 """
 
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,11 +19,13 @@ import pyarrow.compute as pc
 
 from autostack.table.parsing.numerals import AMBIGUOUS
 
-_ATTRIBUTE = "autostack"
+_ATTRIBUTE = "autostack"  # stored models read it too, so its keys never change
+_OUTVOTES = 4  # times as many cells
+_MAX_DISTINCT = 20_000  # cells of a column that are looked at in one chunk
 
 
 def _number(digits: str) -> str:
-    before = r"^ *[(+\-\x{2212}]?(?:[A-Z]{0,2}\p{Sc}\pZ?|[A-Z]{3} )?-?"
+    before = r"^[ <>=~(+\-\x{2212}]*(?:[A-Z]{0,2}\p{Sc}\pZ*|[A-Z]{3} )?[(-]?"
     return rf"{before}(?:{digits})(?:[eE][+-]?\d+)?[^\d.,]{{0,12}}$"
 
 
@@ -34,12 +37,18 @@ def _decimal(mark: str, group: str) -> str:
     )
 
 
+_PLAIN_DECIMAL = re.compile(r"-?(?:\d+\.(?:\d\d?|\d{4,})|0\.\d{3})")
 _OVER_12 = r"(?:1[3-9]|2\d|3[01])"
 _UP_TO_12 = r"(?:0?[1-9]|1[0-2])"
 _YEAR = r"\d\d(?:\d\d)?(?:$|[ T,])"
 _CLUES = {
+    "number": _number(r"[.,]?\d[\d.,'\pZ]*"),
     ".": _decimal(".", ","),
     ",": _decimal(",", "."),
+    "zero first": _number(r"0[.,]\d{3}"),  # the shape of 1,234, but surely with decimals
+    "zero last": _number(r"[1-9]\d{0,2}[.,]\d\d0"),  # which decimals of uneven length lack
+    "hundreds": _number(r"[1-9]\d{0,2},\d00"),
+    "date": r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}(?:[ T,]+\d.{0,24})?$",
     "day": rf"^{_OVER_12}[-/.]{_UP_TO_12}[-/.]{_YEAR}",
     "month": rf"^{_UP_TO_12}[-/.]{_OVER_12}[-/.]{_YEAR}",
 }
@@ -70,7 +79,7 @@ class Survey:
     """Gathers a table's `Spelling` from its text columns, a chunk at a time."""
 
     def __init__(self) -> None:
-        self._clues: dict[str, set[str]] = defaultdict(set)
+        self._clues: dict[str, Counter[str]] = defaultdict(Counter)  # cells, by column and clue
 
     def add_table(self, table: pa.Table) -> None:
         self.add(dict(zip(table.column_names, table.columns, strict=True)))
@@ -78,44 +87,90 @@ class Survey:
     def add(self, columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> None:
         """Look at some more rows. Columns that are not text are passed over."""
         names = [name for name, cells in columns.items() if is_text(cells)]
-        parts = [_telling(columns[name]) for name in names]
+        if not names:
+            return
+        parts, repeats = zip(*(_telling(columns[name]) for name in names), strict=True)
         # All columns at once: to compile a pattern takes longer than to match a short column.
-        cells = pa.chunked_array(parts, pa.large_string()).combine_chunks()
-        marked = _matching(cells, r"[-/.,]\d")
-        owners = np.searchsorted(np.cumsum([len(part) for part in parts]), marked, side="right")
-        cells = cells.take(marked)
+        cells, counts = pa.concat_arrays(parts), np.concatenate(repeats)
+        owners = np.repeat(np.arange(len(names)), [len(part) for part in parts])
+
+        def tally(clue: str, chosen: np.ndarray) -> None:
+            sums = np.bincount(owners[chosen], counts[chosen])
+            for position in np.flatnonzero(sums):
+                self._clues[names[position]][clue] += int(sums[position])
+
+        tally("filled", np.arange(len(cells)))
+        with_digits = _matching(cells, r"^\D{0,8}\d")
+        cells = cells.take(with_digits)
         for clue, pattern in _CLUES.items() if len(cells) else ():
-            for position in np.unique(owners[_matching(cells, pattern)]):
-                self._clues[names[position]].add(clue)
+            tally(clue, with_digits[_matching(cells, pattern)])
 
     def spelling(self, *, separator: str | None = None, untyped: bool = False) -> Spelling:
-        marks, orders = self._shown({".", ","}), self._shown({"day", "month"})
-        return Spelling(marks, orders, _usual(marks), _usual(orders), separator, untyped)
+        marks = {name: mark for name, clues in self._clues.items() if (mark := _mark(clues))}
+        orders = {
+            name: order
+            for name, clues in self._clues.items()
+            if (order := _winner(clues, "day", "month"))
+        }
+        usual_order = _commonest(orders.get(name) for name in self._mostly("date"))
+        usual_mark = self._usual_mark(marks, separator)
+        return Spelling(marks, orders, usual_mark, usual_order, separator, untyped)
 
-    def _shown(self, options: set[str]) -> dict[str, str]:
-        found = {name: clues & options for name, clues in self._clues.items()}
-        return {name: min(c) if len(c) == 1 else "?" for name, c in found.items() if c}
+    def _mostly(self, kind: str) -> dict[str, Counter[str]]:
+        return {name: c for name, c in self._clues.items() if 2 * c[kind] > c["filled"]}
+
+    def _usual_mark(self, marks: dict[str, str], separator: str | None) -> str | None:
+        """That of most columns of numbers, unless a column that would borrow it speaks against."""
+        numbers = self._mostly("number")
+        if (usual := _commonest(marks.get(name) for name in numbers)) is None:
+            return None
+        votes = sum(clues[usual] for clues in numbers.values())
+        for name, clues in numbers.items():
+            prices = separator in (",", None) and 2 * clues["hundreds"] > clues["number"]
+            if name not in marks and (_are_typos(votes, clues) or (prices and usual == ",")):
+                return None
+        return usual
 
 
-def _telling(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Fewer cells that show as much: the distinct ones, or one for a column of plain decimals."""
-    for text in cells[:20].to_pylist():
-        if text and re.fullmatch(r"-?\d+\.(\d\d?|\d{4,})", text):
-            with suppress(pa.ArrowInvalid):
-                cells.cast(pa.float64())
-                return pa.array([text], pa.large_string())
-            break
-    return cells.unique().cast(pa.large_string())
+def _mark(clues: Counter[str]) -> str | None:
+    if _are_typos(max(clues["."], clues[","]), clues) and not clues["zero first"]:
+        return None
+    return _winner(clues, ".", ",")
+
+
+def _are_typos(votes: int, clues: Counter[str]) -> bool:
+    """Whether so few cells cannot speak for a column of the likes of 770,000."""
+    return votes <= min(clues["zero last"], 1 + clues["number"] // 50)
+
+
+def _winner(clues: Counter[str], *options: str) -> str | None:
+    """The option that the cells show; "?" if they show both."""
+    loser, winner = sorted(options, key=clues.__getitem__)
+    if not clues[winner]:
+        return None
+    return winner if clues[winner] >= _OUTVOTES * clues[loser] else "?"
+
+
+def _commonest(choices: Iterable[str | None]) -> str | None:
+    votes = Counter(choice for choice in choices if choice not in (None, "?")).most_common()
+    return votes[0][0] if len(votes) == 1 or (votes and votes[0][1] > votes[1][1]) else None
+
+
+def _telling(cells: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """Fewer cells that show as much, and how many rows each stands for."""
+    decimals = [text for text in cells[:20].to_pylist() if text and _PLAIN_DECIMAL.fullmatch(text)]
+    if len(decimals) > 5:
+        with suppress(pa.ArrowInvalid):
+            cells.cast(pa.float64())
+            return pa.array(decimals[:1], pa.large_string()), np.array([len(cells)])
+    counted = cells.drop_null().value_counts()
+    counted = counted[:: 1 + len(counted) // _MAX_DISTINCT]
+    return counted.field("values").cast(pa.large_string()), counted.field("counts").to_numpy()
 
 
 def _matching(cells: pa.Array, pattern: str) -> np.ndarray:
     matches = pc.match_substring_regex(cells, pattern).fill_null(False)
     return np.flatnonzero(matches.to_numpy(zero_copy_only=False))
-
-
-def _usual(choices: dict[str, str]) -> str | None:
-    votes = Counter(choice for choice in choices.values() if choice != "?").most_common()
-    return votes[0][0] if len(votes) == 1 or (votes and votes[0][1] > votes[1][1]) else None
 
 
 def is_text(array: pa.Array) -> bool:

@@ -24,7 +24,7 @@ from autostack.table.parsing.numerals import Ambiguous, parse_number
         ("(12.5)", -12.5, ""),
         ("12.5-", -12.5, ""),
         ("\N{MINUS SIGN}3", -3, ""),
-        ("7.1%", 0.071, ""),
+        ("7.1%", 0.071, "%"),
         ("-$1,200.50", -1200.5, "$"),
         ("12,5 €", 12.5, "€"),
         ("36 months", 36, "months"),
@@ -32,7 +32,8 @@ from autostack.table.parsing.numerals import Ambiguous, parse_number
 )
 @pytest.mark.parametrize("decimal", [".", ",", None])
 def test_numbers_with_one_reading(text, value, unit, decimal):
-    assert parse_number(text, decimal) == (value, unit)
+    numeral = parse_number(text, decimal)
+    assert (numeral.value, numeral.currency + numeral.unit) == (value, unit)
 
 
 def test_the_decimal_mark_settles_three_digits():
@@ -42,7 +43,7 @@ def test_the_decimal_mark_settles_three_digits():
         parse_number("$1,234", None)
 
 
-@pytest.mark.parametrize("text", ["1_000", "1.2.3", "1,2,3", "10-20", "4+", "<5", "12B", "(", "()"])
+@pytest.mark.parametrize("text", ["1_000", "1.2.3", "1,2,3", "10-20", "12C", "V57", "(", "()"])
 def test_what_is_no_number(text):
     assert parse_number(text) is None
 
