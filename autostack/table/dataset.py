@@ -196,7 +196,7 @@ def _fit_encoder(
 
 def _about_rows(name: str, target: Target, summaries: np.ndarray) -> list[Notice]:
     found = [notices.about_summaries(summaries)] if summaries.any() else []
-    if missing := np.count_nonzero(~target.kept & ~summaries) - target.non_values:
+    if missing := int(np.sum(~target.kept & ~summaries)) - target.non_values:
         found.append(notices.about_missing_target(name, missing))
     return found + target.notices
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -107,7 +108,8 @@ def _truth(text: str) -> str:
     return {1.0: "yes", 0.0: "no"}.get(TRUTH.get(_plainly(text), np.nan), "")
 
 
-_FORMS = (str, loosely, _plainly, _truth)  # from the strictest to the loosest
+# From the strictest to the loosest.
+_FORMS: tuple[Callable[[str], str], ...] = (str, loosely, _plainly, _truth)
 
 
 def _keys(texts: list[str]) -> list[str]:

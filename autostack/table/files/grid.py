@@ -55,7 +55,7 @@ class Grid:
             held = pa.concat_tables([held, table])
             if (ready := _filled_length(held) - HEAD_ROWS) > 0:
                 self._check_misfits(done := done + ready)
-                yield held[:ready]
+                yield from (held[:ready][at : at + size] for at in range(0, ready, size))
                 held = held[ready:]
         if len(self.names) > 1:
             held = held[: _filled_length(held)]
