@@ -277,7 +277,7 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         return self._fitted().predict_proba(X)
 
     def choose_threshold(self, **goal: Any) -> Any:
-        """Set the threshold by `cost`, `precision`, `recall` or `value`, in this object alone."""
+        """A threshold for a `cost`, `precision` or `recall`, to give to `predict`."""
         return self._fitted().choose_threshold(**goal)
 
     @property

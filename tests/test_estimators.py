@@ -4,13 +4,18 @@ import sys
 
 import numpy as np
 import pytest
-from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.linear_model import Ridge
+from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import mixed_table
 
 from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
 from autostack.estimators import SearchWarning
 from autostack.space.schema import Space
+from autostack.tracking.models.versions import list_versions
 from autostack.workers.inline import InlineExecutor
 
 WEIGHTS_ARE_NOT_COPIES = "copies of a row change the folds, and weights do not"
@@ -18,11 +23,15 @@ EXPECTED_FAILURES = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS_AR
 
 
 @pytest.fixture
-def in_process(monkeypatch):
+def inline(monkeypatch):
     """Hundreds of fits would otherwise each start their workers."""
     monkeypatch.setattr(
         "autostack.workflows.session.open_executor", lambda settings: InlineExecutor()
     )
+
+
+@pytest.fixture
+def in_process(inline, monkeypatch):
     monkeypatch.setattr(
         "autostack.workflows.searching.load_space",
         lambda *_: Space(slots={"a": {"learner": "linear"}}),
@@ -87,3 +96,62 @@ def test_a_fitted_model_predicts_without_the_search(in_process, tmp_path):
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
     )
     assert run.stdout.strip() == "set()", run.stderr
+
+
+def test_nested_predictions_line_up_with_the_rows_given(in_process, capsys):
+    X, y = mixed_table("binary")
+    y = y.mask(np.arange(len(y)) < 30)
+    with pytest.warns(SearchWarning, match="30 rows"):
+        search = AutoStackClassifier(trials=1, tracking=False, verbose=True).fit(X, y)
+    assert "Fitting and saving" in capsys.readouterr().err
+    assert np.isnan(search.oof_predictions_[:30]).all()
+    nested = roc_auc_score(y[30:] == search.classes_[1], search.oof_predictions_[30:, 1])
+    assert nested == pytest.approx(search.selection_score_, abs=0.03)
+    assert list(search.feature_names_in_) == list(X)
+    assert search.feature_importance().index[0] == "a"
+    assert search.explain(X[:2]).shape == (2, 4)
+    assert search.evaluate(*mixed_table("binary", seed=1)).score > 0.9
+
+
+def test_a_class_defined_here_is_searched_for_quantiles(inline, capsys):
+    class Mine(Ridge):
+        pass
+
+    X, y = mixed_table("regression")
+    search = AutoStackRegressor(
+        trials=1, tracking=False, learners={"mine": Mine()}, include="mine", quantiles=[0.9, 0.1]
+    ).fit(X, y)
+    assert capsys.readouterr().err == ""
+    assert "mine" in search.leaderboard_["members"][0]
+    for low, high in (search.predict_quantiles(X).T, search.predict_interval(X, 0.8).T):
+        assert 0.7 < np.mean((low < y) & (y < high)) < 0.92
+
+
+def test_only_a_whole_model_is_registered(in_process, tmp_path):
+    X, y = mixed_table("regression")
+    X, store = X[["a"]], str(tmp_path)
+    search = AutoStackRegressor(trials=1, folds=3, name="m", tracking_uri=store)
+    one_fold = [(np.arange(90), np.arange(90, 180))]
+    with pytest.warns(SearchWarning, match="Inside cross-validation"):
+        cross_val_score(search, X, y, cv=one_fold)
+    with pytest.warns(SearchWarning, match="Inside a Pipeline"):
+        make_pipeline(StandardScaler(), search).fit(X, y)
+    with pytest.warns(SearchWarning, match="Inside cross-validation"):
+        GridSearchCV(make_pipeline(search), {}, cv=one_fold).fit(X, y)
+    assert [(one.rows, one.champion) for one in list_versions("m", store)] == [(180, True)]
+
+
+def test_a_failure_gives_the_run_to_resume(inline, tmp_path, monkeypatch):
+    X, y = mixed_table("binary")
+    search = AutoStackClassifier(trials=2, include=["linear", "knn"], tracking_uri=str(tmp_path))
+
+    def lose_the_cluster(_):
+        raise AutostackError("Lost the scheduler.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("autostack.workflows.progress.ProgressBar.finishing", lose_the_cluster)
+        with pytest.raises(AutostackError, match=r"Lost the scheduler.* resume=") as failure:
+            search.fit(X, y)
+    run_id = str(failure.value).split("'")[1]
+    search.set_params(trials=3).fit(X, y, resume=run_id)
+    assert (search.run_id_, len(search.leaderboard_)) == (run_id, 3)

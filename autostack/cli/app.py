@@ -8,7 +8,7 @@ import typer
 
 from autostack import __version__
 from autostack.cli import browsing, monitoring, shipping, training, versions
-from autostack.cli.terminal import complain, complain_of, warn
+from autostack.cli.terminal import complain, complain_of, out, say, warn
 from autostack.errors import AutostackError, Notice
 
 app = typer.Typer(
@@ -36,7 +36,7 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"autostack {__version__}")
+        say(out, f"autostack {__version__}")
         raise typer.Exit
 
 
