@@ -1,8 +1,8 @@
 """The wiring that search, refit and promote share: workers, tracking and listeners."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -78,9 +78,12 @@ class Session(ExitStack):
     ) -> Outcome:
         """Search, carrying on from the run `resume` or from an unfinished twin."""
         search = self._wire(setup, source.sample(), resume)
-        with self._saying_how_to_resume():
+        try:
             result = replace(search, test=test, sampler=self._settings.sampler).run()
             return self._log(result, Claim(raw_rows=source.raw_rows))
+        except Exception as error:
+            self._say_how_to_resume(error)
+            raise
 
     def fit(
         self,
@@ -122,22 +125,20 @@ class Session(ExitStack):
         claim = replace(claim, promote=self._settings.promote)
         return Outcome(result, self._tracker.finish(result, render(result), claim))
 
-    @contextmanager
-    def _saying_how_to_resume(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            run_id = self._tracker and self._tracker.run_id
-            if run_id and any(trial.error is None for trial in self._tally.trials):
-                way = f"`fit` with resume={run_id!r}"
-                if self._resumable:
-                    way = f"run the same command, or add --resume {run_id}"
-                advice = f"The trials so far are kept. To carry on, {way}."
-                if isinstance(error, AutostackError):
-                    error.args = (f"{error} {advice}",)
-                else:
-                    error.add_note(advice)
-            raise
+    def _say_how_to_resume(self, error: Exception) -> None:
+        if self._tracker is None or all(trial.error for trial in self._tally.trials):
+            return
+        self._tracker.close(error)  # which stores the trials that are still queued
+        if (run_id := self._tracker.run_id) is None:
+            return
+        way = f"call `fit` with resume={run_id!r}"
+        if self._resumable:
+            way = f"run the same command, or add --resume {run_id}"
+        advice = f"The stored trials are kept. To carry on, {way}."
+        if isinstance(error, AutostackError):
+            error.args = (f"{error} {advice}",)
+        else:
+            error.add_note(advice)
 
 
 def _extended(setup: Setup, resumed: Checkpoint) -> Setup:

@@ -71,5 +71,7 @@ def test_every_refit_starts_from_all_members_and_keeps_the_scorer(autostack, sea
 def test_a_closed_or_full_stdout_gives_no_traceback(redirection, status):
     line = f'"$0" -c "from autostack.cli import main; main()" --version {redirection}'
     env = os.environ | {"PYTHONUNBUFFERED": ""}
-    ran = subprocess.run(["sh", "-c", line, sys.executable], capture_output=True, text=True, env=env)
+    ran = subprocess.run(
+        ["sh", "-c", line, sys.executable], capture_output=True, text=True, env=env
+    )
     assert (ran.returncode, len(ran.stderr.splitlines())) == (status, status)
