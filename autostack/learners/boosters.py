@@ -11,8 +11,9 @@ import numpy as np
 from autostack.features.labels import CodedRows
 from autostack.learners.base import Shape, StagedLearner
 
-# Of the pinball loss. It is wide, as a booster misses its own rows by far less than new ones.
-ROUNDING = 1.5
+# Of the pinball loss. It spreads the quantiles, which makes up for a booster's missing its own
+# rows by less than new ones.
+ROUNDING = 1.0
 # Over half of LightGBM's model file describes the training, and it loads as well without that.
 UNUSED_LINES = re.compile(
     r"^(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*\n", re.M
@@ -67,22 +68,20 @@ class Booster(StagedLearner):
     def _prepare(self, rows: CodedRows) -> None:
         self.n_classes = rows.n_classes
         if self.loss is not None:
-            self.y, self.weights = rows.y.astype(np.float32), rows.weights.astype(np.float32)
+            self.y, self.weight = rows.as_columns(), rows.weights.astype(np.float32)[:, None]
 
     def _slopes(self, raw: np.ndarray, _data: Any) -> tuple[np.ndarray, np.ndarray]:
         """The loss, in the form that both libraries ask for."""
         assert self.loss is not None
         scores = raw.reshape(len(raw), -1).astype(np.float32)
-        gradient, curvature = (
-            (part * self.weights[:, None]).reshape(raw.shape)
-            for part in self.loss.slopes(scores, self.y, self.params.get("fair_c", ROUNDING))
-        )
-        return gradient, curvature
+        rounding = self.params.get("fair_c", ROUNDING)
+        gradient, curvature = self.loss.slopes(scores, self.y, self.weight, rounding)
+        return gradient.reshape(raw.shape), curvature.reshape(raw.shape)
 
     def finish(self) -> None:
         self.rounds = self.marked
         if self.loss is not None:
-            del self.y, self.weights
+            del self.y, self.weight
 
     def mark(self) -> None:
         self.marked = self.rounds

@@ -19,9 +19,11 @@ class Loss(ABC):
 
     @abstractmethod
     def slopes(
-        self, raw: np.ndarray, y: np.ndarray, rounding: float
+        self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray, rounding: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each raw score's gradient, and a curvature of about one that makes a step safe.
+
+        `y` and `weight` are columns.
 
         If the loss has a corner, `rounding` is its width, as a multiple of a typical miss.
         """
@@ -38,10 +40,10 @@ class Deviance(Loss):
         return np.exp(np.clip(raw, -15, self.highest))
 
     def slopes(
-        self, raw: np.ndarray, y: np.ndarray, rounding: float
+        self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray, rounding: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        mean, y = self.link(raw), y[:, None]
-        factor = mean ** (1 - self.power)
+        mean = self.link(raw)
+        factor = weight * mean ** (1 - self.power)
         return factor * (mean - y), factor * np.maximum(mean, (mean + y) / 2)
 
 
@@ -71,16 +73,16 @@ class Pinball(Loss):
         return np.dot(raw, self.moves) + self.start
 
     def slopes(
-        self, raw: np.ndarray, y: np.ndarray, rounding: float
+        self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray, rounding: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        miss = self.link(raw) - y[:, None]
-        # The corner narrows as the fit improves. Roots keep far misses from widening it.
-        typical = np.sqrt(np.abs(miss[:, len(self.levels) // 2])).mean() ** 2
-        curvature = 0.5 / np.sqrt(miss**2 + (rounding * typical + 1e-4) ** 2)
-        gradient = miss * curvature + (0.5 - self.levels)
+        miss = self.link(raw) - y
         if self.log_unit:
-            ratio = np.exp(np.clip(miss * self.log_unit, -5, 5))
-            gradient, curvature = gradient * ratio, curvature * ratio
+            weight = weight * np.exp(np.clip(miss * self.log_unit, -5, 5))
+        # The corner narrows as the fit improves. Roots keep far misses from widening it.
+        central = miss[:: len(miss) // 1_000 + 1, len(self.levels) // 2]
+        typical = np.sqrt(np.abs(central - np.median(central))).mean() ** 2
+        curvature = 0.5 / np.sqrt(miss**2 + (rounding * typical + 1e-4) ** 2)
+        gradient, curvature = weight * (miss * curvature + (0.5 - self.levels)), weight * curvature
         gradient, curvature = np.dot(gradient, self.moves.T), np.dot(curvature, self.moves.T**2)
         scale = curvature.mean()
         # This curvature bounds the true one from far above, so twice its step is still safe.

@@ -177,7 +177,7 @@ class _Trainer:
             slopes.append(slope)
 
         output = signals[-1] @ self.layers[-1][0] + self.layers[-1][1]
-        error = self._error(output, self.targets[rows]) * (self.weight[rows] / len(rows))
+        error = self._error(output, self.targets[rows], self.weight[rows]) / len(rows)
         for layer in reversed(range(len(self.layers))):
             np.matmul(signals[layer].T, error, out=self.layer_gradients[layer][0])
             error.sum(axis=0, out=self.layer_gradients[layer][1])
@@ -185,17 +185,17 @@ class _Trainer:
             error *= slopes[layer - 1] if layer else X
         error.sum(axis=0, out=self.scale_gradient)
 
-    def _error(self, output: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The gradient of each row's loss, by its raw scores."""
+    def _error(self, output: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The gradient of each row's weighted loss, by its raw scores."""
         if self.loss is not None:
-            return self.loss.slopes(output, targets[:, 0], ROUNDING)[0]
+            return self.loss.slopes(output, targets, weight, ROUNDING)[0]
         if self.n_classes == 2:
             output = 0.5 + 0.5 * np.tanh(output / 2)
         elif self.n_classes:
             # The floor keeps gradients out of the subnormal range, where arithmetic crawls.
             output = np.exp(np.maximum(output - output.max(axis=1, keepdims=True), -20))
             output /= output.sum(axis=1, keepdims=True)
-        return output - targets
+        return (output - targets) * weight
 
     def _step(self) -> None:
         self.steps += 1

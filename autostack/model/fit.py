@@ -130,9 +130,3 @@ def _weighty(rows: Rows) -> Rows:
     if not weight.all():
         rows = rows.take(np.flatnonzero(weight))
     return replace(rows, sample_weight=weight[weight > 0] / weight[weight > 0].mean())
-
-
-def __getattr__(name: str) -> Any:  # until all callers import these from members.py
-    if name not in ("BAG_SIZE", "bag_rows", "MemberClassifier", "MemberRegressor"):
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("autostack.model.members"), name)

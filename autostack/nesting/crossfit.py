@@ -143,15 +143,17 @@ def watched_losses(fit: SplitFit) -> dict[int, float]:
 
 
 def shared_rows(problem: Problem, rows: np.ndarray) -> Rows:
-    """`problem.rows`, kept if they have text, so that members share what is made of it."""
-    X, key = problem.data.X, hashlib.sha256(rows.tobytes()).digest()
-    if X.words is None:
-        return problem.rows(rows)
-    kept = X.cache.setdefault(Rows, {})
-    own = kept.get(key) or problem.rows(rows)
+    """`problem.rows`, on one matrix if they have text, so that members share what is made of it."""
+    own = problem.rows(rows)
+    if own.X.words is None:
+        return own
+    kept = problem.data.X.cache.setdefault("shared rows", {})
+    key = hashlib.sha256(rows.tobytes()).digest()
     # Counts and their weights take 8 bytes a term each.
-    held = sum(16 * each.X.words.nnz + each.X.values.nbytes for each in [own, *kept.values()])
-    return kept.setdefault(key, own) if held <= MAX_SHARED_BYTES else own
+    needed = sum(16 * X.words.nnz + X.values.nbytes for X in [own.X, *kept.values()])
+    if needed <= MAX_SHARED_BYTES:
+        kept.setdefault(key, own.X)
+    return replace(own, X=kept.get(key, own.X))
 
 
 def _precision(problem: Problem) -> type[np.floating]:

@@ -9,10 +9,13 @@ import pytest
 from tables import KINDS, fit_member, member_of, mixed_table, problem_of
 
 from autostack.features.labels import CodedRows
+from autostack.features.shape import Shape
 from autostack.learners import LEARNERS
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.model.fit import Fit
 from autostack.model.members import MemberClassifier
+from autostack.table.matrix import Matrix
+from autostack.validation.objective import Objective
 
 QUICK = {
     "lightgbm": {"learning_rate": 0.3, "min_child_samples": 5},
@@ -155,3 +158,40 @@ def test_a_fit_finishes_at_its_last_mark(learner):
     member = MemberClassifier.from_fits([fit.finish()])
     assert member.rounds == 10
     np.testing.assert_allclose(member.predict_proba(X), marked, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 6])
+@pytest.mark.parametrize("params", [{}, {"max_leaf_nodes": 9}, {"min_samples_split": 999}])
+def test_a_stored_forest_predicts_as_scikit_learn_does_in_less_space(n_classes, params):
+    X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
+    y = (X[:, 0] * 9).astype(int) % n_classes if n_classes else X[:, 0] * X[:, 1]
+    rows = CodedRows(X[:300], y[:300], n_classes=n_classes)
+    forest = LEARNERS["random_forest"]({"n_estimators": 5, **params}, 0)
+    forest.fit(rows, np.zeros(0))
+    whole = forest.build(rows).fit(rows.X, rows.y)
+    expected = whole.predict_proba(X) if n_classes else whole.predict(X)[:, None]
+    np.testing.assert_allclose(forest.trees.mean(X), expected, atol=1e-6)
+    assert len(pickle.dumps(forest)) < len(pickle.dumps(whole)) / 3
+
+
+@pytest.mark.parametrize("params", [{"max_depth": -1}, {"max_depth": 0}, {"max_depth": None}])
+def test_a_tree_with_no_depth_limit_costs_what_a_usual_one_does(params):
+    shape, booster = Shape(5_000, 2_000, Objective()), LEARNERS["lightgbm"]
+    assert booster.cost(shape, params) == booster.cost(shape, {}) > 0
+
+
+def test_sparse_columns_cost_a_booster_little_and_do_not_hurry_it():
+    booster, rng = LEARNERS["lightgbm"], np.random.default_rng(0)
+    dense, bits = (
+        Shape.of(Matrix(values, np.zeros(500, int), ()), 3_000, Objective())
+        for values in (rng.random((200, 500)), 1.0 * (rng.random((200, 500)) < 0.03))
+    )
+    assert booster.cost(bits, {}) < booster.cost(dense, {}) / 10
+    assert booster.defaults(bits)["learning_rate"] < booster.defaults(dense)["learning_rate"] / 1.5
+
+
+@pytest.mark.skipif(not find_spec("catboost"), reason="an extra")
+def test_catboost_takes_the_aliases_of_what_is_set_for_it():
+    params = {"n_estimators": 3, "random_seed": 1, "silent": True}
+    member = MemberClassifier("catboost", params).fit(np.eye(4), [0, 1, 0, 1])
+    assert member.fits_[0].learner.estimator.tree_count_ == 3

@@ -1,0 +1,73 @@
+"""What members learn from free text, and from the words inside categories."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.linear_model import Ridge
+from tables import fit_member, member_of, problem_of
+
+from autostack.features.labels import CodedRows
+from autostack.features.text import RIDGES, WordScores, _ridge_path
+
+FILLER = [f"word{letter}{other}" for letter in "abcdef" for other in "ghijkl"]
+ROUTES = [
+    member_of("linear", topics=0),
+    member_of("linear", topics=0, word_scores=False, words=5_000, C=10.0),
+    member_of("lightgbm", topics=0, word_scores=False, words=50, learning_rate=0.5),
+    member_of("xgboost", topics=0, word_scores=False, words=50),
+    member_of("decision_tree", topics=0, word_scores=False, words=50),
+]
+
+
+def reviews():
+    """Only the order of two words tells the label."""
+    rng = np.random.default_rng(0)
+    y = rng.choice(["not bad good", "not good bad"], 240)
+    return pd.DataFrame({"review": [" ".join([*rng.choice(FILLER, 8), end]) for end in y]}), y
+
+
+@pytest.mark.parametrize("member", ROUTES)
+def test_word_pairs_are_learned_from(member):
+    assert fit_member(problem_of(*reviews()), member).score > 0.95
+
+
+def test_members_share_their_text_but_no_outer_folds_labels():
+    problem = problem_of(*reviews())
+    y, rows = problem.data.y.copy(), problem.plan.rows(1)
+    y[rows] = np.roll(y[rows], 7)
+    other = replace(problem, data=replace(problem.data, y=y))
+    before, after = (fit_member(each, ROUTES[0]) for each in (problem, other))
+    np.testing.assert_array_equal(before.view(1), after.view(1))
+    assert not np.array_equal(before.view(0), after.view(0))
+
+
+def test_the_words_of_a_rare_level_speak_for_it():
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(18, size=(2, 400))
+    X = pd.DataFrame(
+        {"job": [f"{FILLER[a]} {FILLER[18 + b]}" for a, b in zip(first, second, strict=True)]}
+    )
+    problem = problem_of(X, (first + second) * 1.0, types={"job": "category"})
+    with_words, without = (
+        fit_member(problem, member_of("linear", word_scores=on)).score for on in (True, False)
+    )
+    assert with_words < 0.6 * without
+
+
+def test_the_ridge_path_solves_weighted_ridge_regressions():
+    rng = np.random.default_rng(0)
+    X = sparse.random(80, 6, 0.5, "csr", np.float32, rng=rng)
+    targets, weights = rng.random((2, 80, 2), np.float32)
+    for ridge, (solution, _) in zip(RIDGES, _ridge_path(X, targets, weights), strict=True):
+        exact = Ridge(ridge, fit_intercept=False).fit(X.toarray(), targets, weights[:, 1])
+        np.testing.assert_allclose(solution[:, 1], exact.coef_.T, atol=1e-3)
+
+
+@pytest.mark.parametrize("role", ["groups", "order"])
+def test_word_scores_see_neither_their_own_group_nor_the_future(role):
+    unit = np.arange(200) // 10
+    own_word = sparse.csr_matrix(np.eye(20, dtype=np.float32)[unit])
+    assert not WordScores().fit_transform(CodedRows(own_word, unit * 1.0, **{role: unit})).any()
