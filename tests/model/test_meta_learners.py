@@ -128,3 +128,15 @@ def test_labels_that_would_surprise_get_a_notice():
     assert "at 0.5" in threshold_notice(problem, rows, chances, 0.095).message
     assert "one class" in threshold_notice(problem, rows, chances, None).message
     assert threshold_notice(problem, rows, np.eye(2)[problem.data.y], None) is None
+
+
+def test_a_quantile_search_and_its_recipe_give_quantiles_that_hold(search):
+    (X, y), (new, truth) = mixed_table("regression", 600), mixed_table("regression", 2_000, 1)
+    space = {"slots": {"linear": {}, "knn": {}}, "meta_learners": {"nonnegative": {}, "ridge": {}}}
+    model = search(X, y, space, quantiles=(0.1, 0.5, 0.9), trials=3).model
+    for fitted in (model, clone(model).fit(X, y)):
+        quantiles = fitted.predict_quantiles(new)
+        below = (truth.to_numpy()[:, None] <= quantiles).mean(axis=0)
+        assert below == pytest.approx([0.1, 0.5, 0.9], abs=0.07)
+        assert (np.diff(quantiles) >= 0).all()
+        np.testing.assert_allclose(fitted.predict(new), quantiles[:, 1])

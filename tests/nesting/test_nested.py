@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 from tables import KINDS, fit_member, member_of, mixed_table, problem_of
 
 from autostack import AutostackError, StackClassifier, nested_score
-from autostack.model.fit import MemberClassifier, MemberRegressor
+from autostack.model.members import MemberClassifier, MemberRegressor
 from autostack.model.meta_learners import META_LEARNERS
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.meta_features import meta_feature_frame

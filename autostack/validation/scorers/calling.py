@@ -81,6 +81,8 @@ class ScorerMetric(Metric):
             if lacks_a_class and isinstance(error, ValueError | ZeroDivisionError):
                 return np.nan
             reason = " ".join(str(error).split())
+            if weighted and "sample_weight" in reason:
+                reason += ". The rows have weights, so the metric must take `sample_weight`."
             raise AutostackError(
                 f"The metric {self.name} raised {type(error).__name__}: {reason}"
             ) from error
