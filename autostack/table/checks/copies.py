@@ -15,6 +15,7 @@ _MIN_DIFFERENT_ROWS = 15
 _BEYOND_CHANCE = 4  # times as many repeated rows as chance explains
 _MAX_REMEASURED = 20  # equal rows with differing targets; more are a history, such as a shop's
 _MAX_SERIAL_COLUMNS = 2
+_RESTAMPED = 0.01  # of the rows; a smaller share that differs in a stamp may be chance
 _EPOCH = 1e9  # time stamps as numbers are beyond this
 _BLOCK_CELLS = 2**18
 
@@ -29,7 +30,8 @@ def find_copies(X: Matrix, y: np.ndarray, encoder: TableEncoder) -> Copies | Non
     stamps = _stamps(X, encoder)
     for ignored in dict.fromkeys([stamps, ()]):
         columns = np.flatnonzero([source not in ignored for source in encoder.sources_])
-        if (codes := _equal_rows(X, columns, y)) is not None:
+        codes = _equal_rows(X, columns, y)
+        if codes is not None and (not ignored or codes.max() < (1 - _RESTAMPED) * len(X) - 1):
             return Copies(codes, ignored)
     return None
 

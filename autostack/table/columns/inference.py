@@ -23,6 +23,7 @@ KINDS = ("number", "category", "boolean", "date", "time", "text")
 
 _TRIED = 40  # distinct cells that are enough to rule a kind out
 _FEW_VALUES = 12  # up to here, 1, 2, 3 and "4+" are levels rather than numbers and a remark
+_MANY_CODES = 50
 _FEW_REMARKS = 3  # beyond the commonest few, the Main of "12 Main" is no unit
 
 
@@ -92,8 +93,11 @@ def _has_codes(cells: Cells) -> bool:
 
 
 def _are_quantities(number: Number, cells: Cells, values: np.ndarray, odd: np.ndarray) -> bool:
-    """Whether there are many values, and few ways to qualify them."""
+    """Whether there are many values, few ways to qualify them, and not many codes such as A/517."""
     valued = ~np.isnan(values)
+    codes = sum(any(map(str.isdigit, text)) for text in cells.where(odd & ~valued).distinct[0])
+    if codes > max(_MANY_CODES, len(cells) / 10):
+        return False
     qualified = cells.where(odd & valued)
     remarks: Counter[str] = Counter()
     for text, count in zip(qualified.distinct[0][:-1], qualified.counts(), strict=False):

@@ -1,6 +1,7 @@
 """Columns of numbers, with their decimal mark and unit."""
 
 import math
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from autostack.table.parsing import units
 from autostack.table.parsing.numerals import AMBIGUOUS, Ambiguous, Numeral, parse_number
 
 _MANY_ROWS = 2000  # from here on, it pays to let Arrow read the plain cells
+_LETTERED = re.compile(r"\d+[AaC]")
 _SLACK = 2  # a later value may be this many times beyond those of training
 
 
@@ -51,17 +53,46 @@ class Number(Quantity):
             # Semicolons are what spreadsheets use where the comma is the decimal mark.
             usual = file.usual_decimal or (None if file.separator == ";" else ".")
             decimal = decimal or file.decimal.get(cells.name, usual)
-            number = replace(
-                _with_units(cells),
+            number = cls(
                 decimal=None if decimal == "?" else decimal,
                 separator=file.separator,
                 usual_decimal=file.usual_decimal,
-            )
+            )._with_units(cells.sample)
         amounts = number._amounts(cells)
+        if amounts.odd.any() and number.scale is None:  # the sample may have missed a rare 1.2M
+            number = number._with_units(
+                dict.fromkeys(cells.where(amounts.odd).sample, 1) | cells.sample
+            )
+            amounts = number._amounts(cells)
         sizes = np.abs(amounts.values[amounts.percent == (number.unit == "%")])
         sizes = sizes[(sizes > 0) & (sizes < np.inf)]
         magnitudes = (float(sizes.min()), float(sizes.max())) if len(sizes) else ()
         return replace(number, magnitudes=magnitudes)
+
+    def _with_units(self, sample: dict[str, int]) -> "Number":
+        """With the commonest unit and currency, and the scale on which the other units lie."""
+        written: Counter[str] = Counter()
+        leading: Counter[str] = Counter()
+        currencies: Counter[str] = Counter()
+        for text, count in sample.items():
+            if numeral := parse_number(text):
+                leading[numeral.unit] += count
+                currencies[numeral.currency] += count * bool(numeral.currency)
+                written.update({unit: count for _, unit in numeral.terms})
+        unit, scale = _commonest(leading), units.scale_of(written)
+        # Among bare numbers, 3 ft is not known to be on their scale, nor 12B beside 12A.
+        if not units.factor(scale, unit) or any(map(_LETTERED.fullmatch, sample)):
+            scale = None
+        elif units.factor(scale, ""):  # 1.2M is a plain number
+            unit = ""
+        sizes = {units.factor(scale, name) for name in written} - {None}
+        return replace(
+            self,
+            unit=unit,
+            currency=_commonest(currencies),
+            scale=scale,
+            needs_unit=bool(unit) and len(sizes) > 1 and not written[""],
+        )
 
     def read(self, cells: Cells) -> Reading:
         if self.unit != "%" and not self.needs_unit and (plain := self._plain(cells)) is not None:
@@ -153,29 +184,6 @@ class Number(Quantity):
         else:
             span = " ".join(filter(None, [f"{low:.7g} to {high:.7g}", self.currency, self.unit]))
         return span + (", decimal comma" if self.decimal == "," else "")
-
-
-def _with_units(cells: Cells) -> Number:
-    """The commonest unit and currency, and the scale on which the other units lie."""
-    written: Counter[str] = Counter()
-    leading: Counter[str] = Counter()
-    currencies: Counter[str] = Counter()
-    for text, count in cells.sample.items():
-        if numeral := parse_number(text):
-            leading[numeral.unit] += count
-            currencies[numeral.currency] += count * bool(numeral.currency)
-            written.update({unit: count for _, unit in numeral.terms})
-    currency, unit = _commonest(currencies), _commonest(leading)
-    scale = units.scale_of(written)
-    if units.factor(scale, "") and (not unit or units.factor(scale, unit)):
-        return Number(currency=currency, scale=scale)  # as 1.2M is a plain number
-    if not unit:  # among bare numbers, 3 ft is not known to be on their scale
-        return Number(currency=currency, scale="count" if scale is None else None)
-    if not units.factor(scale, unit):
-        return Number(unit=unit, currency=currency)
-    sizes = {units.factor(scale, name) for name in written} - {None}
-    needs_unit = len(sizes) > 1 and not written[""]
-    return Number(unit=unit, currency=currency, scale=scale, needs_unit=needs_unit)
 
 
 def _commonest(counts: Counter[str]) -> str:

@@ -123,7 +123,8 @@ def _ends_table(row: Row, earlier: Sequence[Row]) -> bool:
     text, above = row[words[0]], [other[words[0]] for other in earlier if filled(other) > 1]
     if filled(row) > 1:
         return is_total(text) and text not in above
-    return bool(_NOTE.search(text)) and 2 * sum(bool(_NOTE.search(c)) for c in above) < len(above)
+    is_unusual = 2 * sum(bool(_NOTE.search(cell)) for cell in above) < len(above)
+    return words[0] <= 1 and bool(_NOTE.search(text)) and is_unusual
 
 
 def _is_number(cell: str) -> bool:

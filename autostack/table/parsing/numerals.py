@@ -33,8 +33,8 @@ _DECORATED = re.compile(
     rf"(?:(?P<bound>{_BOUND}) ?)?(?P<sign>[+-]?) ?(?:(?P<before>{_CURRENCY}) ?)?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)"
     r"(?:(?:[eE]| ?[x\N{MULTIPLICATION SIGN}*·] ?10\^)(?P<exponent>[+-]?\d{1,3}))?"
-    rf"(?:[.,/]--?|(?P<last_sign>-))?(?P<plus>\+?)(?: ?(?P<unit>{_UNIT}))??"
-    rf"(?: ?(?P<after>{_CURRENCY}))?(?P<note> ?[+*†‡]+|\^\d| ?\[\w+\]| \([^()]+\))?"
+    rf"(?:[.,/]--?|(?P<last_sign>-(?!\w)))?(?P<plus>\+?)(?: ?(?P<unit>{_UNIT}))??"
+    rf"(?: ?(?P<after>{_CURRENCY}))?(?P<note> ?[+*†‡]+|\^\d| ?\[[^\]]+\]| \([^()]+\))?"
 )
 _BRACKETED = re.compile(r"([^\d(]{0,4})\(([^()]*\d[^()]*)\)([^\d)]{0,4})")
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) ?-|- ({_CURRENCY})")
@@ -46,6 +46,7 @@ _DIGITS = {
     for mark, group in (".,", ",.")
 }
 _NOT_KEPT = {mark: re.compile(rf"[^\d{mark}]") for mark in ".,"}
+_FIGURES = re.compile(r"[\d.,]+")  # in a note, which would make each a remark of its own
 _LONGEST = 400  # characters
 _TYPOGRAPHY = str.maketrans(
     {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"}
@@ -117,8 +118,9 @@ def _decorated(parts: re.Match[str], decimal: str | None) -> Numeral | None:
     if "-" in (parts["sign"], parts["late_sign"], parts["last_sign"]):
         value = -value
     currency = (parts["before"] or parts["after"] or "").rstrip(".")
-    remark = (parts["bound"] or "") + parts["plus"] + (parts["note"] or "")
-    unit = "M" if currency and unit == "m" else unit  # money is not in metres
+    remark = (parts["bound"] or "") + parts["plus"] + _FIGURES.sub("", parts["note"] or "")
+    if currency and unit in ("m", "b"):  # money is not in metres
+        unit = unit.upper()
     return Numeral(value, unit, currency, remark.casefold())
 
 

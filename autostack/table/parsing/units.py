@@ -17,7 +17,7 @@ SCALES = {
     ),
     "count": _scale(
         {"": 1, "k|K|thousand": 1e3, "lakh|lac": 1e5, "m|M|MM|mn|mio|mil|million": 1e6}
-        | {"Cr|crore": 1e7, "b|B|bn|mrd|billion": 1e9, "T|tn|trillion": 1e12}
+        | {"Cr|crore": 1e7, "B|bn|mrd|billion": 1e9, "T|tn|trillion": 1e12}
     ),
     "overdraft": _scale({"": 1, "dr": -1}),
     "ledger": _scale({"|dr": 1, "cr": -1}),

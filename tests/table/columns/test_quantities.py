@@ -66,6 +66,11 @@ def test_other_cells_are_levels_beside_the_number(repeats):
     assert pd.factorize(values[:, 1])[0].tolist() == [0] * 40 + [1, 1, 2, 2, 3, 4, 5, 0]
 
 
+def test_a_rare_suffix_is_a_multiplier_unless_it_is_one_of_a_run_of_letters():
+    assert read(fitted(["7", "1.5M", *MANY * 100]), ["1.5M"]).tolist() == [[1.5e6]]
+    assert read(fitted([*MANY, "12A", "12B"]), ["12B"])[0, 0] == 12
+
+
 def test_a_column_that_is_mostly_one_word_keeps_its_numbers():
     assert read(fitted(MANY + ["not asked"] * 100), ["33"])[0, 0] == 33
 
@@ -91,6 +96,7 @@ def test_dates_keep_their_remarks():
             for number in range(30)
             for street in ["Elm", "Oak", "Ash", "Bay", "Mill"]
         ],
+        [f"{day}-{month}" for day in range(1, 30) for month in ("Dec", "Jan")],
         [f"{code:05}" for code in range(9000, 99000, 1000)],
     ],
 )
