@@ -57,7 +57,7 @@ def space_of(slots, meta_learners=("nonnegative", "greedy", "average")):
 
 
 def start(*options):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [*COMMAND, "--json", *map(str, options)]
     with open("search.log", "w") as log:
         return psutil.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment)
@@ -199,7 +199,7 @@ def workers():
         print(f"workers: {jobs} make {fits_per_second(found):.2f} fits a second")
 
 
-def cluster(sizes=(32, 256), sleep=2.0):
+def cluster(sizes=(256,), sleep=2.0):
     """Two worker processes with many threads stand for that many workers, to spare the cores."""
     from distributed import LocalCluster
 

@@ -1,5 +1,11 @@
-"""One self-contained HTML page per search."""
+"""One self-contained HTML page per search, and the words that the terminal shares with it."""
 
-from autostack.report.page import notebook_html, render
+from typing import Any
 
-__all__ = ["notebook_html", "render"]
+
+def __getattr__(name: str) -> Any:
+    if name not in ("notebook_html", "render"):
+        raise AttributeError(name)
+    from autostack.report import page
+
+    return getattr(page, name)

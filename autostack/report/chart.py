@@ -69,9 +69,9 @@ class Chart:
     labels: list[tuple[float, float, str]] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)
 
-    left: ClassVar[int] = 62
+    left: ClassVar[int] = 72
     top: ClassVar[int] = 10
-    width: ClassVar[int] = 360
+    width: ClassVar[int] = 350
     height: ClassVar[int] = 240
 
     def _places(self, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:

@@ -6,6 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from autostack import __version__
+from autostack.learners import label
+from autostack.model.meta_learners import UNTOUCHED
 from autostack.report import history, predictions, wording
 from autostack.report.chart import Range, about_zero
 from autostack.search.leaderboard import faster_runners_up, rank
@@ -24,9 +26,11 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, about_zero=about_zero, version=__version__)
+    environment.globals.update(
+        wording=wording, about_zero=about_zero, version=__version__, UNTOUCHED=UNTOUCHED
+    )
     environment.filters.update(
-        number=wording.number, signed=wording.signed, shorten=wording.shorten
+        number=wording.number, signed=wording.signed, shorten=wording.shorten, label=label
     )
     return environment
 
@@ -37,7 +41,7 @@ def _outline(result: Result) -> dict[str, Any]:
         "result": result,
         "problem": problem,
         "metric": problem.metric,
-        "members": wording.by_weight(wording.served(result)),
+        "members": wording.by_weight(result.shares),
         "leaders": rank(result.trials, problem.metric, result.winner.number)[:LEADERS],
     }
 
@@ -62,7 +66,8 @@ def render(result: Result) -> str:
         seen=seen,
         fit_charts=predictions.charts(result, seen),
         confusion=predictions.confusion(result, seen),
-        threshold=getattr(result.model, "threshold", None),
+        threshold=result.model.threshold,
+        uncertainty=getattr(result.model, "uncertainty_", None),
         likeness=predictions.error_likeness(result, seen, names),
         over_time=history.over_time(trials, metric, winner),
         against_latency=history.against_latency(trials, metric, winner, faster),

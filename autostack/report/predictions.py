@@ -1,9 +1,10 @@
-"""How well the winner's nested predictions fit: ROC, calibration, confusion and residuals."""
+"""How well the delivered model's nested predictions fit: ROC, calibration, confusion and residuals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import roc_curve
 
 from autostack.report.chart import Axis, Chart
 from autostack.report.wording import shorten
@@ -44,7 +45,7 @@ def sample(result: Result) -> Sample:
 def charts(result: Result, seen: Sample) -> list[Chart]:
     task = result.setup.problem.task
     if task.classes is None:
-        return _residuals(seen)
+        return _residuals(seen, result.setup.problem.objective.point(seen.predicted[:MAX_DOTS]))
     return [_roc(seen, task.classes, task.positive), _calibration(seen, task.positive)]
 
 
@@ -65,9 +66,8 @@ def _roc(seen: Sample, classes: np.ndarray, positive: int | None) -> Chart:
         hit = seen.y == label
         if hit.all() or not hit.any():
             continue
-        level = np.unique(-seen.predicted[:, label], return_inverse=True)[1]
-        rates = [np.cumsum(np.bincount(level, seen.weight * rows)) for rows in (~hit, hit)]
-        x, y = (np.append(0, rate / rate[-1]) for rate in rates)
+        chance = seen.predicted[:, label]
+        x, y, _ = roc_curve(hit, chance, sample_weight=seen.weight, drop_intermediate=False)
         kept = np.unique(np.searchsorted(x + y, np.linspace(0, 2, 200)))
         chart.line(x[kept], y[kept], f"c{colour}")
         chart.legend.append((f"c{colour}", shorten(classes[label], 24)))
@@ -97,8 +97,8 @@ def _calibration(seen: Sample, positive: int | None) -> Chart:
     return chart
 
 
-def _residuals(seen: Sample) -> list[Chart]:
-    actual, predicted = seen.y[:MAX_DOTS], seen.predicted[:MAX_DOTS, 0]
+def _residuals(seen: Sample, predicted: np.ndarray) -> list[Chart]:
+    actual = seen.y[:MAX_DOTS]
     caption = f"{MAX_DOTS:,} rows, drawn at random." if len(seen.y) > MAX_DOTS else ""
     both = np.concatenate([actual, predicted])
     fit = Chart(
@@ -135,7 +135,7 @@ def confusion(result: Result, seen: Sample) -> Grid | None:
     names = [shorten(label, 24) for label in task.classes[shown]] + ["(all others)"] * pooled
     place = np.full(task.n_classes, len(shown))
     place[shown] = np.arange(len(shown))
-    decided = decide(seen.predicted, task.positive, getattr(result.model, "threshold", None))
+    decided = decide(seen.predicted, task.positive, result.model.threshold)
     cells = np.bincount(place[seen.y] * len(names) + place[decided], minlength=len(names) ** 2)
     counts = cells.reshape(len(names), -1)
     shades = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -154,8 +154,10 @@ def error_likeness(result: Result, seen: Sample, names: list[str]) -> Grid | Non
         predicted = result.members[name].out_of_fold(problem.plan.fold)[rows]
         if problem.task.kind == "multiclass":
             errors.append(1 - predicted[np.arange(len(y)), y])
+        elif problem.task.kind == "binary":
+            errors.append(y - predicted[:, 1])
         else:
-            errors.append(y - predicted[:, -1])
+            errors.append(y - problem.objective.point(predicted))
     with np.errstate(invalid="ignore", divide="ignore"):
         likeness = np.nan_to_num(np.corrcoef(errors))
     # Members of one stack are all alike, so the shades span only what is there.

@@ -1,18 +1,21 @@
-"""A search's result in plain words, which the terminal and the page share."""
+"""A search's result in plain words, which the terminal and the page share.
+
+Commands that only list what is stored use it too, so importing it loads no library.
+"""
+
+from __future__ import annotations
 
 import math
+import shlex
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from autostack.nesting.candidate import Candidate
-from autostack.nesting.problem import Problem
-from autostack.nesting.scoring import member_shares
-from autostack.search.records import Comparison, Result, TestScore, Trial
-from autostack.table.encoder import ColumnSummary
-from autostack.validation.folds import UNUSED
-from autostack.validation.task import Task
+if TYPE_CHECKING:
+    from autostack.nesting.candidate import Candidate
+    from autostack.nesting.problem import Problem
+    from autostack.search.records import Comparison, OtherEstimate, Result, TestScore, Trial
+    from autostack.table.encoder import ColumnSummary
+    from autostack.validation.task import Task
 
 STOPS = {"interrupt": ", stopped by Ctrl-C", "exhausted": ", with nothing left to try"}
 
@@ -22,7 +25,7 @@ def number(value: float | None, digits: int = 4, scale: float | None = None) -> 
     if value is None or math.isnan(value):
         return "n/a"
     scale = abs(scale or value)
-    if not 1e-6 <= scale < 1e12:
+    if not 1e-6 <= scale < 1e15:
         return f"{value:z.{digits}g}"
     return f"{value:z,.{max(0, digits - 1 - math.floor(math.log10(scale)))}f}"
 
@@ -56,13 +59,6 @@ def shorten(value: object, width: int) -> str:
     return whole if len(whole) <= width else whole[: width - 3] + "..."
 
 
-def positive_label(task: Task) -> Any:
-    """The positive class as the user wrote it; None unless there are two classes."""
-    if task.classes is None or task.positive is None:
-        return None
-    return task.classes.tolist()[task.positive]
-
-
 def read_as(column: ColumnSummary) -> str:
     return column.kind if column.used or column.kind == "target" else f"left out: {column.kind}"
 
@@ -81,8 +77,8 @@ def method(problem: Problem) -> list[str]:
     kind = f"{task.kind} classification" if task.n_classes else task.kind
     lines = [f"Task: {kind} ({task.reason.rstrip('.')})." if task.reason else f"Task: {kind}."]
     if task.positive is not None:
-        share = np.mean(problem.data.y == task.positive)
-        lines.append(f"Positive class: {positive_label(task)!r} ({share:.1%} of the rows).")
+        share = (problem.data.y == task.positive).mean()
+        lines.append(f"Positive class: {task.positive_label!r} ({share:.1%} of the rows).")
     folds = f"{len(plan.outer_folds)} nested folds{' in time order' if plan.ordered else ''}"
     better = "higher" if metric.greater_is_better else "lower"
     lines.append(f"Metric: {metric.name} ({better} is better), on {folds}.")
@@ -103,11 +99,25 @@ def comparison(compared: Comparison, rival: str) -> str:
     return f"{gain} ({low} to {high}) over {rival}: {verdict(compared)}"
 
 
-def origin(run_id: str) -> str:
-    return (
-        f"The recipe comes from run {run_id[:8]}. Where that search saw the same rows, "
-        "its choice flatters these scores."
+def origin(run_id: str, trial: int | None = None) -> str:
+    source = (
+        f"comes from run {run_id[:8]}" if trial is None else f"is trial {trial} of run {run_id[:8]}"
     )
+    return f"The recipe {source}. Where that search saw the same rows, its choice flatters these scores."
+
+
+def usual_rows(result: Result) -> str:
+    """Those that the estimate is for."""
+    return "rows like these" if result.other_estimates else "new rows"
+
+
+def other_rows(other: OtherEstimate) -> str:
+    return f"new values of {other.column}" if other.kind == "group" else "later dates"
+
+
+def other_option(other: OtherEstimate) -> str:
+    """What makes a search aim at those rows."""
+    return shlex.join(["--group" if other.kind == "group" else "--order-by", other.column])
 
 
 def test_detail(test: TestScore) -> str:
@@ -123,19 +133,20 @@ def inputs(candidate: Candidate, task: Task) -> str:
 
 
 def recipe(candidate: Candidate, task: Task) -> str:
+    from autostack.learners import label
+    from autostack.model.meta_learners import UNTOUCHED
+
+    if candidate.meta_learner == UNTOUCHED:
+        return "one member, untouched"
     passthrough = " and the original columns" if candidate.passthrough else ""
     whose = "one member's" if len(candidate.members) == 1 else "the members'"
-    return f"{candidate.meta_learner} on {whose} {inputs(candidate, task)}{passthrough}"
+    return f"{label(candidate.meta_learner)} on {whose} {inputs(candidate, task)}{passthrough}"
 
 
 def setting(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def served(result: Result) -> dict[str, float]:
-    """Each member's share in the delivered model. A trial's weights are means over its folds."""
-    top = result.model.stack_.meta_model_
-    return dict(zip(top.names, member_shares(top).tolist(), strict=True))
+    if not isinstance(value, float):
+        return str(value)
+    return number(value, 3) if abs(value) >= 100 else f"{value:.3g}"
 
 
 def by_weight(weights: Mapping[str, float]) -> list[tuple[str, float | None]]:
@@ -149,8 +160,18 @@ def by_weight(weights: Mapping[str, float]) -> list[tuple[str, float | None]]:
 
 
 def shares(weights: Mapping[str, float], limit: int = 6) -> str:
-    named = [name if share is None else f"{name} {share:.0%}" for name, share in by_weight(weights)]
-    return ", ".join(named[:limit]) + (f" and {len(named) - limit} more" if named[limit:] else "")
+    ranked = by_weight(weights)
+    return _listed(
+        [name if share is None else f"{name} {share:.0%}" for name, share in ranked], limit
+    )
+
+
+def member_names(weights: Mapping[str, float], limit: int) -> str:
+    return _listed([name for name, _ in by_weight(weights)], limit)
+
+
+def _listed(items: list[str], limit: int) -> str:
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if items[limit:] else "")
 
 
 def outcome(trial: Trial) -> str:
@@ -166,7 +187,7 @@ def failures(trials: Iterable[Trial]) -> int:
 def effort(result: Result, seconds: float) -> str:
     failed = failures(result.trials)
     trials = count(len(result.trials), "trial") + (f" ({failed:,} failed)" if failed else "")
-    rows = count(int((result.setup.problem.plan.fold != UNUSED).sum()), "row")
+    rows = count(int((result.setup.problem.plan.fold >= 0).sum()), "row")
     return f"{trials} on {rows} in {duration(seconds)}{STOPS.get(result.stopped_by, '')}"
 
 

@@ -71,6 +71,12 @@ def test_a_patient_is_found_however_it_is_given(how):
     assert list(found(X, y, **options)) == [(name, "group")]
 
 
+def test_the_patient_is_named_and_not_a_column_that_follows_from_it():
+    X, y = visits()
+    X.insert(0, "ward", [f"w{patient % 110}" for patient in X["patient"]])
+    assert list(found(X, y)) == [("patient", "group")]
+
+
 def test_a_sample_of_a_large_table_keeps_its_groups():
     assert list(found(*visits(20_000), limit=10)) == [("patient", "group")]
 

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
-from autostack.report import notebook_html, predictions, render, slow, wording
+from autostack.report import predictions, slow, wording
 from autostack.report.chart import Axis, Chart
-from autostack.search.records import Comparison
+from autostack.report.page import notebook_html, render
+from autostack.search.records import Comparison, OtherEstimate
 from autostack.validation.metrics import METRICS
 
 MARKUP = '"><img src=x><!--later:run-->{{7*7}}'
@@ -30,15 +31,18 @@ class Page(HTMLParser):
 
 
 def completed(result):
-    members = [result.members[member.name] for member in result.winner.candidate.members]
-    problem = result.setup.problem
-    return slow.complete(render(result), "0123abcd", problem, result.winner, members, max)
+    members = [result.members[name] for name in result.shares]
+    problem, importance = result.setup.problem, result.model.feature_importance()
+    return slow.complete(
+        render(result), "0123abcd", problem, result.winner, members, max, importance
+    )
 
 
 @pytest.mark.parametrize(
     ("classes", "settings", "plot"),
     [
         (2, {}, "ROC curve"),
+        (2, {"metric": lambda y_true, y_pred: np.mean(y_true == y_pred)}, "Confusion"),
         (14, {}, "(all others)"),
         (0, {"order": np.arange(300), "weight": np.arange(300) % 3}, "Residuals"),
     ],
@@ -67,19 +71,52 @@ def test_names_and_labels_stay_text(search, table):
         assert f"Warning. Column {MARKUP!r} alone predicts" in page.text
 
 
-def test_the_picture_shows_the_members_of_the_delivered_model(binary):
-    weighed_in_some_fold = replace(binary.winner, weights={**binary.winner.weights, "dropped": 0.1})
-    picture = re.search(
-        '<svg class="stack".*?</svg>',
-        render(replace(binary, winner=weighed_in_some_fold)),
-        re.DOTALL,
-    )[0]
-    assert all(name in picture for name, _ in binary.model.stack.members)
-    assert "dropped" not in picture
+def test_the_page_has_the_delivered_models_members_and_no_other_shares(binary):
+    first, second, *_ = binary.members
+    trial = replace(binary.winner, weights={first: 0.11, second: 0.22, "dropped": 0.67})
+    changed = replace(binary, winner=trial, trials=[trial], shares={first: 0.37, second: 0.63})
+    text = Page(render(changed)).text.partition("The model")[2]
+    assert re.findall(r"\d+%", text) == ["63%", "37%"]
+    assert "dropped" not in text
+
+
+def test_a_lone_member_is_not_compared_with_itself(binary):
+    name = next(iter(binary.shares))
+    text = Page(render(replace(binary, shares={name: 1.0}))).text
+    assert f"one member, {name}, alone" in text
+    assert "best single member" not in text
+
+
+def test_the_other_estimates_stand_beside_the_first(binary):
+    others = [OtherEstimate("patient id", "group", 0.6), OtherEstimate("day", "order", 0.7)]
+    for write in render, notebook_html:
+        text = Page(write(replace(binary, other_estimates=others))).text
+        for words in "rows like these", "new values of patient id", "--group 'patient id'", "0.70":
+            assert words in text
+
+
+def test_a_promoted_trial_is_named_and_no_search_is_shown(binary):
+    setup = replace(
+        binary.setup, derived_from="0123abcd", options={"promoted_trial": {"number": 5}}
+    )
+    text = Page(render(replace(binary, setup=setup))).text
+    assert "is trial 5 of run 0123abcd" in text
+    assert "Leaderboard" not in text
+
+
+def test_a_quantile_search_shows_what_its_quantiles_and_intervals_cover(search, table):
+    X, signal = table
+    result = search(X, 1e4 * (signal + 5), quantiles=(0.1, 0.5, 0.9))
+    text = Page(completed(result)).text
+    below = (result.setup.problem.data.y <= result.predictions[:, 2]).mean()
+    assert f"0.9{below:.1%}" in text
+    assert f"90%{result.model.uncertainty_.coverage[2].covered:.1%}" in text
+    assert "e+0" not in text
 
 
 def test_the_notebook_styles_only_its_own_output(binary):
     sheet = re.search(r"<style>/\*.*?\*/(.*)</style>", notebook_html(binary), re.DOTALL)[1]
+    sheet = re.sub(r"/\*.*?\*/|@media.*?{", "", sheet)
     selectors = [one.strip() for rule in re.findall(r"([^{}]+){", sheet) for one in rule.split(",")]
     assert len(selectors) > 10
     assert all(selector.startswith(".autostack") for selector in selectors)
@@ -108,19 +145,12 @@ def test_a_sampled_page_says_so(binary, monkeypatch):
     assert "100 rows, drawn at random from 300" in render(binary)
 
 
-def test_importance_finds_the_original_columns_that_matter(search, table):
-    X, _ = table
-    rng = np.random.default_rng(0)
-    filler = [" ".join(rng.choice(list("uvwxyz"), 8)) + f" case {n}" for n in range(300)]
-    mood = np.where(X["a"] > 0, "very glad today ", "rather cross today ")
-    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(900, size=300), "D")
-    frame = pd.DataFrame({"aside": filler, "review": mood + filler[::-1], "day": days})
-    result = search(frame, X["a"] > 0, types={"aside": "text", "review": "text"})
-    problem, winner = result.setup.problem, result.winner
-    predict, rows = slow.held_out_predictor(problem, winner.candidate, [*result.members.values()])
-    found = {row.name: row.value for row in slow.importances(problem, predict, rows, max)}
-    assert found.keys() == {"aside", "review", "day"}
-    assert found["review"] > 0.3 > 0.05 > max(found["aside"], found["day"])
+def test_importance_is_the_delivered_models_own(binary):
+    text = Page(completed(binary)).text
+    shown = re.search(r"Moves it by\s+(\w+)\s+([\d.]+)", text)
+    importance = binary.model.feature_importance()
+    assert shown[1] == importance.index[0]
+    assert float(shown[2]) == pytest.approx(importance.iloc[0], rel=0.01)
 
 
 def test_a_member_that_knows_nothing_adds_less_than_a_good_one(binary):
@@ -128,9 +158,8 @@ def test_a_member_that_knows_nothing_adds_less_than_a_good_one(binary):
     shuffled = good.views[:, np.random.default_rng(0).permutation(300)]
     blind = replace(good, member=replace(good.member, name="blind"), views=shuffled)
     candidate = replace(binary.winner.candidate, members=(blind.member, good.member))
-    names = ["blind", good.member.name]
     problem = replace(binary.setup.problem, metric=METRICS["log_loss"])
-    first, last = slow.contributions(problem, candidate, [blind, good], names)
+    first, last = slow.contributions(problem, candidate, [blind, good], max)
     assert (first.name, last.name) == (good.member.name, "blind")
     assert first.low > 0 > last.value
 

@@ -41,6 +41,10 @@ class Finding:
     other_error: float  # on new or later values
     constant_error: float  # of predicting the same for all of those
 
+    @property
+    def gap(self) -> float:
+        return self.other_error - self.usual_error
+
     def estimate(self, metric: Metric, headline: float) -> float | None:
         """The other figure for a model that scores `headline`; None if it is much the same.
 
@@ -60,7 +64,7 @@ class Finding:
 
 
 def other_estimates(problem: Problem, time_limit: float | None = None) -> list[Finding]:
-    """The worst finding of each kind. The limit sizes the work, and no clock is read."""
+    """At most one finding of each kind. The limit sizes the work, and no clock is read."""
     rows = np.flatnonzero(problem.plan.fold != UNUSED)
     if (weight := problem.weight(rows)) is not None:
         rows = rows[weight > 0]
@@ -73,19 +77,16 @@ def other_estimates(problem: Problem, time_limit: float | None = None) -> list[F
     repeating = repeating_columns(problem.data, rows)[:GROUPS_TRIED]
     dates = date_columns(problem.data)[:DATES_TRIED]
     return [
-        *_worst(_on_new_values(problem, column, rows, size, rng) for column in repeating),
-        *_worst(_on_later_dates(problem, column, rows, size) for column in dates),
+        *_one_of(_on_new_values(problem, column, rows, size, rng) for column in repeating),
+        *_one_of(_on_later_dates(problem, column, rows, size) for column in dates),
     ]
 
 
-def _worst(findings: Iterable[Finding | None]) -> list[Finding]:
-    clear = [
-        finding
-        for finding in findings
-        if finding
-        and finding.other_error - finding.usual_error > CLEARLY * abs(finding.usual_error)
-    ]
-    return sorted(clear, key=lambda finding: -finding.other_error)[:1]
+def _one_of(findings: Iterable[Finding | None]) -> list[Finding]:
+    """The likeliest column that matters about as much as any: the patient, and not their age."""
+    clear = [f for f in findings if f and f.gap > CLEARLY * abs(f.usual_error)]
+    largest = max((finding.gap for finding in clear), default=0.0)
+    return [finding for finding in clear if finding.gap >= largest / 2][:1]
 
 
 def _on_new_values(
