@@ -1,4 +1,4 @@
-"""How well the delivered model's nested predictions fit: ROC, calibration, confusion and residuals."""
+"""How well the model's nested predictions fit: ROC, calibration, confusion and residuals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -103,7 +103,8 @@ def origin(run_id: str, trial: int | None = None) -> str:
     source = (
         f"comes from run {run_id[:8]}" if trial is None else f"is trial {trial} of run {run_id[:8]}"
     )
-    return f"The recipe {source}. Where that search saw the same rows, its choice flatters these scores."
+    caveat = "Where that search saw the same rows, its choice flatters these scores."
+    return f"The recipe {source}. {caveat}"
 
 
 def usual_rows(result: Result) -> str:

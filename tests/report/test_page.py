@@ -72,9 +72,10 @@ def test_names_and_labels_stay_text(search, table):
 
 
 def test_the_page_has_the_delivered_models_members_and_no_other_shares(binary):
-    first, second, *_ = binary.members
-    trial = replace(binary.winner, weights={first: 0.11, second: 0.22, "dropped": 0.67})
-    changed = replace(binary, winner=trial, trials=[trial], shares={first: 0.37, second: 0.63})
+    trial = replace(binary.winner, weights={"one": 0.11, "two": 0.22, "dropped": 0.67})
+    members = dict.fromkeys(trial.weights, binary.members[next(iter(binary.shares))])
+    shares = {"one": 0.37, "two": 0.63}
+    changed = replace(binary, winner=trial, trials=[trial], members=members, shares=shares)
     text = Page(render(changed)).text.partition("The model")[2]
     assert re.findall(r"\d+%", text) == ["63%", "37%"]
     assert "dropped" not in text
