@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from os import PathLike
@@ -107,9 +107,9 @@ def _seconds(name: str, value: float | str) -> float:
     return seconds
 
 
-def _bytes(name: str, value: int | str) -> int:
+def _bytes(name: str, value: float | str) -> float:
     if not isinstance(value, str):
-        return int(value) if isinstance(value, float) and value.is_integer() else value
+        return int(value) if isinstance(value, float) and math.isfinite(value) else value
     if (size := parse_amount(value, BYTES_IN)) is None:
         raise AutostackError(f"{name} must be a size such as 20MB or 8GB, not {value!r}.")
     return int(size)
@@ -129,7 +129,7 @@ def _quantiles(name: str, value: Any) -> tuple[float, ...]:
 
 
 def _names(_name: str, value: Any) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
+    return (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {

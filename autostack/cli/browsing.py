@@ -56,13 +56,15 @@ def leaderboard(
     for trial in rank(stored.trials, metric, winner)[: top or 15]:
         candidate = trial.candidate
         meta = candidate.meta_learner + " +labels" * (not candidate.use_probas)
+        delivered = trial.number == winner and stored.finished
+        shares = stored.shares if delivered else trial.weights
         cells = (
             trial.number,
             wording.outcome(trial),
             wording.number(trial.latency_ms, 2),
             meta + " +columns" * candidate.passthrough,
             stored.trial_run_ids[trial.number][:8],
-            wording.shorten(trial.error, 100) if trial.error else wording.shares(trial.weights, 3),
+            wording.shorten(trial.error, 100) if trial.error else wording.shares(shares, 3),
         )
         rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
     shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"

@@ -53,7 +53,7 @@ def warn(notices: Iterable[Notice], console: Console = err) -> None:
             say(console, text("Note: ", "yellow"), notice.message)
 
 
-def say_used(name: str | None, version: int | None, target: str, run_id: str) -> None:
+def say_used(name: str | None, version: int | None, target: str | None, run_id: str) -> None:
     """Say which model or search a command works with."""
     which = f"{name} version {version}" if version else name or "an unnamed search"
     say(err, f"Using {which} (run {run_id[:8]}), which predicts {target!r}.")

@@ -11,7 +11,7 @@ import typer
 
 from autostack.cli import options
 from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
-from autostack.cli.terminal import working
+from autostack.cli.terminal import warn, working
 from autostack.settings import Settings
 
 if TYPE_CHECKING:
@@ -111,12 +111,14 @@ def search(
         with working("Reading the table"):
             from autostack import workflows
             from autostack.table import names
+            from autostack.table.checks.notices import attached_to
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
 
             frame = read_table(data, columns=[target], sheet=sheet, encoding=encoding)
             [target] = names.find([target], list(frame.columns))
             unseen = test and read_table(test, columns=[target], encoding=encoding)
+        warn(attached_to(unseen))
         name = registered_name(name or f"{_stem(data)}-{target}")
         outcome = workflows.search(
             frame, target, settings, name=name, test=unseen, resume=resume, resumable=True, **wiring
@@ -126,7 +128,7 @@ def search(
 
 def _stem(data: Path) -> str:
     """churn, for churn.csv and for churn.csv.gz."""
-    return re.sub(r"\.(csv|tsv|txt)$", "", data.stem, flags=re.IGNORECASE)
+    return re.sub(r"\.(csv|tsv|txt)$", "", data.absolute().stem, flags=re.IGNORECASE)
 
 
 def refit(
@@ -154,7 +156,7 @@ def refit(
         from autostack.table.reading import read_table
 
         stored = progress.origin = tracking.load_search(name, run, tracking_uri, version)
-        frame = read_table(data, columns=[stored.target], sheet=sheet, encoding=encoding)
+        frame = read_table(data, columns=[str(stored.target)], sheet=sheet, encoding=encoding)
         outcome = workflows.refit(stored, frame, settings, **wiring)
     _summarise(outcome, progress, tracking_uri, as_json)
 
@@ -197,7 +199,8 @@ def _training(
 
     # The workers start first, and load their libraries while this process loads its own.
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
-        from autostack.cli.progress import SearchProgress
+        with working("Starting"):
+            from autostack.cli.progress import SearchProgress
 
         with closing(SearchProgress(context.obj)) as progress:
             yield (

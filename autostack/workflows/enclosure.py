@@ -7,6 +7,14 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
 CROSS_VALIDATION = "sklearn.model_selection._validation"
+# In a process of its own, a fit is called by one of these modules, with no estimator in sight.
+ENSEMBLES = (
+    "autostack.stack",
+    "sklearn.calibration",
+    "sklearn.ensemble",
+    "sklearn.multiclass",
+    "sklearn.multioutput",
+)
 
 
 def enclosure_of(estimator: BaseEstimator) -> str | None:
@@ -16,9 +24,11 @@ def enclosure_of(estimator: BaseEstimator) -> str | None:
     """
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__") == CROSS_VALIDATION:
+        module, caller = str(frame.f_globals.get("__name__")), frame.f_locals.get("self")
+        if module == CROSS_VALIDATION:
             return "cross-validation"
-        caller = frame.f_locals.get("self")
+        if module.startswith(ENSEMBLES):
+            return "an ensemble"
         if isinstance(caller, BaseEstimator) and not _predicts_as(caller, estimator):
             return f"a {type(caller).__name__}"
     return None

@@ -15,13 +15,13 @@ from autostack.search.records import Setup
 from autostack.settings import Settings
 from autostack.space.schema import Space
 from autostack.table import names, roles
+from autostack.table.checks.summaries import summary_rows
 from autostack.table.dataset import Dataset, prepare
 
 SAMPLE_ROWS = 200
 PER_ROW = ("groups", "order", "weight")
 ABOUT_THE_TABLE = ("positive", *PER_ROW, "drop", "keep", "types")
-CAPS = ("max_latency", "max_size")
-REPEATED_BY_REFIT = (*ABOUT_THE_TABLE, *CAPS, "seed", "folds")
+REPEATED_BY_REFIT = (*ABOUT_THE_TABLE, "seed", "folds", "max_latency", "max_size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +83,13 @@ def set_up(
     return Setup(name, problem, resolved, fingerprints, settings.seconds, settings.trials, options)
 
 
-def encode_test(data: Dataset, test: Any, settings: Settings) -> Dataset:
+def encode_test(data: Dataset, test: pd.DataFrame, settings: Settings) -> Dataset:
     """The test table is checked now, and not after the search. Its rows weigh as in training."""
 
     def column(name: str) -> Any:
         return test[names.find([name], list(test.columns))[0]]
 
+    test = test[~summary_rows(test)]
     y, kept = data.encode_target(column(data.target))
     if not len(y):
         raise AutostackError("The test table has no row with a target.")

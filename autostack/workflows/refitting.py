@@ -17,8 +17,10 @@ from autostack.tracking.models.registry import THRESHOLD
 from autostack.workflows.preparing import REPEATED_BY_REFIT, Source, set_up
 from autostack.workflows.session import Outcome, Session
 
+DEFAULTS = Settings()
 
-def refit(stored: StoredSearch, X: Any, settings: Settings = Settings(), **wiring: Any) -> Outcome:
+
+def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring: Any) -> Outcome:
     """Score and fit a stored search's winning candidate on another table.
 
     `settings` says how long and where to fit, and the search supplies the rest.
@@ -29,12 +31,15 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = Settings(), **wirin
             raise AutostackError(
                 f"That search was given its {given[0]} as an array, which no file has."
             )
+        repeated = {
+            name: value for name, value in stored.options.items() if name in REPEATED_BY_REFIT
+        }
         settings = replace(
             settings,
             trials=1,
             metric=stored.metric,
             task="classification" if earlier.task.n_classes else "regression",
-            **{name: stored.options.get(name) for name in REPEATED_BY_REFIT},
+            **repeated,
         )
         source = Source.read(X, earlier.target, _with_columns_of(earlier, settings, X))
         space = Space.model_validate(stored.space)
@@ -49,7 +54,7 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = Settings(), **wirin
 
 
 def promote(
-    stored: StoredSearch, settings: Settings = Settings(), number: int | None = None, **wiring: Any
+    stored: StoredSearch, settings: Settings = DEFAULTS, number: int | None = None, **wiring: Any
 ) -> Outcome:
     """Fit the stack of the selected trial, or of that number, on the search's own rows."""
     with Session(settings, **wiring) as session:

@@ -28,22 +28,22 @@ def search(
 
     `resume` names a run to extend, and `wiring` holds the arguments of `Session`.
     """
+    if resume is not None and not wiring.get("tracking", True):
+        raise AutostackError("A search is resumed from its record, so tracking must be on.")
     with Session(settings, **wiring) as session:
-        choice = {name: getattr(settings, name) for name in SPACE_CHOICE}
+        choice = {key: getattr(settings, key) for key in SPACE_CHOICE}
         space = load_space(*choice.values())
         source = Source.read(X, y, settings)
-        unseen = None if test is None else encode_test(source.data, test, settings)
         if resume is None:
             max_rows = affordable_rows(source.data, settings.seconds, session.workers)
             setup = set_up(name, source.data, space, settings, max_rows)
-            return session.search(setup, source, unseen)
-
-        if not session.is_tracked:
-            raise AutostackError("A search is resumed from its record, so tracking must be on.")
-        earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
-        if all(value == getattr(Settings, key) for key, value in choice.items()):
-            space = Space.model_validate(earlier.space)  # the default may have changed since
-        max_rows = earlier.options["max_rows"]  # more time must not change the folds
-        setup = set_up(earlier.name, source.data, space, settings, max_rows)
-        setup = earlier.setup_to_resume(setup, X, y, settings.max_latency)
+        else:
+            earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
+            if all(value == getattr(Settings, key) for key, value in choice.items()):
+                space = Space.model_validate(earlier.space)  # the default may have changed since
+            max_rows = earlier.options["max_rows"]  # more time must not change the folds
+            setup = set_up(earlier.name, source.data, space, settings, max_rows)
+            setup = earlier.setup_to_resume(setup, X, y, settings.max_latency)
+            source = Source(X, setup.problem.data)
+        unseen = None if test is None else encode_test(source.data, test, settings)
         return session.search(setup, source, unseen, resume)

@@ -23,7 +23,7 @@ from autostack.tracking.models.contest import Claim
 from autostack.workers.executor import Executor
 from autostack.workers.open_executor import open_executor
 from autostack.workflows.own_threshold import with_threshold
-from autostack.workflows.preparing import CAPS, Source
+from autostack.workflows.preparing import Source
 from autostack.workflows.progress import Tally
 
 
@@ -64,10 +64,6 @@ class Session(ExitStack):
                 opening.push(lambda _kind, error, _traceback: tracker.close(error))
                 self._listeners.append(tracker)
             self.push(opening.pop_all())
-
-    @property
-    def is_tracked(self) -> bool:
-        return self._tracker is not None
 
     @property
     def workers(self) -> int:
@@ -112,9 +108,17 @@ class Session(ExitStack):
             listener.started(setup, resumed)
         if tracker:
             tracker.keep_sample(sample)
-        caps = {name: setup.options.get(name) for name in CAPS}
-        wiring = self._executor, self._listeners, sample, self._started_at
-        return Search(setup, bound, *wiring, resumed=resumed, **caps)
+        return Search(
+            setup,
+            bound,
+            self._executor,
+            self._listeners,
+            sample,
+            self._started_at,
+            max_latency=setup.options.get("max_latency"),
+            max_size=setup.options.get("max_size"),
+            resumed=resumed,
+        )
 
     def _log(self, result: Result, claim: Claim) -> Outcome:
         self._executor.close()

@@ -41,6 +41,7 @@ def table(searched):
         (lambda t: t[:170], "", "worse, .* 170 rows that both trained on"),
         (lambda t: pd.concat([t, pd.read_csv("new.csv")[:3]]), "", "worse, .* 200 rows that both"),
         (lambda t: pd.read_csv("new.csv"), "", "worse, .* 200 rows that the old one never saw"),
+        (lambda t: t.assign(churn=["unsure", *t["churn"][1:]]), "--metric roc_auc", "worse"),
         (lambda t: t.assign(refund=t["churn"] == "yes"), "", "leak in 'refund'"),
         (lambda t: t.rename(columns={"churn": "fraud"}), "--target fraud", "predicts 'fraud'"),
     ],

@@ -28,7 +28,9 @@ def enter(
     """Add a version. Returns its number, whether it is the champion now, and why."""
     claim, estimate = claim or Claim(), result.estimate
     figures = estimate.value, *estimate.interval, result.latency_ms, model_bytes
-    tags = {registry.FIGURE + key: x for key, x in zip(registry.FIGURES, figures, strict=True)}
+    tags: dict[str, object] = {
+        registry.FIGURE + key: x for key, x in zip(registry.FIGURES, figures, strict=True)
+    }
     tags[layout.ATTEMPT] = logged.tags[layout.ATTEMPT]
     if claim.threshold is not None:
         tags[registry.THRESHOLD] = claim.threshold

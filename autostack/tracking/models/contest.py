@@ -12,6 +12,7 @@ from autostack.search.records import Result, Setup
 from autostack.table import names
 from autostack.tracking.models.evidence import Answers, duel, find_rows, has_skill
 from autostack.tracking.models.registry import Version
+from autostack.validation.objective import with_unseen_classes
 
 MOST_ROWS = 20_000  # that the champion is asked to predict
 SPLIT_OPTIONS = {"groups": "--group", "order": "--order-by"}
@@ -85,8 +86,8 @@ def _by_target(new: Setup, old: Setup) -> Verdict | None:
         )
     if bool(ours.task.n_classes) != bool(theirs.task.n_classes):
         return Verdict(True, f"the task is now {ours.task.kind}, and was {theirs.task.kind}")
-    if unknown := set(_labels(new)) - set(_labels(old)):
-        return Verdict(True, f"the old one cannot predict the class {_shown(unknown)}")
+    if ours.task.n_classes and len(set(_labels(new)) & set(_labels(old))) < 2:
+        return Verdict(True, f"the old one predicts other classes, {_shown(set(_labels(old)))}")
     if _quantiles(new) != _quantiles(old):
         return Verdict(True, "the old one was searched for other quantiles than are now asked for")
     return None
@@ -114,18 +115,17 @@ def _by_caps(result: Result, model_bytes: int, old: Version) -> Verdict | None:
 def _by_splits(new: Setup, old: Setup) -> Verdict | None:
     """Folds that ignore groups or time flatter a model, so its score compares with no other's."""
     for role, option in SPLIT_OPTIONS.items():
-        now, before = _split_by(new, role), _split_by(old, role)
+        now, before = (_splits_by(setup, role) for setup in (new, old))
+        columns = {names.fold(setup.options[role]) for setup in (new, old) if setup.options[role]}
         if before and not now:
             return Verdict(False, f"the old one was scored with {option} and the new one was not")
-        if now and now != before:
+        if (now and not before) or len(columns) > 1:
             return Verdict(True, f"the old one was scored without this {option}")
     return None
 
 
-def _split_by(setup: Setup, role: str) -> str | bool:
-    """The column's name, True for an array, or False."""
-    column = setup.options[role]
-    return names.fold(column) if column else role in setup.options["given_as_arrays"]
+def _splits_by(setup: Setup, role: str) -> bool:
+    return bool(setup.options[role]) or role in setup.options["given_as_arrays"]
 
 
 def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
@@ -187,7 +187,7 @@ def _same_metric(new: Setup, old: Setup) -> bool:
 def _answers_of(
     champion: Champion, new: Setup, rows: np.ndarray, raw: Any, twins: np.ndarray
 ) -> Answers:
-    """The champion's, for these rows. One with a twin in its table gets that one's nested answer."""
+    """The champion's, for these rows. One with a twin in its table gets a nested answer."""
     model, task = champion.model, new.problem.task
     if task.n_classes:
         predicted = model.predict_proba(raw)
@@ -201,9 +201,11 @@ def _answers_of(
 
     threshold = getattr(model, "threshold", None)
     if task.n_classes:
-        theirs = _labels(champion.setup)
-        predicted = predicted[:, [theirs.index(label) for label in _labels(new)]] + 1e-15
+        ours, theirs = _labels(new), _labels(champion.setup)
+        known = np.flatnonzero(np.isin(ours, theirs))
+        predicted = predicted[:, [theirs.index(ours[position]) for position in known]] + 1e-15
         predicted /= predicted.sum(axis=1, keepdims=True)
+        predicted = with_unseen_classes(predicted, known, len(ours), len(rows))
         if threshold and str(task.positive_label) != theirs[model.positive]:
             threshold = 1 - threshold
     everywhere = np.full((len(new.problem.data.y), predicted.shape[1]), np.nan)

@@ -13,6 +13,7 @@ from autostack.validation.intervals import Jackknife, paired_gain
 
 SKILL_DEVIATIONS = 2.6  # chance gets this far one time in 200
 FEWEST_ROWS = 10
+MOST_CELLS = 500_000  # of the predictions that are ranked
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,13 @@ def has_skill(result: Result) -> bool:
     """Whether the model orders the rows better than chance, and scores better than a constant."""
     problem, task = result.setup.problem, result.setup.problem.task
     rows = np.flatnonzero(Answers(result.predictions, None).given)
+    rows = np.random.default_rng(0).permutation(rows)[: MOST_CELLS // result.predictions.shape[1]]
     predicted, y = result.predictions[rows], problem.data.y[rows]
 
     # By ranks, as a few huge targets would hide real skill from a test of the metric itself.
     if task.n_classes:
-        ranks, truth = _centred_ranks(predicted), _centred_ranks(np.eye(task.n_classes)[y])
+        hits = y[:, None] == np.arange(task.n_classes)
+        ranks, truth = _centred_ranks(predicted), hits - hits.mean(axis=0)
     else:
         ranks, truth = _centred_ranks(predicted.mean(axis=1)), _centred_ranks(y)
     by_chance = np.sqrt((ranks**2).sum() * (truth**2).sum() / len(y) / max(task.n_classes - 1, 1))

@@ -70,11 +70,8 @@ def read_version(store: Store, version: "ModelVersion") -> Version:
 def versions_named(store: Store, name: str) -> list["ModelVersion"]:
     """One by one, as search results lack their aliases and a filter cannot hold every name."""
     registered = unless_missing(store.client.get_registered_model, name)
-    last = (
-        max((int(one.version) for one in registered.latest_versions), default=0)
-        if registered
-        else 0
-    )
+    latest = registered.latest_versions if registered else []
+    last = max((int(one.version) for one in latest), default=0)
     found = (unless_missing(store.client.get_model_version, name, str(n + 1)) for n in range(last))
     return list(filter(None, found))
 
