@@ -70,7 +70,8 @@ def test_predict_agrees_with_the_loaded_model(autostack, searched):
     new.to_csv("new.csv", index=False)
     ran = autostack("predict new.csv --out p.csv --proba --id id --threshold 0.1")
     assert ran.status == 0
-    assert ran.err.startswith("Note: Categories not seen in training")
+    assert ran.err.startswith("Using churn-churn version 1")
+    assert "Note: Categories not seen in training" in ran.err
     written = pd.read_csv("p.csv")
     assert list(written) == ["id", "prediction", "proba_no", "proba_yes"]
     np.testing.assert_allclose(written.iloc[1:, 2:], load_best().predict_proba(new[1:]))

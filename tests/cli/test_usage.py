@@ -73,7 +73,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(
     ran = autostack(line)
     assert ran.status in (1, 2)
     assert ran.out == ""
-    [message] = ran.err.splitlines()
+    [message] = [line for line in ran.err.splitlines() if not line.startswith("Using ")]
     assert message.startswith("Error: ")
     assert cause in message
     assert {file: file.read_bytes() for file in folder.glob("*.*")} == before
