@@ -1,5 +1,6 @@
 """MLflow's UI on a store, served from this very process so that none is left behind."""
 
+import logging
 import socket
 import warnings
 from collections.abc import Callable
@@ -37,8 +38,14 @@ def serve_ui(
         config = uvicorn.Config("mlflow.server.fastapi_app:app", log_level="critical")
         with warnings.catch_warnings(action="ignore"):  # about MLflow's own dependencies
             config.load()
+        logging.getLogger("mlflow.server.handlers").addFilter(_is_news)
         on_ready(f"http://{HOST}:{listener.getsockname()[1]}/{page}")
         uvicorn.Server(config).run([listener])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """For each preview, the page first asks for a kind of link that local files never have."""
+    return "Presigned download is not supported" not in record.getMessage()
 
 
 def _listen(port: int) -> socket.socket:

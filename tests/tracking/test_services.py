@@ -11,6 +11,7 @@ import threading
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_a_remote_server_that_goes_away_and_comes_back(
         assert not os.listdir(second_user)
 
         files = sorted(path for path in (home / "mlartifacts").rglob("*") if path.is_file())
-        delete_search(recording.play().run_id)
+        delete_search(recording.play(promote=False).run_id)
         assert files == sorted(path for path in (home / "mlartifacts").rglob("*") if path.is_file())
         assert len(client().search_model_versions()) == 1
 
@@ -183,7 +184,7 @@ def test_the_ui_shows_a_moved_store_on_a_free_port(logged, project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         command = [sys.executable, "-u", "-c", code, str(port)]
-        ui = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
+        ui = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         try:
             address, _, page = ui.stdout.readline().partition("/#/")
             assert address.startswith("http://127.0.0.1:") and not address.endswith(f":{port}")
@@ -191,9 +192,12 @@ def test_the_ui_shows_a_moved_store_on_a_free_port(logged, project):
             assert "viewStateShareKey=" in page
             report = urlopen(f"{address}/get-artifact?path=report.html&run_uuid={logged.run_id}")
             assert report.read() == b"<p>report</p>"
+            presigned = f"{address}/ajax-api/2.0/mlflow/artifacts/presigned-download-url"
+            with pytest.raises(HTTPError, match="501"):  # as before each preview
+                post(presigned, {"run_id": logged.run_id, "path": "report.html"})
             assert not ui.children()
             ui.send_signal(signal.SIGINT)
-            ui.wait(20)
+            assert "ERROR" not in ui.communicate(timeout=20)[1]
         finally:
             if ui.poll() is None:
                 ui.kill()
