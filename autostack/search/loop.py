@@ -20,6 +20,7 @@ from autostack.search.timing.schedule import Schedule
 from autostack.workers.executor import JobTimedOut
 
 TICK_SECONDS = 0.1
+MOST_BEGUN_IN_A_TURN = 8  # so that filling a large cluster does not hold up what has ended
 
 
 class Loop:
@@ -49,16 +50,22 @@ class Loop:
                 self._abandon(trial)
             if schedule.is_over():
                 return "time"
-            idle = not state.running
-            while schedule.has_room(bool(moved) or idle) and (new := self.proposer.next(schedule)):
-                self._begin(new)
+            begun = self._begin_trials(moved=bool(moved) or not state.running)
             jobs = [job for trial in state.running for job in trial.pending()]
             if not state.running and not (jobs := schedule.other_jobs()):
                 return schedule.why_idle(self.proposer.is_exhausted)
-            if not any(map(_is_ready, schedule.in_turn())):
+            if begun < MOST_BEGUN_IN_A_TURN and not any(map(_is_ready, schedule.in_turn())):
                 state.clock.wait(jobs, TICK_SECONDS)
             for listener in state.listeners:
                 listener.tick(state.elapsed())
+
+    def _begin_trials(self, moved: bool) -> int:
+        for begun in range(MOST_BEGUN_IN_A_TURN):
+            trial = self.proposer.next(self.schedule) if self.schedule.has_room(moved) else None
+            if trial is None:
+                return begun
+            self._begin(trial)
+        return MOST_BEGUN_IN_A_TURN
 
     def _begin(self, trial: RunningTrial) -> None:
         state, member = self.state, trial.member

@@ -20,6 +20,7 @@ class Policy:
     attempts: int = 8  # draws before a kind of trial is taken to have nothing new
     empty_draws: int = 12  # in a row, before the space counts as exhausted
     failed_openers: int = 20  # trials without one score, before the search gives up
+    recombining_at_once: int = 3  # they are quick to score, but each has to be logged
     closing_trials: int = 12  # recombinations in a row, once no new member fits in the time
 
     # What the sampler is told

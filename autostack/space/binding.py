@@ -56,7 +56,7 @@ class BoundSpace:
         slot, problem = self.slots[slot_name], self.problem
         learner = get_learner(slot.learner)
         params, switches = split_settings(slot.learner, slot.start | tuned)
-        params = learner.defaults(self.shape) | params
+        params = learner.defaults(self.shape, params) | params
         recipe = Recipe.effective(switches, problem.data.X, self.y, problem.objective)
         other_task = "regression" if self.classification else "classification"
         if issubclass(learner, Adapter) and other_task in learner.tasks:

@@ -1,8 +1,7 @@
 """From a candidate and its members' predictions to a fitted model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,13 @@ from autostack.model.fit import Fit
 from autostack.model.members import MemberClassifier, MemberRegressor, bag_rows
 from autostack.model.searched import Model, searched_model
 from autostack.model.uncertainty import fit_uncertainty
-from autostack.nesting.candidate import Candidate, Member
-from autostack.nesting.crossfit import Allowance
+from autostack.nesting.candidate import Member
+from autostack.nesting.crossfit import Allowance, shared_rows
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
-from autostack.nesting.scoring import fit_top, fitted_stack
-from autostack.search.delivery.top import Top, final_top
-from autostack.search.policy import Policy
+from autostack.nesting.scoring import fitted_stack
+from autostack.search.delivery.top import Top
 from autostack.search.records import Estimate
-from autostack.table.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ def fit_finally(
     allowance, seed = Allowance(clock, seconds), problem.seed + seed
     if get_learner(member.learner).bagged:
         rows = rows[bag_rows(len(rows), seed)]
-    training = problem.rows(rows)
+    training = shared_rows(problem, rows)
     fit = Fit(
         member.learner, member.params, member.recipe, problem.objective, seed, training, threads
     )
@@ -75,22 +72,3 @@ def build_model(
     return searched_model(
         stack, problem.data, problem.metric, predictions, top.threshold, promised, uncertainty
     )
-
-
-def held_out_predictor(
-    problem: Problem, candidate: Candidate, members: Sequence[NestedMember]
-) -> tuple[Callable[[Matrix], np.ndarray], np.ndarray]:
-    """The candidate's stack, trained without the last outer fold; and that fold's rows."""
-    plan = problem.plan
-    inner = plan.inner_rows(outer := plan.outer_folds[-1])
-    top, _ = fit_top(problem, candidate, [member.view(outer)[inner] for member in members], inner)
-    training = plan.training_rows((outer,))
-    fits = [
-        fit_finally(problem, fitted.member, 0, training, (fitted.rounds or 0,) * 2).fit
-        for fitted in members
-    ]
-    return lambda X: top.output([fit.predict(X) for fit in fits], X), plan.rows(outer)
-
-
-def served_shares(problem: Problem, candidate: Candidate, library: Any) -> dict[str, float]:
-    return final_top(problem, Policy(), candidate, [library[m] for m in candidate.members]).shares

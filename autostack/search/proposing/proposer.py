@@ -91,9 +91,14 @@ class Proposer:
 
     def _opener(self, schedule: Schedule) -> RunningTrial | None:
         """Until something has worked, even a member that seems too slow is worth a try."""
-        start = self._start(schedule.affords)
-        if start or self.state.running or schedule.begun >= self.policy.failed_openers:
+        if start := self._start(schedule.affords):
             return start
+        if len(self.state.trials) >= self.policy.failed_openers:
+            return None
+        if self.state.running:
+            return (
+                self._tune(schedule.affords, surely=True) if schedule.has_idle_workers() else None
+            )
         return self._start(lambda _: True) or self._tune(lambda _: True, surely=True)
 
     def _start(self, affords: Affords) -> RunningTrial | None:

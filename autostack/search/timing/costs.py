@@ -13,8 +13,8 @@ from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.space.binding import fit_shape
 
-# On more rows than were searched, a booster gains from more rounds, and a network needs fewer.
-ROUNDS_EXPONENT = {"booster": 0.3, "network": -0.4}
+# With more rows a booster gains from more rounds; past those searched, a network needs fewer.
+BOOSTER_EXPONENT, NETWORK_EXPONENT = 0.45, -0.4
 
 
 class Costs:
@@ -55,11 +55,11 @@ class Costs:
 
     def rounds_factor(self, member: Member, rows: int) -> float:
         """A final fit's rounds, for each that was best in the nested fits."""
-        learner = get_learner(member.learner)
-        if not issubclass(learner, StagedLearner):
+        if not is_staged(member):
             return 1.0
-        exponent = ROUNDS_EXPONENT.get(learner.family, 0.0)
-        return learner.refit_factor * (rows / self.searched_rows) ** exponent
+        if get_learner(member.learner).family == "booster":
+            return (rows / self.shape.rows) ** BOOSTER_EXPONENT
+        return (rows / self.searched_rows) ** NETWORK_EXPONENT
 
     def final_bytes(self, fitted: NestedMember) -> float:
         """A booster's size follows its rounds, a network's stays, and most others' the rows."""

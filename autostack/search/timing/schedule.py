@@ -46,6 +46,9 @@ class Schedule(ABC):
     def has_room(self, moved: bool) -> bool:
         """Whether to begin another trial. `moved` says if any has just taken a step."""
 
+    def has_idle_workers(self) -> bool:
+        return False
+
     def keep_time(self) -> list[RunningTrial]:
         """Do what the time asks for, and give the trials that it leaves no room for."""
         return []

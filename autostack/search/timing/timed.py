@@ -56,6 +56,9 @@ class TimedSchedule(Schedule):
         cores_taken = self.final_fits.threads > 1 and self.final_fits.pending()
         return jobs < 2 * self.state.workers and not cores_taken and self._seconds_for_trials() > 0
 
+    def has_idle_workers(self) -> bool:
+        return sum(len(trial.pending()) for trial in self.state.running) < self.state.workers - 1
+
     def keep_time(self) -> list[RunningTrial]:
         state, policy = self.state, self.state.policy
         if state.leader is None:
@@ -89,13 +92,12 @@ class TimedSchedule(Schedule):
         return affordable
 
     def affords_recombining(self) -> bool:
-        """Few at a time: they are quick to score, but each has to be logged."""
         state = self.state
         latest = state.trials[-state.policy.closing_trials :]
         enough = len(latest) == state.policy.closing_trials and math.isinf(self.trials)
         enough = enough and not any(trial.new_member for trial in latest)
         running = sum(trial.member is None for trial in state.running)
-        return running < max(2, state.workers // 2) and not enough
+        return running < min(state.workers + 1, state.policy.recombining_at_once) and not enough
 
     def fit_limits(self, member: Member) -> FitLimits:
         allowance = max(self._allowance(member), SHORTEST_ALLOWANCE)
@@ -130,7 +132,9 @@ class TimedSchedule(Schedule):
         return math.ceil(self.state.costs.n_fits / self.state.workers)
 
     def _set_time_aside(self) -> None:
-        for_seeds = 0.0 if self.final_fits.begun else self.state.policy.seeds_part * self.limit
+        # With many workers, further seeds run beside the first and cost no time.
+        for_seeds = self.state.policy.seeds_part * self.limit * min(1, 2 / self.state.workers)
+        for_seeds *= not self.final_fits.begun
         self._reserve = self.final_fits.seconds_needed(self.limit, for_seeds)
 
     def _seconds_for_trials(self) -> float:
