@@ -133,7 +133,9 @@ class _Ledger:
 
 def _numbers(columns: list[Cells]) -> Iterator[np.ndarray]:
     for cells in columns:
-        if cells.is_numeric or (cells.is_text and holds_numbers(cells)):
+        if cells.is_numeric or (
+            cells.is_text and (cells.floats is not None or holds_numbers(cells))
+        ):
             with suppress(AutostackError):  # if the column is used, it is refused later
                 values, _ = Number(scale="count").read(cells)
                 yield np.where(np.abs(values) < 1e18, values, 0)

@@ -74,6 +74,16 @@ class Cells:
         """Of the distinct cells."""
         return HashedWords.of(self.distinct[0])
 
+    @cached_property
+    def floats(self) -> np.ndarray | None:
+        """The values of text that is all numbers as programs write them."""
+        try:
+            if len(self) > _SAMPLE:  # Arrow goes on to the end after a failure, and slowly
+                self.array[:20].cast(pa.float64())
+            return self.array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            return None
+
     def counts(self) -> np.ndarray:
         """How many rows hold each distinct cell."""
         texts, rows = self.distinct

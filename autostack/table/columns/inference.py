@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -44,13 +44,11 @@ def infer_column(cells: Cells, declared: str | None = None) -> Column:
 
 
 def _from_text(cells: Cells) -> Column:
-    if cells.sample and {text.casefold() for text in cells.sample} <= {"true", "false"}:
-        texts = {text.casefold() for text in cells.distinct[0]}
-        if texts - GAPS <= {"true", "false"}:
-            return Boolean()
     guess: Number | Date | Time | None = None
     if holds_numbers(cells):
         guess = Number.of(cells)
+    elif _are_booleans(cells.sample) and _are_booleans(cells.distinct[0]):
+        return Boolean()
     elif _mostly(parse_time, cells):
         guess = Time.of(cells)
     elif _mostly(lambda text: parse_moment(text, day_first=True), cells):
@@ -64,9 +62,14 @@ def _from_text(cells: Cells) -> Column:
     return Text() if _is_free_text(cells) else Category.of(cells)
 
 
+def _are_booleans(texts: Iterable[str]) -> bool:
+    return {text.casefold() for text in texts} - GAPS <= {"true", "false"}
+
+
 def holds_numbers(cells: Cells) -> bool:
     """Whether text is mostly numbers, and not codes that look like them."""
-    return _mostly(parse_number, cells) and not _has_codes(cells)
+    is_plain = cells.is_text and cells.floats is not None
+    return (is_plain or _mostly(parse_number, cells)) and not _has_codes(cells)
 
 
 def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
@@ -82,8 +85,12 @@ def _has_codes(cells: Cells) -> bool:
 
     A lone 0450 among amounts of all lengths is a slip.
     """
-    matches = pc.match_substring_regex(cells.array, r"^\s*(0\d+|\d{21,})\s*$")
-    codes = cells.array.filter(matches)
+    texts = pc.ascii_ltrim_whitespace(cells.array)
+    zero_first = pc.and_not(pc.starts_with(texts, "0"), pc.starts_with(texts, "0."))
+    suspects = texts.filter(pc.or_(zero_first, pc.greater(pc.binary_length(texts), 20)))
+    if not len(suspects):  # which spares most columns the slow pattern
+        return False
+    codes = suspects.filter(pc.match_substring_regex(suspects, r"^(0\d+|\d{21,})\s*$"))
     if not len(codes):
         return False
     lengths = Counter(map(len, cells.sample))

@@ -3,7 +3,6 @@
 import math
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -57,7 +56,7 @@ class Number(Quantity):
                 decimal=None if decimal == "?" else decimal,
                 separator=file.separator,
                 usual_decimal=file.usual_decimal,
-            )._with_units(cells.sample)
+            )._with_units(cells.sample if cells.floats is None else {})
         amounts = number._amounts(cells)
         if amounts.odd.any() and number.scale is None:  # the sample may have missed a rare 1.2M
             number = number._with_units(
@@ -120,10 +119,7 @@ class Number(Quantity):
         """The values, if all are numbers already or written as programs write them."""
         if cells.is_numeric or pa.types.is_boolean(cells.array.type):
             return np.asarray(cells.array.to_numpy(zero_copy_only=False), dtype=float)
-        if cells.is_text and self._mark(cells) == ".":
-            with suppress(pa.ArrowInvalid):
-                return cells.array.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return None
+        return cells.floats if cells.is_text and self._mark(cells) == "." else None
 
     def _amounts(self, cells: Cells) -> _Amounts:
         none = np.zeros(len(cells), bool)

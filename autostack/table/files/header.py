@@ -19,7 +19,7 @@ _NOTE = re.compile(r"^[#*(\[†©]|:\s|(\S+\s+){3}\S")
 
 
 def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def find_header(rows: Sequence[Row], known: Sequence[str]) -> tuple[int, int]:
