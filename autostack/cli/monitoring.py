@@ -52,7 +52,7 @@ def evaluate(
     from autostack.model.service.drift import DriftWarning
     from autostack.workflows import monitoring
 
-    numbers = dict.fromkeys(versions or [None])
+    numbers: list[int | None] = [*dict.fromkeys(versions)] if versions else [None]
     models = [chosen_model(name, number, run, tracking_uri) for number in numbers]
     with warnings.catch_warnings(action="ignore", category=DriftWarning):  # shown below, once
         results = monitoring.evaluate(
@@ -83,7 +83,7 @@ def _show_evaluation(result: "Bunch", by: str | None, first: "Bunch", console: A
 
     which = f"Version {result.version}" if result.version else "The model"
     headline = f"{which}: {result.metric} {ranged(result.score, result.interval)}"
-    left_out = f", without {result.unlabelled_rows:,} that have no label" * (
+    left_out = f", without {result.unlabelled_rows:,} unlabelled or summing up others" * (
         result.unlabelled_rows > 0
     )
     say(console, text(headline, "bold"), f" on {count(result.rows, 'row')}{left_out}")

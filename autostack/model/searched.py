@@ -52,7 +52,7 @@ class _Searched(BaseEstimator):
 
     def watch(self) -> drift.DriftWatch:
         """A tally of drift, for a table that comes in several batches."""
-        return drift.DriftWatch(self.profile_, self.origin_ and self.origin_.scores)
+        return drift.DriftWatch(self.profile_, self.origin_.scores if self.origin_ else None)
 
     def evaluate(
         self,
@@ -83,8 +83,8 @@ class _Searched(BaseEstimator):
         if versus is not None:
             if list(getattr(versus, "classes_", ())) != list(getattr(self, "classes_", ())):
                 raise AutostackError("Models with different classes cannot be compared.")
-            rival = Answers(versus._scored(versus.encode(X)), versus.threshold)
-        encoded, watch = self.encode(X), self.watch()
+            rival = Answers(versus._scored(versus.encode(exam.X)), versus.threshold)
+        encoded, watch = self.encode(exam.X), self.watch()
         watch.add(encoded, predicted := self._scored(encoded))
         result = exam.result(Answers(predicted, self.threshold), by, rival)
         result.drift = [Bunch(**asdict(finding)) for finding in watch.findings()]

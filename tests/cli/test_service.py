@@ -1,6 +1,8 @@
 """The commands that use a model: predict, evaluate and threshold."""
 
 import json
+import tarfile
+from pathlib import Path
 
 import mlflow
 import pandas as pd
@@ -12,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from tables import mixed_table
 
 from autostack import AutostackError, load_best
+from autostack.table.reading import read_table
 from autostack.tracking import find_model, isolated
 
 
@@ -133,3 +136,19 @@ def test_intervals_and_quantiles_travel(autostack, searched):
         assert_allclose(written[answer.columns], expected)
     assert autostack("evaluate prices.csv --json").json["metric"] == "pinball"
     assert "two classes" in autostack("threshold --set 0.5").err
+
+
+def test_a_model_of_an_earlier_release_is_served_too(autostack, tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).parents[1] / "released" / "format-2.tar.xz") as files:
+        files.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    pd.read_csv("table.csv", dtype=str).head(5).to_csv("few.csv", index=False)
+    old = "--name price --version 1"
+    assert autostack(f"predict few.csv --out o.csv --interval 0.9 --explain 1 {old}").status == 0
+    written = pd.read_csv("o.csv")
+    assert_allclose(
+        written["prediction"], load_best("price", version=1).predict(read_table("few.csv"))
+    )
+    assert written["prediction"].between(written["lower"], written["upper"]).all()
+    assert autostack(f"evaluate table.csv --json {old}").json["estimate"]["score"] > 0
+    assert "autostack promote" in autostack("threshold --set 0.2 --name churn --version 1").err

@@ -45,6 +45,8 @@ def test_the_table_may_hold_the_target_and_the_weights(search):
     model, rows = search(table(0), "price", weight="w", metric="mae", trials=1).model, table(1)
     expected = metrics.mean_absolute_error(rows.price, model.predict(rows), sample_weight=rows.w)
     assert model.evaluate(rows).score == pytest.approx(expected)
+    total = rows.sum(numeric_only=True).to_frame().T.assign(colour="Total")
+    assert model.evaluate(pd.concat([rows, total])).score == pytest.approx(expected)
     assert model.evaluate(rows[:2]).interval is None
 
     many = pd.concat([rows, table(2)], ignore_index=True)

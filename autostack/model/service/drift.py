@@ -122,7 +122,7 @@ class ColumnProfile:
         change = counted.change_from(self.usual, COLUMN_ODDS, COLUMN_CHANGE)
         change[EMPTY] = np.maximum(change[EMPTY], 0)
         found, now, then = [], counted.value, self.usual.value
-        for source in np.flatnonzero(change.any(axis=0)):
+        for source in np.flatnonzero(change.any(axis=0)).tolist():
             event = int(np.flatnonzero(change[:, source])[0])
             if event >= BELOW:
                 event = int(np.abs(change[:, source]).argmax())

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, _safe_indexing
 
 from autostack.errors import AutostackError
 from autostack.model.service.origin import Origin
 from autostack.table import names, roles
+from autostack.table.checks.summaries import summary_rows
 from autostack.table.columns.cells import Cells
 from autostack.table.encoder import TableEncoder
 from autostack.table.target import encode_target
@@ -46,12 +47,14 @@ class Exam:
     """The labels of a table, read as the search read its own.
 
     Rows weigh and group as in the search, if the table has the columns that it used for that.
+    `X` is the table without its totals.
     """
 
     def __init__(
         self, origin: Origin, encoder: TableEncoder, X: Any, y: Any, sample_weight: Any
     ) -> None:
-        self.origin, self._X = origin, X
+        self.origin, self._whole, self._totals = origin, X, summary_rows(X)
+        self.X = self._without_totals(X)
         self._columns = {str(name): name for name in getattr(X, "columns", ())}
         target = self._values(origin.target if y is None else y, "y")
         labels, self.kept = encode_target(target, origin.task, origin.target_format)
@@ -85,7 +88,7 @@ class Exam:
         return Bunch(
             metric=origin.metric.name,
             **overall,
-            unlabelled_rows=int(np.count_nonzero(~self.kept)),
+            unlabelled_rows=len(self._totals) - len(self.rows.y),
             estimate=estimate,
             verdict=self._verdict(overall, estimate),
             metrics=others,
@@ -148,8 +151,13 @@ class Exam:
         """A column of the table by name, or values of their own."""
         if isinstance(given, str):
             (name,) = names.find([given], list(self._columns))
-            return self._X[self._columns[name]]
-        if (count := count_rows(given)) != count_rows(self._X):
-            raise AutostackError(f"X has {count_rows(self._X):,} rows, but {role} has {count:,}.")
-        roles.check_aligned(self._X, given, role)
-        return given
+            return self.X[self._columns[name]]
+        if (count := count_rows(given)) != len(self._totals):
+            raise AutostackError(f"X has {len(self._totals):,} rows, but {role} has {count:,}.")
+        roles.check_aligned(self._whole, given, role)
+        return self._without_totals(given)
+
+    def _without_totals(self, values: Any) -> Any:
+        if not self._totals.any():
+            return values
+        return _safe_indexing(values, np.flatnonzero(~self._totals))

@@ -18,7 +18,7 @@ from autostack.table.matrix import Matrix
 
 Predict = Callable[[Matrix], np.ndarray]  # a column for each class, or one in all
 
-PREDICTIONS_PER_ROW = 400  # unless one walk there and back takes more
+PREDICTIONS_PER_ROW = 300  # at most, unless one walk there and back takes more
 PREDICTIONS_FOR_IMPORTANCE = 6_000
 MAX_BATCH_ROWS = 20_000
 MAX_BATCH_CELLS = 2_000_000
@@ -34,30 +34,43 @@ def contributions(
     predict: Predict, X: Matrix, outputs: np.ndarray, starts: Matrix, sources: Sources
 ) -> np.ndarray:
     """Rows by sources. `outputs` says for each row which column of `predict` to explain."""
-    width = len(sources)
-    orders = np.random.default_rng(0).permuted(np.tile(np.arange(width), (len(starts), 1)), axis=1)
-    turns = np.vstack([orders, width - 1 - orders])  # per walk, the step at which a source joins
-    walks = len(turns)
-    # A walk's ends are known: only the stops between them need predicting.
-    joined = (turns[:, None, :] < np.arange(1, width)[:, None]).reshape(-1, width)
-    start_of_walk = np.arange(walks) % len(starts)
-    first, last = predict(starts)[start_of_walk], predict(X)
+    width, random = len(sources), np.random.default_rng(0)
+    orders = random.permuted(np.tile(np.arange(width), (len(starts), 1)), axis=1)
+    orders = np.vstack([orders, orders[:, ::-1]])  # per walk, the source that joins at each step
+    turns = np.argsort(orders, axis=1)  # and the step at which each source joins
+    walks = np.arange(len(orders))
+    start_of = walks % len(starts)
+    first, last = predict(starts)[start_of], predict(X)
 
     found = np.empty((len(X), width))
-    at_once = max(1, _batch_rows(X) // max(1, len(joined)))
+    at_once = max(1, _batch_rows(X) // orders.size)
     for begin in range(0, len(X), at_once):
         rows = np.arange(begin, min(begin + at_once, len(X)))
-        path = np.empty((len(rows), walks, width + 1))
+        path = np.full((len(rows), len(walks), width + 1), np.nan)
         path[:, :, 0] = first[:, outputs[rows]].T
         path[:, :, -1] = last[rows, outputs[rows], None]
-        if width > 1:
-            own = np.repeat(rows, len(joined))
-            others = np.tile(np.repeat(start_of_walk, width - 1), len(rows))
-            stops = _mixed(X[own], starts[others], np.tile(joined, (len(rows), 1)), sources)
-            predicted = predict(stops)[np.arange(len(own)), outputs[own]]
-            path[:, :, 1:-1] = predicted.reshape(len(rows), walks, width - 1)
-        found[rows] = np.take_along_axis(np.diff(path), turns[None], axis=2).mean(axis=1)
+        # The ends are known, and a step that changes no cell needs no prediction either.
+        moves = _differing(X[rows], starts, sources)[:, start_of[:, None], orders]
+        row, walk, step = np.nonzero(moves[:, :, :-1])
+        if len(row):
+            joined = turns[walk] <= step[:, None]
+            predicted = predict(_mixed(X[rows[row]], starts[start_of[walk]], joined, sources))
+            path[row, walk, step + 1] = predicted[np.arange(len(row)), outputs[rows[row]]]
+        known = np.maximum.accumulate(np.where(np.isnan(path), 0, np.arange(width + 1)), axis=2)
+        gains = np.diff(np.take_along_axis(path, known, axis=2))
+        found[rows] = gains[:, walks[:, None], turns].mean(axis=1)
     return found
+
+
+def _differing(X: Matrix, starts: Matrix, sources: Sources) -> np.ndarray:
+    """Rows by starts by sources: whether the two may differ there."""
+    own, other = X.values[:, None], starts.values[None]
+    unequal = (own != other) & ~(np.isnan(own) & np.isnan(other))
+    differs = np.ones((len(X), len(starts), len(sources)), bool)
+    valued, main = sources.main_values()
+    differs[:, :, valued] = np.logical_or.reduceat(unequal, main, axis=2)
+    differs[:, :, sources.with_words] = True
+    return differs
 
 
 def rows_for_importance(background: Background) -> Matrix:

@@ -6,7 +6,7 @@ import numpy as np
 
 from autostack.model.service.drift import ScoreProfile
 from autostack.model.service.thresholds import ThresholdTable
-from autostack.table.columns import Number
+from autostack.table.columns import Number, Time
 from autostack.table.dataset import Dataset
 from autostack.validation.metrics import Metric
 from autostack.validation.task import Task
@@ -17,7 +17,7 @@ Estimate = tuple[float, tuple[float, float]]  # a score, and its 95% interval
 @dataclass(frozen=True, eq=False)
 class Origin:
     target: str
-    target_format: Number
+    target_format: Number | Time
     task: Task
     metric: Metric
     threshold: float | None
