@@ -103,6 +103,10 @@ def test_an_old_model_that_was_cut_short_is_not_exported(table):
 
 
 def test_an_old_search_is_reported_promoted_and_refitted(table, capsys):
+    import mlflow.pyfunc
+
+    export_model("export", "price", version=1)
+    mlflow.pyfunc.load_model("export")  # whose loader must not get in the way of what follows
     search = load_search("churn", version=1)
     winner = search.winner
     members = [search.member(member) for member in winner.candidate.members]

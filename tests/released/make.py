@@ -22,6 +22,8 @@ from autostack import workflows
 from autostack.features.recipe import Recipe
 from autostack.learners import LEARNERS
 from autostack.settings import Settings
+from autostack.space.binding import BoundSpace
+from autostack.space.loading import load_space
 from autostack.table.reading import read_table
 from autostack.tracking import load_search
 
@@ -43,6 +45,9 @@ SWITCHES = {
     "projections": 2,
     "scaling": "quantile",
     "log_target": True,
+    "words": 8,
+    "word_scores": True,
+    "topics": 3,
 }
 
 
@@ -90,9 +95,15 @@ def search(name, other_target, metric):
     stored = load_search(run_id=workflows.search(frame, name, settings, name=name).logged.run_id)
 
     setup = stored.setup
-    starts = workflows.BoundSpace(workflows.load_space("space.yaml"), setup.problem).starts
-    everything = workflows.Candidate(tuple(starts.values()), "average")
-    workflows._run_fixed(stored, everything, lambda: (setup, stored.sample()), None, None, ())
+    starts = BoundSpace(load_space("space.yaml"), setup.problem).starts
+    members = tuple(starts.values())
+    everything = replace(stored.trials[0].candidate, members=members, meta_learner="average")
+    if hasattr(workflows, "_run_fixed"):  # before format 3
+        workflows._run_fixed(stored, everything, lambda: (setup, stored.sample()), None, None, ())
+    else:
+        with workflows.session.Session(settings) as session:
+            setup = replace(setup, derived_from=stored.run_id)
+            session.fit(setup, everything, stored.sample(), workflows.session.Claim())
 
     model = autostack.load_best(name)
     predicted = getattr(model, "predict_proba", model.predict)(frame)

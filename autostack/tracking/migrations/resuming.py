@@ -13,7 +13,6 @@ from autostack.space.schema import Space
 from autostack.table import names
 from autostack.table.dataset import Dataset
 
-
 _ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep", "types")
 
 

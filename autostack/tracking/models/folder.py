@@ -63,6 +63,14 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path) -> None:
     (folder / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
 
 
+def rehearse_saving(folder: Path) -> None:
+    """MLflow's first save lists all that is installed, in half a second that can be spent early."""
+    import mlflow.pyfunc
+
+    with TemporaryDirectory(dir=folder) as scratch:
+        mlflow.pyfunc.save_model(scratch, loader_module="none", pip_requirements=["numpy"])
+
+
 def _gather_code(code: Path, own_code: list[Path]) -> str:
     """Put the loader, autostack and the user's modules in a folder. Returns the loader's name."""
     parts = {"__init__.py": loader, "carried.py": carried}

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from autostack import __version__
 from autostack.errors import AutostackError
 from autostack.search.records import Setup, Trial
 from autostack.tracking.formats.plain import read_json
@@ -134,6 +135,12 @@ class StoredSearch:
         """Every member that the search fitted."""
         with using(self._store.location):
             return self._reader.members()
+
+    def reusable_members(self) -> list["NestedMember"]:
+        """None of another release's, whose nested predictions would describe other fits."""
+        facts = self._reader.facts
+        is_ours = (facts["format"], facts["versions"]["autostack"]) == (layout.FORMAT, __version__)
+        return self.members() if is_ours else []
 
     def meta_features(self, nested: bool = False) -> "pd.DataFrame":
         """The selected trial's; see `load_meta_features`."""

@@ -8,6 +8,7 @@ from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Listener, Result, Setup, Trial
 from autostack.tracking.models import dependencies
 from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.folder import rehearse_saving
 from autostack.tracking.runs.log_thread import LogThread
 from autostack.tracking.runs.search_run import Logged, SearchRun
 from autostack.tracking.store import layout
@@ -108,6 +109,8 @@ class Tracker(Listener):
             self._has_rival = bool(name and self._thread.store.catalog.champion(name))
 
         begun = self._thread.submit(begin)
+        if setup.name is not None:
+            self._thread.submit(lambda: rehearse_saving(marker.folder))
         if self._location.remote:  # where much can be wrong, and nothing would be kept
             begun.result()
 
