@@ -74,9 +74,7 @@ def _regressor_of(learner: str) -> Callable[..., Any]:
 def _learned(learner: str, parameters: Collection[str], flexibility: int) -> MetaLearner:
     """A base learner as a meta-learner."""
     regressor = _regressor_of(learner) if "regression" in LEARNERS[learner].tasks else None
-    losses: tuple[Loss, ...] = (
-        ("squared", "absolute", "pinball") if flexibility > 1 else ("squared",)
-    )
+    losses: list[Loss] = ["squared"] if learner == "ridge" else ["squared", "absolute", "pinball"]
     return MetaLearner(_classifier_of(learner), regressor, parameters, flexibility, True, losses)
 
 
@@ -120,4 +118,6 @@ def get_meta_learner(name: str) -> MetaLearner:
         parameters,
         flexibility=2,
         reads_features=True,
+        # Its loss is the user's choice, but one estimator cannot be told a quantile for each fit.
+        losses=("squared", "absolute", "poisson", "tweedie"),
     )

@@ -82,17 +82,17 @@ def _forecast(task: Task) -> tuple[np.ndarray, np.ndarray]:
     return y, softmax(2 * evidence, axis=1)
 
 
-def _for_numbers(metric: ScorerMetric, task: Task, y: np.ndarray | None) -> ScorerMetric:
+def _for_numbers(metric: ScorerMetric, task: Task, target: np.ndarray | None) -> ScorerMetric:
     """It is trained for by the loss whose best constant it likes most.
 
     Several losses ask for the mean. Of those, it gets the one that ranks guesses as it does.
     """
     rng = np.random.default_rng(0)
-    y = np.asarray(rng.lognormal(2, 1, ROWS) if y is None else rng.choice(y, ROWS))
+    y = np.asarray(rng.lognormal(2, 1, ROWS) if target is None else rng.choice(target, ROWS))
     lowest = y.mean() / 1e6 if y.min() >= 0 else -np.inf  # a deviance refuses a guess of zero
 
     def score(guess: np.ndarray, by: Metric = metric) -> float:
-        return by(task, y, np.maximum(np.broadcast_to(guess, y.shape), lowest)[:, None])
+        return by(task, y, np.maximum(np.broadcast_to(guess, y.shape), lowest).reshape(-1, 1))
 
     metric = replace(metric, greater_is_better=not score(y) < score(y[::-1] + (y.std() or 1)))
     guesses, least = _guesses(y, rng), metric.error(score(y))
