@@ -100,7 +100,7 @@ def _for_numbers(metric: ScorerMetric, task: Task, target: np.ndarray | None) ->
 
     def misfit(objective: Objective) -> tuple[float, float]:
         losses = [score(guess, loss_of(objective)) for guess in guesses]
-        agreement = np.corrcoef(np.argsort([errors, losses]).argsort())[0, 1]
+        agreement = np.corrcoef(np.argsort([errors, losses]).argsort()).min()
         if agreement < SAME_ORDER and objective.relative and y.min() < 0:
             return np.inf, 0  # its constant lies near zero, and can be liked by chance
         error = np.nan_to_num(metric.error(score(objective.constant(y))) - least)
