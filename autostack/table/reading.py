@@ -56,7 +56,9 @@ def read_table(
     for chunk in file.chunks():
         chunks.append(chunk)
         limits.check_size(cells=(cells := cells + chunk.num_rows * chunk.num_columns))
-    table = pa.concat_tables(chunks)
+    table = pa.concat_tables(chunks).combine_chunks()  # or each later use would make this copy
+    del chunks, chunk
+    pa.default_memory_pool().release_unused()
     blank = [name for name in file.nameless if table[name].null_count == len(table)]
     table = table.drop_columns(blank)
     survey = Survey()

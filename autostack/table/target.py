@@ -99,9 +99,9 @@ def _kind(cells: Cells, task: str | None, declared: str | None) -> tuple[Column,
     if odd is None or not odd.any():
         return column, []
     words = odd & np.isnan(values)
-    count = len(np.unique(values[~np.isnan(values)]))
-    few = count <= _MANY_CLASSES
-    if count < 2 or (few and not words.any()):  # as in 1, 2, 3 and 4+
+    distinct = np.unique(values[np.isfinite(values)])
+    few = len(distinct) <= _MANY_CLASSES and not (distinct % 1).any()
+    if len(distinct) < 2 or (few and not words.any()):  # as in 1, 2, 3 and 4+
         return Category.of(cells), []
     if task == "classification":
         return Category.of(cells), [notices.about_words_as_classes(cells, odd)]
