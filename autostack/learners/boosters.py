@@ -3,7 +3,7 @@
 import re
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -182,12 +182,13 @@ class LightGBM(Booster):
         threads = 0 if X.shape[0] > 200 else 1
         # A few trees at a time stay in the processor's caches, which halves the time.
         step = max(10, X.shape[1], 30_000 // X.shape[0])
-        return sum(
+        stretches: Iterator[Any] = (
             self.booster.predict(
                 X, start, min(step, self.rounds - start), raw_score=True, num_threads=threads
             )
             for start in range(first_round, max(1, self.rounds), step)
         )
+        return sum(stretches, next(stretches))
 
 
 class XGBoost(Booster):

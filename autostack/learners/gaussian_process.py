@@ -96,12 +96,14 @@ class GaussianProcess(Learner):
         """The kernel between a and the expert's points, times its coefficients.
 
         Sums are in float64, as float32's rounding varies with the batch, and large coefficients
-        of both signs would amplify that. Small blocks stay in the processor's cache.
+        of both signs would amplify that. Small blocks stay in the processor's cache, but on a wide
+        table the product takes the time, and wants larger ones.
         """
         a, b, coefficients = a.astype(float), self._anchors[expert], self.experts[expert][1]
         a = np.column_stack([-2 * a, np.ones(len(a)), np.einsum("ij,ij->i", a, a)])
         sums = []
-        for block in np.array_split(a, len(a) * b.shape[1] // 60_000 + 1):
+        block_rows = max(60_000 // b.shape[1], min(len(b) // 2, 256))
+        for block in np.array_split(a, len(a) // block_rows + 1):
             squared = (block @ b).astype(np.float32)
             np.clip(squared, MIN_SQUARED, MAX_SQUARED, out=squared)
             kernel = _matern(np.sqrt(squared, out=squared), self.params["smoothness"])
