@@ -87,8 +87,6 @@ class StagedLearner(Learner):
     n_classes: int
     first_rounds: ClassVar[int]
     max_rounds: ClassVar[int]
-    # Rounds to give a refit on all rows, per round that was best on the folds.
-    refit_factor: ClassVar[float] = 1.0
 
     @abstractmethod
     def advance(self) -> None:

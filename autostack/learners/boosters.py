@@ -1,6 +1,7 @@
 """LightGBM and XGBoost, driven one round at a time."""
 
 import re
+import threading
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -27,7 +28,6 @@ class Booster(StagedLearner):
     useful_seeds = 3
     first_rounds = 12
     max_rounds = 1_700
-    refit_factor = 1.25
 
     rounds = 0
     marked = 0
@@ -156,7 +156,7 @@ class LightGBM(Booster):
         data = lightgbm.Dataset(
             X, rows.y, weight=rows.sample_weight, categorical_feature=categorical, params=params
         )
-        self.booster = lightgbm.Booster(params, data)
+        self.booster, self._predicting = lightgbm.Booster(params, data), threading.Lock()
 
     def advance(self) -> None:
         self.booster.update(fobj=self._slopes if self.loss else None)
@@ -169,13 +169,13 @@ class LightGBM(Booster):
 
     def __getstate__(self) -> dict[str, Any]:
         text = UNUSED_LINES.sub("", self.booster.model_to_string())
-        return {**self.__dict__, "booster": zlib.compress(text.encode(), 1)}
+        return {**self.__dict__, "booster": zlib.compress(text.encode(), 1), "_predicting": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         import lightgbm
 
         booster = lightgbm.Booster(model_str=zlib.decompress(state["booster"]).decode())
-        self.__dict__.update(state, booster=booster)
+        self.__dict__.update(state, booster=booster, _predicting=threading.Lock())
 
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
         # Workers hold OpenMP to one thread; elsewhere a large batch may use every core.
@@ -188,7 +188,8 @@ class LightGBM(Booster):
             )
             for start in range(first_round, max(1, self.rounds), step)
         )
-        return sum(stretches, next(stretches))
+        with self._predicting:  # the booster keeps the stretch as state, which threads would mix
+            return sum(stretches, next(stretches))
 
 
 class XGBoost(Booster):

@@ -1,6 +1,7 @@
 """One contract for every learner."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -195,3 +196,14 @@ def test_catboost_takes_the_aliases_of_what_is_set_for_it():
     params = {"n_estimators": 3, "random_seed": 1, "silent": True}
     member = MemberClassifier("catboost", params).fit(np.eye(4), [0, 1, 0, 1])
     assert member.fits_[0].learner.estimator.tree_count_ == 3
+
+
+@pytest.mark.parametrize(
+    "learner", ["lightgbm", "xgboost", "mlp", "gaussian_process", "extra_trees"]
+)
+def test_threads_that_predict_at_once_agree(learner):
+    X = np.random.default_rng(0).normal(size=(2_000, 3))
+    member = MemberClassifier(learner, QUICK[learner], 60).fit(X[:150], X[:150, 0] > X[:150, 1])
+    with ThreadPoolExecutor(4) as threads:
+        for answer in threads.map(member.predict_proba, [X] * 12):
+            np.testing.assert_array_equal(answer, member.predict_proba(X))
