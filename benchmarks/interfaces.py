@@ -4,7 +4,8 @@
     python benchmarks/interfaces.py --rows 2000 --searches 6 --trials 2    # only to see it run
 
 Cold is a new process, start-up included. Warm is a second call in this one; on the large table,
-where one call is long, it is a call after those on the small one.
+where one call is long, it is a call after those on the small one. The model is a quick one,
+so that the interfaces show beside it.
 """
 
 import argparse
@@ -193,7 +194,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the large table")
     parser.add_argument("--searches", type=int, default=200, help="in the large store")
-    parser.add_argument("--trials", type=int, help="for the model; by default, it gets 20 seconds")
+    parser.add_argument("--trials", type=int, default=3, help="of the search for the model")
     options = parser.parse_args()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -202,7 +203,7 @@ def main():
         customers(min(TRAINING_ROWS, options.rows), 0).to_csv("train.csv", index=False)
         few.to_csv("few.csv", index=False)
         many.to_csv("many.csv", index=False)
-        budget = ["--trials", str(options.trials)] if options.trials else ["--time", "20s"]
+        budget = ["--trials", str(options.trials), "--space", "fast"]
         cold(*AUTOSTACK, "search", "train.csv", "--target", "churn", "--name", "churn", *budget)
         print("Members:", ", ".join(load_best().stack_.named_members), end="\n\n")
 

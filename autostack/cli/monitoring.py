@@ -3,9 +3,10 @@
 import math
 import warnings
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.console import Console
 
 from autostack.cli.options import (
     AsJson,
@@ -58,58 +59,56 @@ def evaluate(
         results = monitoring.evaluate(
             models, data, by=by, sheet=sheet, encoding=encoding, tracking_uri=tracking_uri
         )
+    console = err if as_json else out
     for result in results:
-        _show_evaluation(result, by, results[0], err if as_json else out)
+        _show_evaluation(result, results[0], console)
+        if by is not None:
+            _show_segments(result, results[0], by, console)
     show_drift(list(dict.fromkeys(found.message for result in results for found in result.drift)))
     if as_json:
         difference = results[-1].difference
         show_json({**results[0], "difference": difference, "versions": results})
 
 
-def _show_evaluation(result: "Bunch", by: str | None, first: "Bunch", console: Any) -> None:
-    from autostack.report.wording import count, number
-
-    def ranged(value: float, interval: tuple[float, float] | None) -> str:
-        if math.isnan(value):
-            return "undefined"
-        return number(value) + (f" ({' to '.join(map(number, interval))})" if interval else "")
-
-    def gained(scored: "Bunch") -> str:
-        if scored.difference is None:
-            return ""
-        low, high = scored.difference.interval
-        word = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
-        return f"{word}, gain {ranged(scored.difference.gain, (low, high))}"
-
+def _show_evaluation(result: "Bunch", first: "Bunch", console: Console) -> None:
     which = f"Version {result.version}" if result.version else "The model"
-    headline = f"{which}: {result.metric} {ranged(result.score, result.interval)}"
-    left_out = f", without {result.unlabelled_rows:,} unlabelled or summing up others" * (
-        result.unlabelled_rows > 0
-    )
-    say(console, text(headline, "bold"), f" on {count(result.rows, 'row')}{left_out}")
+    headline = f"{which}: {result.metric} {_figure(result.score, result.interval)}"
+    rows = f" on {result.rows:,} row{'s' * (result.rows > 1)}"
+    if result.unlabelled_rows:
+        rows += f", leaving out {result.unlabelled_rows:,} with no label of their own"
+    say(console, text(headline, "bold"), rows)
     if promised := result.estimate:
-        promise = f"  The search promised {ranged(promised.score, promised.interval)}. "
+        promise = f"  The search promised {_figure(promised.score, promised.interval)}. "
         style = "bold red" if result.verdict == "worse" else ""
         say(console, promise, text(VERDICTS.get(result.verdict, ""), style))
     if result.difference:
-        say(console, f"  Against version {first.version}, row by row: {gained(result)}")
+        say(console, f"  Against version {first.version}, row by row: {_gain(result.difference)}")
     others = {name: value for name, value in result.metrics.items() if name != result.metric}
-    say(console, "  ", ", ".join(f"{name} {ranged(value, None)}" for name, value in others.items()))
-    if by is not None:
-        headings = [by, "Rows", result.metric, f"Against version {first.version}"]
-        rows = [
-            (
-                one.segment or "(empty)",
-                f"{one.rows:,}",
-                ranged(one.score, one.interval),
-                gained(one),
-            )
-            for one in result.segments
-        ]
-        width = 3 if result is first else 4
-        show_table(
-            console, headings[:width], ([text(cell) for cell in row[:width]] for row in rows)
-        )
+    say(console, "  ", ", ".join(f"{name} {_figure(value)}" for name, value in others.items()))
+
+
+def _show_segments(result: "Bunch", first: "Bunch", by: str, console: Console) -> None:
+    def cells(one: "Bunch") -> list[str]:
+        gain = [_gain(one.difference)] if one.difference else []
+        return [one.segment or "(empty)", f"{one.rows:,}", _figure(one.score, one.interval), *gain]
+
+    against = [] if result is first else [f"Against version {first.version}"]
+    rows = ([text(cell) for cell in cells(one)] for one in result.segments)
+    show_table(console, [by, "Rows", result.metric, *against], rows)
+
+
+def _figure(value: float, interval: tuple[float, float] | None = None) -> str:
+    from autostack.report.wording import number
+
+    if math.isnan(value):
+        return "undefined"
+    return number(value) + (f" ({' to '.join(map(number, interval))})" if interval else "")
+
+
+def _gain(difference: "Bunch") -> str:
+    low, high = difference.interval
+    word = "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+    return f"{word}, gain {_figure(difference.gain, difference.interval)}"
 
 
 def _parse_costs(written: str) -> dict[str, float]:
@@ -169,7 +168,7 @@ def threshold(
         show_json({**asdict(cut), "cost": cost_per_row, "positive": positive, **stored})
 
 
-def _show_cuts(cuts: dict[str, "Cut"], costs: dict[str, float] | None, console: Any) -> None:
+def _show_cuts(cuts: dict[str, "Cut"], costs: dict[str, float] | None, console: Console) -> None:
     def cells(label: str, cut: "Cut") -> list[str]:
         shares = cut.precision, cut.recall
         counts = cut.flagged, cut.false_positives, cut.false_negatives

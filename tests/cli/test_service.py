@@ -107,6 +107,7 @@ def test_a_served_model_says_what_is_wrong(autostack, searched):
         served.predict(pd.DataFrame({"calls": [1]}))
     for request, message in [
         ({"dataframe_records": [{"calls": 1}]}, "no column 'minutes'"),
+        ({"inputs": 5}, "not a single value"),
         ({"inputs": {"calls": [1, 2], "minutes": [1]}}, "differ in length"),
         ({"dataframe_records": [{"calls": 1}], "params": {"output": "x"}}, "one of 'prediction'"),
     ]:

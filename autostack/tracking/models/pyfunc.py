@@ -73,6 +73,8 @@ class PyfuncModel:
 
 def _as_table(data: Any) -> Any:
     """MLflow's server hands over `inputs` and `instances` as a mapping of columns."""
+    if getattr(data, "ndim", None) == 0:
+        raise AutostackError("Give a table, such as a list of rows, and not a single value.")
     if not isinstance(data, Mapping):
         return data
     try:
