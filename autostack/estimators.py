@@ -170,7 +170,7 @@ class _AutoStack(BaseEstimator):
         `resume` is the run id of a search of the same rows, to carry on with.
         """
         settings = self._settings(weight=sample_weight, groups=groups, order=order)
-        name = self.name
+        name = str(self.name) if self.name else None
         if name is not None and self.tracking and (enclosure := enclosure_of(self)):
             message = f"Inside {enclosure} this is not the whole model, so it is not registered"
             warnings.warn(f"{message} as {name!r}.", SearchWarning, stacklevel=2)
@@ -196,7 +196,7 @@ class _AutoStack(BaseEstimator):
         return self
 
     def _adopt(self, outcome: workflows.Outcome, n_rows: int) -> None:
-        from autostack.report import notebook_html
+        from autostack.report.page import notebook_html
 
         result, problem = outcome.result, outcome.result.setup.problem
         self.model_, self.stack_ = result.model, result.model.stack_

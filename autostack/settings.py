@@ -81,6 +81,10 @@ class Settings:
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < high):
                 span = "above 0" if high == math.inf else f"between 0 and {high}"
                 raise AutostackError(f"{name} must be a number {span}, not {value!r}.")
+        if not isinstance(self.space, str | PathLike | Mapping):
+            raise AutostackError(f"space must be a name, a path or a dict, not {self.space!r}.")
+        if not isinstance(self.learners, Mapping | None):
+            raise AutostackError("learners must be a dict by name, such as {'mine': Mine()}.")
         if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
             hint = did_you_mean(self.sampler, SAMPLERS)
             raise AutostackError(f"Unknown sampler {self.sampler!r}. {hint}")

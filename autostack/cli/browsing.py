@@ -3,7 +3,7 @@
 import re
 import sys
 import webbrowser
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,15 +56,16 @@ def leaderboard(
     for trial in rank(stored.trials, metric, winner)[: top or 15]:
         candidate = trial.candidate
         meta = candidate.meta_learner + " +labels" * (not candidate.use_probas)
-        delivered = trial.number == winner and stored.finished
-        shares = stored.shares if delivered else trial.weights
+        members = wording.member_names(trial.weights, 3)
+        if trial.number == winner and stored.finished:
+            members = wording.shares(stored.shares, 3)
         cells = (
             trial.number,
             wording.outcome(trial),
             wording.number(trial.latency_ms, 2),
             meta + " +columns" * candidate.passthrough,
             stored.trial_run_ids[trial.number][:8],
-            wording.shorten(trial.error, 100) if trial.error else wording.shares(shares, 3),
+            wording.shorten(trial.error, 100) if trial.error else members,
         )
         rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
     shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
@@ -97,14 +98,8 @@ def report(
         from autostack.report import slow
 
         stored = _find_search(name, version, run, tracking_uri)
-        page = stored.report_html()
-        if not slow.is_complete(page):
-            with working("Measuring what each member and column adds") as advance:
-                winner = stored.winner
-                members = [stored.member(member) for member in winner.candidate.members]
-                page = slow.complete(
-                    page, stored.run_id, stored.setup.problem, winner, members, advance
-                )
+        if not slow.is_complete(page := stored.report_html()):
+            page = _completed(page, stored, tracking_uri)
             stored.save_report(page)
     stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
     path = path or Path(f"{stem}-{stored.run_id[:8]}.html")
@@ -112,6 +107,21 @@ def report(
     say(out, str(path))
     if browse and not webbrowser.open(path.resolve().as_uri()):
         say(err, "No browser was found. The file stands alone, so it can be copied anywhere.")
+
+
+def _completed(page: str, stored: "StoredSearch", tracking_uri: str | None) -> str:
+    from autostack import tracking
+    from autostack.report import slow
+    from autostack.tracking.migrations.service import load_in_service
+
+    with working("Measuring what each member and column adds") as advance:
+        winner, importance = stored.winner, None
+        members = [stored.member(m) for m in winner.candidate.members if m.name in stored.shares]
+        with suppress(AutostackError):  # a deleted or damaged model leaves that section out
+            model = load_in_service(tracking.find_model(None, stored.run_id, tracking_uri))
+            importance = model.feature_importance()
+        problem = stored.setup.problem
+        return slow.complete(page, stored.run_id, problem, winner, members, advance, importance)
 
 
 def ui(

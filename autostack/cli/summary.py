@@ -1,6 +1,5 @@
 """The end of a search, for people and for programs."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -17,8 +16,8 @@ from autostack.tracking import Logged
 from autostack.tracking.store.location import Location
 from autostack.workflows import Outcome
 
-OTHER_ROWS = {"group": ("new values of {}", "--group"), "order": ("later dates", "--order-by")}
 TOP_COLUMNS = 3
+SLIGHT = 0.05  # of the first column's importance
 MOST_COLUMNS_RANKED = 200  # beyond which ranking them would take seconds
 
 
@@ -49,23 +48,16 @@ def _show_headline(console: Console, result: Result) -> None:
     """The estimate, and all that bears on how it is read."""
     setup, estimate = result.setup, result.estimate
     metric = setup.problem.metric.name
-    where = "rows like these" if result.other_estimates else "new rows"
-    say(
-        console,
-        text(f"Estimate on {where}: {metric} {number(estimate.value)}", "bold green"),
-        f" (95% interval {wording.span(estimate.interval)})",
-    )
+    headline = f"Estimate on {wording.usual_rows(result)}: {metric} {number(estimate.value)}"
+    say(console, text(headline, "bold green"), f" (95% interval {wording.span(estimate.interval)})")
     for other in result.other_estimates:
-        where, option = OTHER_ROWS[other.kind]
-        where = where.format(other.column)
-        say(
-            console,
-            text(f"Estimate on {where}: {metric} {number(other.estimate)}", "bold yellow"),
-            f" (to search for that, add {shlex.join([option, other.column])})",
-        )
+        headline = f"Estimate on {wording.other_rows(other)}: {metric} {number(other.estimate)}"
+        advice = f" (to search for that, add {wording.other_option(other)})"
+        say(console, text(headline, "bold yellow"), advice)
     warn(filter(_is_repeated, result.notices), console)
     if setup.derived_from:
-        say(console, wording.origin(setup.derived_from))
+        picked = setup.options.get("promoted_trial", {})
+        say(console, wording.origin(setup.derived_from, picked.get("number")))
 
 
 def _top_columns(result: Result) -> list[str]:
@@ -73,7 +65,7 @@ def _top_columns(result: Result) -> list[str]:
     if len(result.model.required_columns_) > MOST_COLUMNS_RANKED:
         return []
     importance = result.model.feature_importance()
-    return list(importance[importance > 0].index[:TOP_COLUMNS])
+    return list(importance[importance > SLIGHT * importance.max()].index[:TOP_COLUMNS])
 
 
 def _facts(

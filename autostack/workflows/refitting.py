@@ -70,7 +70,9 @@ def promote(
             options=stored.options | {"promoted_trial": picked},
             derived_from=stored.run_id,
         )
-        return session.fit(setup, trial.candidate, stored.sample(), claim, stored.reusable_members())
+        return session.fit(
+            setup, trial.candidate, stored.sample(), claim, stored.reusable_members()
+        )
 
 
 def _trial(stored: StoredSearch, number: int) -> Trial:

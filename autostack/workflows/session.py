@@ -124,7 +124,7 @@ class Session(ExitStack):
         self._executor.close()
         if self._tracker is None:
             return Outcome(result, None)
-        from autostack.report import render
+        from autostack.report.page import render
 
         claim = replace(claim, promote=self._settings.promote)
         return Outcome(result, self._tracker.finish(result, render(result), claim))

@@ -93,6 +93,16 @@ def test_a_refit_on_shuffled_labels_displaces_nothing(autostack, searched):
     assert "better than a constant" in refitted["champion_note"]
 
 
+def test_a_refit_is_not_blamed_for_what_its_nested_fits_did_not_see(autostack, searched):
+    Path("knn.yaml").write_text("slots: {knn: {}}")
+    for month in (1, 2):
+        x = np.random.default_rng(month).uniform(size=(3_000, 6))
+        pd.DataFrame(x).add_prefix("x").assign(y=x.sum(axis=1)).to_csv(f"{month}.csv", index=False)
+    autostack("search 1.csv --target y --trials 1 --folds 3 --space knn.yaml")
+    assert "not clearly worse" in autostack("refit 2.csv --json").json["champion_note"]
+    assert not autostack("refit 2.csv --json").json["champion"]
+
+
 def test_the_user_holds_a_version_back_crowns_it_and_rolls_back(autostack, searched):
     def champions():
         return [one["version"] for one in autostack("versions --json").json if one["champion"]]

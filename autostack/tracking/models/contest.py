@@ -130,8 +130,9 @@ def _splits_by(setup: Setup, role: str) -> bool:
 
 def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
     problem, earlier = result.setup.problem, champion.setup.problem
-    same_metric = _same_metric(result.setup, champion.setup)
-    if same_metric and result.setup.fingerprints["data"] == champion.setup.fingerprints["data"]:
+    # A refit's estimate allows for no choice among trials, and so would flatter it.
+    alike = _same_metric(result.setup, champion.setup) and not result.setup.derived_from
+    if alike and result.setup.fingerprints["data"] == champion.setup.fingerprints["data"]:
         return _by_estimates(result, champion)
 
     new = Answers(result.predictions, getattr(result.model, "threshold", None))
@@ -149,7 +150,7 @@ def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
     same_rows = seen.all() and np.array_equal(_targets(result.setup), _targets(champion.setup))
     if same_rows and problem.data.groups is not None and earlier.data.groups is None:
         return Verdict(True, "the old one was scored with copies of a row in different folds")
-    if same_rows and same_metric and problem.data.weight is None and earlier.data.weight is None:
+    if same_rows and alike and problem.data.weight is None and earlier.data.weight is None:
         return _by_estimates(result, champion)
 
     has_news = not seen.all() or (not same_rows and len(problem.data.y) >= len(earlier.data.y))

@@ -13,6 +13,7 @@ from autostack.validation.intervals import Jackknife, paired_gain
 
 SKILL_DEVIATIONS = 2.6  # chance gets this far one time in 200
 FEWEST_ROWS = 10
+LEAST_HANDICAP, HANDICAP_OF_SKILL = 0.02, 0.15  # shares of the error
 MOST_CELLS = 500_000  # of the predictions that are ranked
 
 
@@ -35,7 +36,7 @@ class Duel:
     new: float
     old: float
     gain: float  # positive when the new model is better
-    is_clear: bool  # the gain's 95% interval excludes zero
+    is_clear: bool  # the gain's 95% interval excludes zero, and a loss exceeds the handicap
 
 
 def duel(problem: Problem, rows: np.ndarray, new: Answers, old: Answers) -> Duel | None:
@@ -47,8 +48,28 @@ def duel(problem: Problem, rows: np.ndarray, new: Answers, old: Answers) -> Duel
     gain, (low, high) = paired_gain(ours, theirs)
     if np.isnan(gain):
         return None
-    score = problem.metric.score
-    return Duel(score(ours.whole), score(theirs.whole), gain, low > 0 or high < 0)
+    is_clear = low > 0 or high + _handicap(problem, rows, ours.whole) < 0
+    return Duel(
+        problem.metric.score(ours.whole), problem.metric.score(theirs.whole), gain, is_clear
+    )
+
+
+def _handicap(problem: Problem, rows: np.ndarray, error: float) -> float:
+    """How much of a nested error may be due to training on only part of the rows.
+
+    Without it, on a large table every refit would be clearly worse than a champion that is fitted
+    in full. More rows help little where noise rules, and more where there is none.
+    """
+    constant = _error_of_constant(problem, rows)
+    advantage = max(constant - error, 0.0)
+    if problem.metric.perfect is None or not advantage:
+        return LEAST_HANDICAP * advantage
+    return error * (LEAST_HANDICAP + HANDICAP_OF_SKILL * (advantage / constant) ** 2)
+
+
+def _error_of_constant(problem: Problem, rows: np.ndarray) -> float:
+    best = problem.objective.constant(problem.data.y[rows], problem.weight(rows))
+    return problem.metric.error(problem.score(rows, np.tile(best, (len(rows), 1))))
 
 
 def has_skill(result: Result) -> bool:
@@ -69,9 +90,7 @@ def has_skill(result: Result) -> bool:
         return False
     if problem.metric.on_labels:  # where a constant can be unbeatable, as it is for recall
         return True
-    best = problem.objective.constant(y, problem.weight(rows))
-    constant = problem.score(rows, np.broadcast_to(best, predicted.shape))
-    return not problem.metric.error(result.estimate.value) >= problem.metric.error(constant)
+    return not problem.metric.error(result.estimate.value) >= _error_of_constant(problem, rows)
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
