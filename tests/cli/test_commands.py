@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from autostack import load_best
+from autostack.report import slow
 from autostack.tracking import load_search
 
 
@@ -114,10 +115,10 @@ def test_refit_has_its_own_score_and_leaderboard(autostack, searched):
 def test_report_is_completed_once_saved_and_opened(autostack, searched, monkeypatch):
     opened = []
     monkeypatch.setattr("webbrowser.open", opened.append)
-    assert "Permutation importance" not in load_search().report_html()
+    assert not slow.is_complete(load_search().report_html())
     page = Path(autostack("report").out.strip())
     assert opened == [page.resolve().as_uri()]
-    assert "Permutation importance" in page.read_text()
+    assert slow.is_complete(page.read_text())
     assert load_search().report_html() == page.read_text()
 
     monkeypatch.delattr("autostack.report.slow.complete")
