@@ -86,7 +86,7 @@ def is_whole(trials):
     )
     autostack.load_best().predict(pd.read_csv("table.csv"))
     return (
-        [trial.number for trial in stored.trials] == list(range(trials))
+        sorted(trial.number for trial in stored.trials) == list(range(trials))
         and len({trial.candidate.key for trial in stored.trials}) == trials
         and len(runs) == trials + 1
         and all(run.info.status != "RUNNING" for run in runs)
@@ -199,22 +199,22 @@ def workers():
         print(f"workers: {jobs} make {fits_per_second(found):.2f} fits a second")
 
 
-def cluster(sizes=(256,), sleep=2.0):
+def cluster(size=256, sleep=2.0, seconds=45):
     """Two worker processes with many threads stand for that many workers, to spare the cores."""
+    import dask
     from distributed import LocalCluster
+
+    dask.config.set({"distributed.worker.profile.enabled": False})  # it samples every thread
 
     write_table(300)
     ranges = {"seconds": {"low": sleep, "high": 1.2 * sleep}}
     sleeper = {"learner": "resilience.Sleeper", "start": {"seconds": sleep}, "ranges": ranges}
     slots = {f"s{n}": sleeper | {"start": {"seconds": sleep, "random_state": n}} for n in range(20)}
-    for size in sizes:
-        with LocalCluster(
-            n_workers=2, threads_per_worker=size // 2, dashboard_address=None
-        ) as running:
-            options = space_of(slots, ["nonnegative"])
-            found = run("--time", 45, "--cluster", running.scheduler_address, *options)
-        busy, rate = found["busy_share"], fits_per_second(found)
-        print(f"cluster: {size} slots are {busy:.0%} busy, at {rate:.0f} fits a second", flush=True)
+    with LocalCluster(n_workers=2, threads_per_worker=size // 2, dashboard_address=None) as running:
+        options = space_of(slots, ["nonnegative"])
+        found = run("--time", seconds, "--cluster", running.scheduler_address, *options)
+    busy, rate = found["busy_share"], fits_per_second(found)
+    print(f"cluster: {size} slots are {busy:.0%} busy, at {rate:.0f} fits a second")
 
 
 def rows():

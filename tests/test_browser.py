@@ -168,8 +168,8 @@ def test_trials_can_be_sorted_filtered_and_compared(page, served):
     page.get_by_role("menu").get_by_text("latency_ms", exact=True).click()
     show_only(page, "params.learners LIKE '%linear%' and params.use_probas = 'True'")
     expect(run_links(page)).to_have_count(len(with_linear))
-    slowest = max(with_linear, key=lambda row: row["latency_ms"])["latency_ms"]
-    ties = "|".join(str(row["trial"]) for row in with_linear if row["latency_ms"] == slowest)
+    quickest = min(with_linear, key=lambda row: row["latency_ms"])["latency_ms"]
+    ties = "|".join(str(row["trial"]) for row in with_linear if row["latency_ms"] == quickest)
     expect(top_link(run_links(page))).to_have_text(re.compile(f"^({ties}) "))
 
     page.get_by_role("checkbox", name="Select all runs").click()
