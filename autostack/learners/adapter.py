@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from autostack.features.labels import CodedRows
-from autostack.learners.base import Learner, Shape, link
+from autostack.features.shape import Shape
+from autostack.learners.base import Learner, link
 
 MARGIN_SCALE = 2.0  # a fixed link for margins; the meta-learner calibrates it
 

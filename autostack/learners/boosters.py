@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from autostack.features.labels import CodedRows
-from autostack.learners.base import Shape, StagedLearner
+from autostack.features.shape import Shape
+from autostack.learners.base import StagedLearner
 
 # Of the pinball loss. It spreads the quantiles, which makes up for a booster's missing its own
 # rows by less than new ones.
 ROUNDING = 1.0
+WIDE = 150  # past this many columns, LightGBM is quicker on a table laid out by rows
 # Over half of LightGBM's model file describes the training, and it loads as well without that.
 UNUSED_LINES = re.compile(
     r"^(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*\n", re.M
@@ -45,11 +47,13 @@ class Booster(StagedLearner):
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        leaves = min(cls._leaves(params), shape.rows / 20 + 2)
+        smallest_leaf = params.get("min_child_samples", 8)
+        leaves = min(cls._leaves(params), shape.rows / (2 * smallest_leaf + 4) + 2)
         steps = (1.5 if shape.n_classes else 6) * shape.rows**0.3 * min(1, 16 / leaves) ** 0.6
         rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
         bins = (shape.columns - shape.sparse_columns) * min(params.get("max_bin", 255), 300)
-        splitting = leaves**0.85 * (bins + 10 * shape.sparse_columns) * 1.4e-8
+        # Deep in a tree, most sparse columns have nothing left to split.
+        splitting = (leaves**0.85 * bins + leaves**0.5 * 20 * shape.sparse_columns) * 1.4e-8
         per_tree = 2e-4 + shape.rows * (2.4e-8 + shape.cells * np.log2(leaves) * 3e-10) + splitting
         return float(rounds * shape.outputs**0.85 * per_tree)
 
@@ -142,7 +146,8 @@ class LightGBM(Booster):
             "min_child_samples": min(self.params.get("min_child_samples", 20), n_rows // 8 + 1),
             "seed": self.seed,
             "num_threads": self.threads,
-            "force_col_wise": True,  # left open, LightGBM picks a layout by timing both
+            # Left open, LightGBM picks a layout by timing both, and a fit would not repeat.
+            "force_row_wise" if X.shape[1] > WIDE else "force_col_wise": True,
             "feature_pre_filter": False,
             "verbosity": -1,
         }

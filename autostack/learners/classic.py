@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from autostack.features.labels import CodedRows
+from autostack.features.shape import Shape
 from autostack.learners.adapter import Adapter
-from autostack.learners.base import Shape
 
 
 class CatBoost(Adapter):
@@ -178,6 +178,12 @@ class QuadraticDiscriminant(Adapter):
     family = "bayes"
     floor = 0.002
     fixed: ClassVar = {"solver": "eigen", "shrinkage": 0.05, "tol": 0.0}
+
+    @classmethod
+    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
+        """Each class has a covariance to decompose, and each row is measured against all."""
+        per_class = shape.columns**2 * (shape.columns * 1e-9 + shape.rows * 1e-10)
+        return super().cost(shape, params) + shape.n_classes * per_class
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         # A class needs some spread to have a covariance, even if its rows are one or all alike.

@@ -62,7 +62,7 @@ class Trees:
     """The splits of all trees in one list. A place is a split's number, or ~ a leaf's."""
 
     def __init__(self, trees: list[Any]) -> None:
-        roots, children, columns, thresholds, values = [], [], [], [], []
+        roots, children, columns, thresholds, gaps_left, values = [], [], [], [], [], []
         n_splits = n_leaves = 0
         for tree in trees:
             splits = tree.children_left >= 0
@@ -77,11 +77,13 @@ class Trees:
             )
             columns.append(tree.feature[splits])
             thresholds.append(tree.threshold[splits])
+            gaps_left.append(tree.missing_go_to_left[splits])
             values.append(sparse.csr_matrix(tree.value[leaves, 0].astype(np.float32)))
         self.roots = np.array(roots, np.int32)
         self.children = np.concatenate(children, dtype=np.int32).ravel()
         self.columns = np.concatenate(columns).astype(np.min_scalar_type(trees[0].n_features))
         self.thresholds = _rounded_down(np.concatenate(thresholds))
+        self.gaps_right = np.concatenate(gaps_left) == 0
         self.values = sparse.vstack(values, format="csr")  # a leaf holds few of many classes
         if self.values.shape[1] <= 3:
             self.values = self.values.toarray()
@@ -97,12 +99,15 @@ class Trees:
 
     def _leaves(self, X: np.ndarray) -> np.ndarray:
         """Row by row, its leaf in each tree. All paths take a step together."""
-        cells, n_trees = X.ravel(), len(self.roots)
+        cells, n_trees, has_gaps = X.ravel(), len(self.roots), np.isnan(X).any()
         reached = np.tile(self.roots, len(X))
         paths = np.flatnonzero(reached >= 0)
         place, row_start = reached[paths].astype(np.intp), paths // n_trees * X.shape[1]
         while len(paths):
-            right = cells.take(row_start + self.columns.take(place)) > self.thresholds.take(place)
+            cell = cells.take(row_start + self.columns.take(place))
+            right = cell > self.thresholds.take(place)
+            if has_gaps:
+                right |= np.isnan(cell) & self.gaps_right.take(place)
             place = self.children.take(2 * place + right).astype(np.intp)
             if place.min() < 0:
                 reached[paths] = place

@@ -15,7 +15,8 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.optimize import minimize_scalar
 
 from autostack.features.labels import CodedRows
-from autostack.learners.base import Learner, Shape, link
+from autostack.features.shape import Shape
+from autostack.learners.base import Learner, link
 
 DEFAULTS: dict[str, Any] = {
     "metric": "diagonal",  # or "full", which also rotates

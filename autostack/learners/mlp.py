@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from autostack.features.labels import CodedRows
-from autostack.learners.base import Shape, StagedLearner
+from autostack.features.shape import Shape
+from autostack.learners.base import StagedLearner
 from autostack.learners.losses import Loss
 
 DEFAULTS: dict[str, Any] = {
@@ -45,8 +46,9 @@ class MLP(StagedLearner):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         width, depth = (params.get(name, DEFAULTS[name]) for name in ("width", "depth"))
         weights = width * (shape.columns + (depth - 1) * width + 2 * shape.outputs)
-        # With more columns, it starts to overfit sooner.
-        epochs = min(70, 700 / shape.rows**0.3) * min(1, 30 / (shape.columns + 1)) ** 0.5
+        # With more columns or classes, it starts to overfit sooner.
+        ends = shape.columns + shape.outputs
+        epochs = min(70, 700 / shape.rows**0.3) * min(1, 30 / ends) ** 0.5
         return shape.rows * (weights * 1.6e-10 + depth * 8e-7) * epochs
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:

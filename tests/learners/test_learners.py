@@ -50,6 +50,7 @@ RECIPES = [
     member_of("mlp", width=16, learning_rate=0.03, pairs=3, pair_bins=4),
     member_of("extra_trees", n_estimators=10, encoding="dense", projections=3),
     member_of("lightgbm", learning_rate=0.3, fair_c=0.5, pairs=20),
+    member_of("lightgbm", learning_rate=0.3, linear_tree=True),
     member_of("gaussian_process", steps=5, batch_size=40, neighbours=10),
 ]
 CASES += [pytest.param(m, k, id=f"{m.learner}-recipe-{k}") for m in RECIPES for k in KINDS]
@@ -166,6 +167,7 @@ def test_a_fit_finishes_at_its_last_mark(learner):
 def test_a_stored_forest_predicts_as_scikit_learn_does_in_less_space(n_classes, params):
     X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
     y = (X[:, 0] * 9).astype(int) % n_classes if n_classes else X[:, 0] * X[:, 1]
+    X[::7, 1] = np.nan
     rows = CodedRows(X[:300], y[:300], n_classes=n_classes)
     forest = LEARNERS["random_forest"]({"n_estimators": 5, **params}, 0)
     forest.fit(rows, np.zeros(0))
