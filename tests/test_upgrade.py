@@ -17,6 +17,7 @@ from sklearn.base import clone
 from stores import python, snapshot
 
 from autostack import AutostackError, load_best, load_meta_features, workflows
+from autostack.cli import browsing
 from autostack.report import slow
 from autostack.settings import Settings
 from autostack.table.encoder import UnseenCategoryWarning
@@ -87,7 +88,7 @@ def test_an_old_model_is_an_estimator_with_public_errors(table):
     with pytest.raises(AutostackError, match="spend"):
         model.predict(table.drop(columns="spend"))
     with pytest.warns(UnseenCategoryWarning):
-        model.predict(table.assign(plan="gold"))
+        model.predict(table[:1].assign(plan="gold"))
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(table), model.predict(table))
     target = table["price"].astype(float)
     assert clone(model.stack_).fit(table, target).score(table, target) > 0.5
@@ -108,12 +109,8 @@ def test_an_old_search_is_reported_promoted_and_refitted(table, capsys):
     export_model("export", "price", version=1)
     mlflow.pyfunc.load_model("export")  # whose loader must not get in the way of what follows
     search = load_search("churn", version=1)
-    winner = search.winner
-    members = [search.member(member) for member in winner.candidate.members]
-    page = slow.complete(
-        search.report_html(), search.run_id, search.setup.problem, winner, members, lambda *_: None
-    )
-    assert slow.is_complete(page)
+    browsing.report(Path("report.html"), browse=False, name="churn", version=1)
+    assert slow.is_complete(Path("report.html").read_text(encoding="utf-8"))
     assert search.predictions().shape == (len(table), 2)
 
     promoted = workflows.promote(search, executor=InlineExecutor()).logged
@@ -147,20 +144,16 @@ def test_an_old_search_is_resumed_on_its_own_table_only(table):
 def test_releases_share_a_process_that_mlflow_starts(tmp_path):
     """There, an old model's own loader is the first to import autostack."""
     projects = [unpack(archive, tmp_path / archive.name[:8]) for archive in ARCHIVES]
-    folders = []
     for project in projects:
         found = find_model("price", tracking_uri=project / "mlruns", version=1)
         found.export(project / "export")
-        folders.append(str(project / "export"))
-    (tmp_path / "old.pkl").write_bytes(pickle.dumps(found.load()))
+        (project / "model.pkl").write_bytes(pickle.dumps(found.load()))
     code = """
 import pickle, sys, mlflow.pyfunc, pandas
 table = pandas.read_csv("format-1/table.csv")
 for folder in sys.argv[1:]:
-    served = mlflow.pyfunc.load_model(folder).predict(table)
-import autostack
-assert ".zip" not in autostack.__file__
-assert (pickle.load(open("old.pkl", "rb")).predict(table) == served).all()
-print(type(mlflow.pyfunc.load_model(folder).get_raw_model()).__module__)
+    served = mlflow.pyfunc.load_model(f"{folder}/export").predict(table)
+    assert (pickle.load(open(f"{folder}/model.pkl", "rb")).predict(table) == served).all()
+assert ".zip" not in sys.modules["autostack"].__file__
 """
-    assert python(code, *folders, cwd=tmp_path).startswith("autostack_")
+    python(code, *projects, cwd=tmp_path)

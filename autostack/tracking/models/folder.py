@@ -126,18 +126,10 @@ def load_native(folder: Path) -> "Model":
 
 def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
     """Raise unless the stored model, loaded through MLflow, predicts as the fitted one does."""
-    import mlflow.pyfunc
-    import numpy as np
-
     try:
-        with _imports_restored():
-            reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
-        if hasattr(model, "predict_proba"):
-            chances = reloaded.predict(sample, params={"output": "proba"})
-            same = np.allclose(chances, model.predict_proba(sample))
-            same &= np.array_equal(reloaded.predict(sample), model.decide(chances.to_numpy()))
-        else:
-            same = np.allclose(reloaded.predict(sample), model.predict(sample))
+        # A few rows may well look like drift.
+        with _imports_restored(), warnings.catch_warnings(action="ignore"):
+            same = _predicts_alike(folder, model, sample)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise AutostackError(f"The saved model does not work when reloaded: {reason}") from error
@@ -146,3 +138,15 @@ def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
             "The saved model predicts differently when reloaded, so it was not registered. "
             "One of its learners is random when it predicts, or loses state when pickled."
         )
+
+
+def _predicts_alike(folder: Path, model: "Model", sample: Any) -> bool:
+    import mlflow.pyfunc
+    import numpy as np
+
+    reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
+    if not hasattr(model, "predict_proba"):
+        return np.allclose(reloaded.predict(sample), model.predict(sample))
+    chances = reloaded.predict(sample, params={"output": "proba"})
+    same_labels = np.array_equal(reloaded.predict(sample), model.decide(chances.to_numpy()))
+    return same_labels and np.allclose(chances, model.predict_proba(sample))

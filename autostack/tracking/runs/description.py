@@ -19,14 +19,22 @@ def as_text(value: object) -> str:
 def describe(result: Result) -> str:
     problem, estimate = result.setup.problem, result.estimate
     low, high = map(_figure, estimate.interval)
+    usual = "rows like these" if result.other_estimates else "new rows"
     lines = [
-        f"**Expect {as_text(problem.metric.name)} {_figure(estimate.value)}** on new rows "
+        f"**Expect {as_text(problem.metric.name)} {_figure(estimate.value)}** on {usual} "
         f"(95% interval {low} to {high}), predicting {as_text(problem.data.target)} from "
-        f"{len(problem.data.y):,} rows.",
-        f"{_origin(result)}: {_stack(result)}. Its selection score is "
-        f"{_figure(result.winner.score or 0)}; the best single member, "
-        f"{as_text(result.best_single[0])}, has {_figure(result.best_single[1])}.",
+        f"{len(problem.data.y):,} rows."
     ]
+    for other in result.other_estimates:
+        rows = f"new values of {as_text(other.column)}" if other.kind == "group" else "later dates"
+        lines.append(f"**On {rows}, expect about {_figure(other.estimate)}.**")
+    lines.append(f"{_origin(result)}: {_stack(result)}.")
+    if len(result.shares) > 1:
+        single, score = result.best_single
+        lines[-1] += (
+            f" Its selection score is {_figure(result.winner.score or 0)}; the best single member,"
+            f" {as_text(single)}, has {_figure(score)}."
+        )
     if test := result.test:
         lines.append(f"On {test.rows:,} {test.source} rows it scored {_figure(test.score)}.")
     if result.notices:
@@ -38,10 +46,12 @@ def describe(result: Result) -> str:
 def how_to_load(name: str, version: int) -> str:
     """For a model's page. The name is in a code block, where nothing is markup."""
     code = [
-        f"model = autostack.load_best({name!r}, version={version})  # or without, for the champion",
+        f"model = autostack.load_best({name!r}, version={version})",
         f"model = mlflow.pyfunc.load_model({f'models:/{name}/{version}'!r})",
     ]
-    return "To load it:\n\n" + "\n".join(f"    {line}" for line in code)
+    return "To load it, in either way (with no `version`, you get the champion):\n\n" + "\n".join(
+        f"    {line}" for line in code
+    )
 
 
 def _figure(value: float) -> str:
