@@ -39,7 +39,8 @@ class Deletion:
 def describe_deletion(run_id: str, tracking_uri: str | None = None) -> Deletion:
     """Refuses whatever `delete_search` would."""
     with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, _):
-        size = sum(_bytes(store.files(owner)) for owner in [search, *models_of(store, search)])
+        models = models_of(store, search)
+        size = _bytes(store.files(search)) + sum(_bytes(store.files(model)) for model in models)
         trials = sum(1 for _ in store.children(search))
         return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, size)
 

@@ -35,7 +35,7 @@ def serve_ui(
     ):
         import uvicorn
 
-        config = uvicorn.Config("mlflow.server.fastapi_app:app", log_level="critical")
+        config = uvicorn.Config(internals.SERVER_APP, log_level="critical")
         with warnings.catch_warnings(action="ignore"):  # about MLflow's own dependencies
             config.load()
         logging.getLogger("mlflow.server.handlers").addFilter(_is_news)

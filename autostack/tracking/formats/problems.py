@@ -30,7 +30,11 @@ def problem_to_data(problem: Problem) -> dict[str, Any]:
 
 
 def problem_from_data(stored: dict[str, Any], metric: Metric) -> Problem:
-    parts = {"data": _dataset(stored["data"]), "plan": FoldPlan(**stored["plan"]), "metric": metric}
+    parts: dict[str, Any] = {
+        "data": _dataset(stored["data"]),
+        "plan": FoldPlan(**stored["plan"]),
+        "metric": metric,
+    }
     return Problem(**stored | parts)
 
 
@@ -46,7 +50,9 @@ def _dataset(stored: dict[str, Any]) -> Dataset:
 
 
 def _matrix(stored: dict[str, Any]) -> Matrix:
-    parts = {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
+    parts: dict[str, Any] = {
+        name: tuple(value) for name, value in stored.items() if isinstance(value, list)
+    }
     if words := stored["words"]:
         counts = words["data"], words["indices"], words["indptr"]
         parts["words"] = sparse.csr_matrix(counts, shape=tuple(words["shape"]))

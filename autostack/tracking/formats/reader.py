@@ -1,7 +1,9 @@
 """Reads back the files of one search. None of it runs stored code."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
@@ -19,11 +21,13 @@ from autostack.validation.metrics import Metric
 from autostack.validation.task import Task
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from mlflow.entities import Run
 
     from autostack.nesting.problem import Problem
+
+
+class DamagedFile(AutostackError):
+    """One of a search's files is missing or cut short."""
 
 
 def member_file(member: Member) -> str:
@@ -39,11 +43,11 @@ class SearchReader:
         self.store, self.search = store, search
         self.facts = facts  # setup.json
 
-    def read(self, name: str, reader: "Callable[[Path], Any]") -> Any:
+    def read(self, name: str, reader: Callable[[Path], Any]) -> Any:
         with self.store.fetch(self.search, name) as file:
             try:
                 return reader(file)
-            except (FileNotFoundError, BadZipFile, EOFError, ValueError) as error:
+            except (FileNotFoundError, BadZipFile, EOFError, UnpicklingError, ValueError) as error:
                 raise DamagedFile(
                     f"The search {self.search.info.run_id} is damaged: its {name} is missing or "
                     "cannot be read. Restore it from a backup, or search again."
@@ -72,7 +76,7 @@ class SearchReader:
 
     def member_named(self, name: str) -> NestedMember:
         stored = self.member_data(name)
-        return NestedMember(**stored | {"member": Member(**stored["member"])})
+        return NestedMember(member=Member(**stored.pop("member")), **stored)
 
     def member(self, member: Member) -> NestedMember:
         return self.member_named(member_file(member))
@@ -99,7 +103,3 @@ class SearchReader:
 
     def predictions(self) -> np.ndarray:
         return self.read(layout.PREDICTIONS_FILE, np.load)
-
-
-class DamagedFile(AutostackError):
-    pass

@@ -23,13 +23,13 @@ def continued(old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None)
         return all((old.options[key] or None) == (new.options[key] or None) for key in keys)
 
     kept = _rows_of(old.problem.data, X, y)
-    metric = new.problem.metric
-    scorer_name = metric.scorer and getattr(metric.scorer, "__name__", repr(metric.scorer))
+    scorer = new.problem.metric.scorer
+    metric_name = getattr(scorer, "__name__", repr(scorer)) if scorer else new.problem.metric.name
     same = {
         "data": kept is not None and same_options(*_ABOUT_THE_TABLE),
         "folds": same_options("seed", "folds")
         and old.problem.held_out.any() == new.problem.held_out.any(),
-        "metric": old.problem.metric.name == (scorer_name or metric.name),
+        "metric": old.problem.metric.name == metric_name,
         "space": Space.model_validate(old.space) == Space.model_validate(new.space)
         and digest([old.space, max_latency]) == old.fingerprints["space"],
     }

@@ -18,7 +18,7 @@ from importlib.machinery import ModuleSpec
 from importlib.resources.abc import Traversable
 from importlib.util import spec_from_loader
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, cast
 from zipfile import ZipFile
 
 PUBLIC_NAME = "autostack"
@@ -69,7 +69,7 @@ def rebuild(_package: "CarriedPackage", make: Callable[..., Any], arguments: tup
     return make(*arguments)
 
 
-class CarriedPackage(MetaPathFinder, SourceLoader):
+class CarriedPackage(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     """Finds and runs modules from memory, as a downloaded model's folder does not last."""
 
     def __init__(self, archive: bytes) -> None:
@@ -120,7 +120,7 @@ class CarriedPackage(MetaPathFinder, SourceLoader):
 
     def _reduce(self, instance: object) -> tuple:
         """An instance's pickle holds the code too, once, so that it opens in another process."""
-        make, arguments, *state = instance.__reduce_ex__(4)
+        make, arguments, *state = cast(tuple, instance.__reduce_ex__(4))
         return rebuild, (self, make, arguments), *state
 
     def __reduce__(self) -> tuple:

@@ -40,11 +40,30 @@ def log_model(
     client.finalize_logged_model(logged.model_id, "READY")
     store.once(
         lambda: client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)]),
-        lambda: (
-            logged.model_id in [o.model_id for o in client.get_run(run_id).outputs.model_outputs]
-        ),
+        lambda: _is_output(logged, client.get_run(run_id)),
     )
     return logged, size
+
+
+def _is_output(logged: "LoggedModel", run: "Run") -> bool:
+    outputs = run.outputs.model_outputs if run.outputs else []
+    return any(output.model_id == logged.model_id for output in outputs)
+
+
+def describe_version(
+    store: Store, logged: "LoggedModel", name: str, version: int, summary: str
+) -> str:
+    """Put the summary, and how to load the model, on its two pages. Returns their text."""
+    uri = f"models:/{name}/{version}"
+    loading = (  # as a code block, in which no part of the name is markup
+        "\n\nTo load it, in either way (with no `version`, you get the champion):\n\n"
+        f"    model = autostack.load_best({name!r}, version={version})\n"
+        f"    model = mlflow.pyfunc.load_model({uri!r})"
+    )
+    page = summary[: layout.MAX_DESCRIPTION_LENGTH - len(loading)] + loading
+    store.client.update_model_version(name, str(version), page)
+    store.client.set_logged_model_tags(logged.model_id, {layout.DESCRIPTION: page})
+    return page
 
 
 def models_of(store: Store, search: "Run") -> list["LoggedModel"]:

@@ -8,7 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store, every, unless_missing
+from autostack.tracking.store.catalog import every, unless_missing
+from autostack.tracking.store.client import Store
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel, Run

@@ -46,9 +46,9 @@ class StoredModel:
             )
         if layout.MODEL_ID not in version.tags:
             raise AutostackError(f"Version {number} of {name!r} was not made by autostack.")
-        search = next(store.runs({}, version.run_id), None)
-        if search is None:  # deleted in MLflow's UI, which keeps the model
-            search = store.client.get_run(version.run_id)
+        run_id = str(version.run_id)
+        # A search that was deleted in MLflow's UI is not listed, but keeps its model.
+        search = next(store.runs({}, run_id), None) or store.client.get_run(run_id)
         return cls(store, search, version.tags, int(number))
 
     @cached_property

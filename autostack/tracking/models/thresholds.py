@@ -6,9 +6,8 @@ from tempfile import TemporaryDirectory
 
 from autostack.errors import AutostackError
 from autostack.tracking.models import loader, registry
-from autostack.tracking.models.logged import discard_model
+from autostack.tracking.models.logged import describe_version, discard_model
 from autostack.tracking.models.stored_model import StoredModel
-from autostack.tracking.runs.description import how_to_load
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import open_store
 from autostack.tracking.store.markers import folder_lock
@@ -65,7 +64,5 @@ def store_threshold(
             if succeeds:
                 registry.crown(store, version)
         number = int(version.version)
-        page = f"{description}\n\n{how_to_load(name, number)}"
-        store.client.update_model_version(name, str(number), page)
-        store.client.set_logged_model_tags(logged.model_id, {layout.DESCRIPTION: page})
+        describe_version(store, logged, name, number, description)
     return number, succeeds

@@ -43,17 +43,6 @@ def describe(result: Result) -> str:
     return "\n\n".join(lines)
 
 
-def how_to_load(name: str, version: int) -> str:
-    """For a model's page. The name is in a code block, where nothing is markup."""
-    code = [
-        f"model = autostack.load_best({name!r}, version={version})",
-        f"model = mlflow.pyfunc.load_model({f'models:/{name}/{version}'!r})",
-    ]
-    return "To load it, in either way (with no `version`, you get the champion):\n\n" + "\n".join(
-        f"    {line}" for line in code
-    )
-
-
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 

@@ -18,15 +18,16 @@ from autostack.tracking.formats.samples import write_sample
 from autostack.tracking.formats.setups import write_setup
 from autostack.tracking.models import champion
 from autostack.tracking.models.contest import Claim
-from autostack.tracking.models.logged import discard_drafts, log_model
+from autostack.tracking.models.logged import describe_version, discard_drafts, log_model
 from autostack.tracking.runs import view
-from autostack.tracking.runs.description import as_text, describe, how_to_load
+from autostack.tracking.runs.description import as_text, describe
 from autostack.tracking.runs.preview import Preview
 from autostack.tracking.runs.stored_search import reader_of
 from autostack.tracking.runs.trial_runs import log_trial, mark_winner, read_trial
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import unless_missing
 from autostack.tracking.store.client import Store, timestamp
+from autostack.tracking.store.experiments import experiment_for
 from autostack.tracking.store.markers import Marker
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ class SearchRun:
             tags[layout.DERIVED_FROM] = setup.derived_from
         if promoted := setup.options.get("promoted_trial"):
             tags[layout.PROMOTED_TRIAL] = promoted["run_id"]
-        experiment = store.experiment_for(name or layout.UNNAMED_EXPERIMENT)
+        experiment = experiment_for(store, name or layout.UNNAMED_EXPERIMENT)
         title = f"from {setup.derived_from[:8]}" if setup.derived_from else "search"
         if promoted:
             title = f"trial {promoted['number']} {title}"
@@ -190,14 +191,12 @@ class SearchRun:
         self, name: str, result: Result, claim: Claim | None, logged: Logged
     ) -> tuple[Logged, dict[str, Any]]:
         """Store the model as a version of that name. Also returns the tags that lead to it."""
-        store, client, summary = self.store, self.store.client, describe(result)
+        store, summary = self.store, describe(result)
         model, size = log_model(store, self.run, self.marker, result)
         version, wins, note = champion.enter(store, name, model, result, summary, size, claim)
         if self._reopened:
             discard_drafts(store, self.run, model)
-        page = f"{summary[: layout.MAX_DESCRIPTION_LENGTH - 1000]}\n\n{how_to_load(name, version)}"
-        client.update_model_version(name, str(version), page[: layout.MAX_DESCRIPTION_LENGTH])
-        client.set_logged_model_tags(model.model_id, {layout.DESCRIPTION: page})
+        page = describe_version(store, model, name, version, summary)
         logged = replace(
             logged,
             model_uri=f"models:/{name}/{version}",

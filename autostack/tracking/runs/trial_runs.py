@@ -57,7 +57,7 @@ def read_trial(run: "Run") -> Trial | None:
     candidate = record["candidate"]
     candidate["members"] = [json.loads(_join(key, run.data.params)) for key in candidate["members"]]
     record = old_records.trial(record)
-    return Trial(**record | {"candidate": Candidate.from_dict(record["candidate"])})
+    return Trial(candidate=Candidate.from_dict(record.pop("candidate")), **record)
 
 
 def mark_winner(store: Store, run_id: str, trial: Trial, won: bool, place: float | None) -> None:

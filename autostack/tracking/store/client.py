@@ -15,24 +15,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from autostack.errors import AutostackError, did_you_mean
 from autostack.tracking.store import internals, layout
-from autostack.tracking.store.catalog import Catalog, ClientCatalog, every, unless_missing
+from autostack.tracking.store.catalog import Catalog, ClientCatalog
 from autostack.tracking.store.isolation import isolated
 from autostack.tracking.store.location import Location, file_path
 from autostack.tracking.store.markers import folder_lock
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import Experiment, LoggedModel, Run
+    from mlflow.entities import LoggedModel, Run
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
     Owner = Run | LoggedModel  # of files
 
-__all__ = ["Store", "StoreError", "every", "open_store", "timestamp", "unless_missing", "using"]
-
 T = TypeVar("T")
 
 RETRY_PAUSES = (0.5, 2.0, 4.0)  # seconds
-MAX_ROOT_LENGTH = 157  # PostgreSQL has 200 characters for this, a run's id and "artifacts"
 _OWN_FILES = re.compile(
     r"(?P<root>file:.*/artifacts)/(?P<rest>(models/m-)?[0-9a-f]{32}/artifacts.*)"
 )
@@ -48,9 +45,7 @@ def using(location: Location, write: bool = False) -> Iterator[None]:
     with isolated(), ExitStack() as quiet:
         try:
             if write or location.remote:  # a local store is read without MLflow
-                from mlflow.utils.logging_utils import suppress_logs_in_thread
-
-                quiet.enter_context(suppress_logs_in_thread())
+                quiet.enter_context(internals.logs_suppressed())
             yield
         except AutostackError:
             raise
@@ -199,7 +194,7 @@ class Store:
             return uri
         return f"{self.location.artifacts_uri}/{own['rest']}"
 
-    def _uri(self, owner: "Owner") -> str:
+    def _uri(self, owner: Any) -> str:
         is_run = hasattr(owner, "info")
         return self.present_uri(owner.info.artifact_uri if is_run else owner.artifact_location)
 
@@ -264,53 +259,6 @@ class Store:
             lambda: client.create_logged_model(experiment, "model", run.info.run_id, tags),
             lambda: next(iter(client.search_logged_models([experiment], same)), None),
         )
-
-    def experiment_for(self, name: str) -> str:
-        """The id of that name's experiment, or of "name (2)" if we cannot write to that one."""
-        first = title = self.location.experiment_name(name)
-        with folder_lock(self.location, "registry"):
-            for number in itertools.count(2):
-                found = self.client.get_experiment_by_name(title) or self._create_experiment(title)
-                if found.lifecycle_stage == "active" and not self._is_another_folders(found):
-                    break
-                title = f"{first} ({number})"
-        if layout.FORMAT_TAG not in found.tags:
-            self.client.set_experiment_tag(found.experiment_id, layout.FORMAT_TAG, layout.FORMAT)
-        return found.experiment_id
-
-    def _is_another_folders(self, experiment: "Experiment") -> bool:
-        """As when two projects share a database."""
-        root = experiment.artifact_location
-        is_folder = root.startswith("file:") or "://" not in root
-        if self.location.is_server or not is_folder:
-            return False
-        return file_path(root) != self.location.artifacts
-
-    def _create_experiment(self, title: str) -> "Experiment":
-        from mlflow.exceptions import MlflowException
-
-        client, location = self.client, self.location
-        tags = {
-            layout.FORMAT_TAG: str(layout.FORMAT),
-            "mlflow.experimentKind": "custom_model_development",
-        }
-        root = None if location.is_server else location.artifacts_uri
-        if location.database:
-            tags[layout.MOVES_WITH_STORE] = "true"
-        elif root and len(root) > MAX_ROOT_LENGTH:
-            raise AutostackError(
-                f"The path {location.artifacts} is too long for the database at {location}. "
-                "Work in a folder with a shorter one."
-            )
-        try:
-            self.once(
-                lambda: client.create_experiment(title, root, tags),
-                lambda: client.get_experiment_by_name(title),
-            )
-        except MlflowException:
-            if not client.get_experiment_by_name(title):  # unless another machine just made it
-                raise
-        return client.get_experiment_by_name(title)
 
     def log(
         self,

@@ -4,8 +4,9 @@ tests/tracking/store/test_internals.py holds this file to the MLflow that pyproj
 """
 
 import sqlite3
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ _LOCATION_COLUMNS = [
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 ]
+SERVER_APP = "mlflow.server.fastapi_app:app"
 _TAGGED = "SELECT experiment_id FROM experiment_tags WHERE key = ?"
 
 
@@ -256,6 +258,19 @@ def files_redirected(redirect: Callable[[str], str]) -> Iterator[None]:
         yield
     finally:
         registry.register("file", local)
+
+
+def logs_suppressed() -> AbstractContextManager[None]:
+    """In this thread only."""
+    from mlflow.utils.logging_utils import suppress_logs_in_thread
+
+    return suppress_logs_in_thread()
+
+
+def autologging_paused() -> AbstractContextManager[None]:
+    """It can be on only if the caller has imported MLflow already."""
+    autologging = sys.modules.get("mlflow.utils.autologging_utils")
+    return autologging.disable_autologging() if autologging else nullcontext()
 
 
 def server_environment(location: Location) -> dict[str, str]:

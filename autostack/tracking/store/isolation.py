@@ -1,10 +1,11 @@
 """MLflow's settings are global. These hold while we use it, and are then put back."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+
+from autostack.tracking.store import internals
 
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -48,9 +49,7 @@ def isolated() -> Iterator[None]:
         if not _holders:
             unset = {name: v for name, v in _BRIEF_RETRIES.items() if name not in os.environ}
             _undo.enter_context(environment(_ENVIRONMENT | unset))
-            # Autologging can be on only if the caller has imported MLflow already.
-            if autologging := sys.modules.get("mlflow.utils.autologging_utils"):
-                _undo.enter_context(autologging.disable_autologging())
+            _undo.enter_context(internals.autologging_paused())
         _holders += 1
     try:
         yield
