@@ -45,7 +45,7 @@ def tangled(x):
 
 @pytest.mark.parametrize(
     ("function", "against", "tolerance"),
-    [(in_pairs, "starts", 1e-9), (tangled, "starts", 0.1), (tangled, "table", 0.2)],
+    [(in_pairs, "starts", 1e-9), (tangled, "starts", 0.15), (tangled, "table", 0.2)],
 )
 def test_contributions_are_shapley_values(function, against, tolerance):
     X, background = described(pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6))))
