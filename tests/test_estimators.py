@@ -19,7 +19,10 @@ from autostack.tracking.models.versions import list_versions
 from autostack.workers.inline import InlineExecutor
 
 WEIGHTS_ARE_NOT_COPIES = "copies of a row change the folds, and weights do not"
-EXPECTED_FAILURES = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS_ARE_NOT_COPIES}
+EXPECTED_FAILURES = {
+    f"check_sample_weight_equivalence_on_{layout}_data": WEIGHTS_ARE_NOT_COPIES
+    for layout in ("dense", "sparse")
+}
 
 
 @pytest.fixture
