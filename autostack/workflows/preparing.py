@@ -1,5 +1,6 @@
 """From a raw table and the user's settings to all that a search starts from."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,7 +49,8 @@ class Source:
     def sample(self) -> Any:
         """A few raw rows, to time and check the model on."""
         rows = self.raw_rows(np.arange(min(SAMPLE_ROWS, len(self.data.y))))
-        self.data.encoder.transform(rows)  # fails now, if it is going to
+        with warnings.catch_warnings(action="ignore"):  # the dataset's notices have said it all
+            self.data.encoder.transform(rows)  # fails now, if it is going to
         return rows
 
 

@@ -54,7 +54,7 @@ def test_the_champion_stays(challenge, table, change, options, reason):
 
 @pytest.mark.parametrize(
     ("options", "reason"),
-    [("--drop minutes", "needs the column 'minutes'"), ("--group id", "without this --group")],
+    [("--drop minutes", "needs 'minutes'"), ("--group id", "without this --group")],
 )
 def test_a_champion_that_no_longer_fits_gives_way_to_a_weaker_model(
     challenge, table, options, reason

@@ -22,6 +22,16 @@ def test_a_footnote_is_not_timed_and_an_encoding_is_named(autostack, searched):
     assert "noted-churn version 1, which predicts 'churn'" in ran.out
 
 
+def test_the_searchs_own_predictions_warn_of_nothing(autostack, searched):
+    table = pd.concat(map(pd.read_csv, ["churn.csv", "new.csv"] * 2)).drop(columns="id")
+    table["calls"] += np.linspace(0, 20, 800)
+    table.iloc[0, 1] = np.inf
+    table.to_csv("sorted.csv", index=False)
+    ran = autostack("search sorted.csv --target churn --trials 1 SEARCH")
+    assert ran.err.lower().count("infinite") == 1
+    assert "differ from the training" not in ran.err
+
+
 def test_the_headline_gives_the_figure_for_new_groups(autostack, searched):
     rng = np.random.default_rng(0)
     patient = np.repeat(np.arange(60), 6)

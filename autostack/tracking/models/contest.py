@@ -97,7 +97,7 @@ def _by_columns(new: Setup, champion: Champion) -> Verdict | None:
     needed = champion.model.required_columns_
     offered = [c.name for c in new.problem.data.encoder.columns_ if c.kind != "dropped"]
     if gone := set(needed) - names.match(needed, offered).keys():
-        return Verdict(True, f"the old one needs the column {_shown(gone)}, which is now left out")
+        return Verdict(True, f"the old one needs {_shown(gone)}, now left out of the table")
     return None
 
 
