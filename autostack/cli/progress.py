@@ -14,6 +14,7 @@ from autostack.tracking import StoredSearch
 from autostack.workflows.progress import FINISHING, Tally
 
 MAX_COLUMNS_SHOWN = 30
+SUMMARY_SECONDS = 0.3  # mostly for its top columns
 
 
 class SearchProgress(Tally):
@@ -63,6 +64,9 @@ class SearchProgress(Tally):
         self._bar.update(self._task, total=None, description=FINISHING)
         if not err.is_interactive:
             say(err, FINISHING)
+
+    def seconds_needed(self) -> float:
+        return SUMMARY_SECONDS
 
     def close(self) -> None:
         if self._bar.live.is_started:

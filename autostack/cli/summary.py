@@ -18,7 +18,8 @@ from autostack.workflows import Outcome
 
 TOP_COLUMNS = 3
 SLIGHT = 0.05  # of the first column's importance
-MOST_COLUMNS_RANKED = 200  # beyond which ranking them would take seconds
+# Beyond either of these, ranking the columns would take over a second.
+MOST_COLUMNS_RANKED, SLOWEST_BATCH_MS = 200, 150
 
 
 def summarise(
@@ -62,7 +63,10 @@ def _show_headline(console: Console, result: Result) -> None:
 
 def _top_columns(result: Result) -> list[str]:
     """People find a leak that spans several columns by seeing them here."""
-    if len(result.model.required_columns_) > MOST_COLUMNS_RANKED:
+    if (
+        len(result.model.required_columns_) > MOST_COLUMNS_RANKED
+        or result.batch_ms > SLOWEST_BATCH_MS
+    ):
         return []
     importance = result.model.feature_importance()
     return list(importance[importance > SLIGHT * importance.max()].index[:TOP_COLUMNS])

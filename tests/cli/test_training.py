@@ -25,7 +25,7 @@ def test_a_footnote_is_not_timed_and_an_encoding_is_named(autostack, searched):
 def test_the_searchs_own_predictions_warn_of_nothing(autostack, searched):
     table = pd.concat(map(pd.read_csv, ["churn.csv", "new.csv"] * 2)).drop(columns="id")
     table["calls"] += np.linspace(0, 20, 800)
-    table.iloc[0, 1] = np.inf
+    table.iloc[5, 1] = np.inf
     table.to_csv("sorted.csv", index=False)
     ran = autostack("search sorted.csv --target churn --trials 1 SEARCH")
     assert ran.err.lower().count("infinite") == 1
