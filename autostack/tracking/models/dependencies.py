@@ -54,6 +54,9 @@ class _NotingPickler(cloudpickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         self.packages |= _packages_of([obj])
+        if type(obj).__module__.startswith("autostack."):
+            # Ours may pickle a library's object as bytes, and need that library all the same.
+            self.packages |= _packages_of(map(type, getattr(obj, "__dict__", {}).values()))
         return super().reducer_override(obj)
 
 
