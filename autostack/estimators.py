@@ -227,8 +227,8 @@ class _AutoStack(BaseEstimator):
         """A contribution to the prediction for each row and original column."""
         return self._fitted().explain(X)
 
-    def evaluate(self, X: Any, y: Any, **options: Any) -> Any:
-        """Scores on labelled rows, beside what the search promised. Takes `by`, `sample_weight`."""
+    def evaluate(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """Scores on labelled rows, beside what the search promised; see `model_.evaluate`."""
         return self._fitted().evaluate(X, y, **options)
 
     def feature_importance(self, X: Any = None) -> pd.Series:

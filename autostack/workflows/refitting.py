@@ -44,7 +44,7 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         source = Source.read(X, earlier.target, _with_columns_of(earlier, settings, X))
         space = Space.model_validate(stored.space)
         max_rows = affordable_rows(source.data, settings.time, session.workers)
-        setup = set_up(stored.name, source.data, space, settings, max_rows)
+        setup = set_up(_name_of(stored), source.data, space, settings, max_rows)
         setup = replace(setup, derived_from=stored.run_id)
         # A member that had no share last month may earn one now.
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
@@ -65,6 +65,7 @@ def promote(
         picked = {"number": trial.number, "run_id": stored.trial_run_ids[trial.number]}
         setup = replace(
             stored.setup,
+            name=_name_of(stored),
             seconds=None,
             trials=1,
             options=stored.options | {"promoted_trial": picked},
@@ -73,6 +74,11 @@ def promote(
         return session.fit(
             setup, trial.candidate, stored.sample(), claim, stored.reusable_members()
         )
+
+
+def _name_of(stored: StoredSearch) -> str:
+    """Only a named model is stored. A search with a table and no name is an earlier release's."""
+    return stored.name or f"search-{stored.run_id[:8]}"
 
 
 def _trial(stored: StoredSearch, number: int) -> Trial:

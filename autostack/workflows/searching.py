@@ -39,6 +39,11 @@ def search(
             setup = set_up(name, source.data, space, settings, max_rows)
         else:
             earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
+            if name and not earlier.name:
+                raise AutostackError(
+                    f"The search {earlier.run_id} has no name, so it could not store a model. "
+                    "Resume it with an estimator that has none, or start a new search."
+                )
             if all(value == getattr(Settings, key) for key, value in choice.items()):
                 space = Space.model_validate(earlier.space)  # the default may have changed since
             max_rows = earlier.options["max_rows"]  # more time must not change the folds

@@ -76,6 +76,15 @@ def test_every_refit_starts_from_all_members_and_keeps_the_scorer(autostack, sea
         assert (len(refitted["stack"]["members"]), refitted["metric"]) == (3, "hits")
 
 
+def test_a_refit_is_estimated_at_the_threshold_that_the_user_set(autostack, searched):
+    autostack("search churn.csv --target churn --metric f1 --name cut --trials 1 SEARCH")
+    assert autostack("threshold --set 0.01").status == 0
+    refitted = autostack("refit new.csv --json").json
+    share = pd.read_csv("new.csv")["churn"].eq("yes").mean()
+    assert refitted["threshold"] == 0.01
+    assert refitted["estimate"] == pytest.approx(2 * share / (1 + share), abs=0.05)
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
 @pytest.mark.parametrize(("redirection", "status"), [(">&-", 0), (">/dev/full", 1)])
 def test_a_closed_or_full_stdout_gives_no_traceback(redirection, status):

@@ -53,12 +53,12 @@ def _verdict(
     model_bytes: int,
     claim: Claim,
 ) -> Verdict:
+    if old and old.tags.get(layout.ATTEMPT) == new.tags[layout.ATTEMPT]:
+        return Verdict(True, "the old one is a draft that this search left when it was stopped")
     if not claim.promote:
         return Verdict(False, "the new one was not to be promoted")
     if old is None:
         return Verdict(True, "the name had none")
-    if old.tags.get(layout.ATTEMPT) == new.tags[layout.ATTEMPT]:
-        return Verdict(True, "the old one is a draft that this search left when it was stopped")
     if claim.raw_rows is None:
         return Verdict(True, "you picked this trial")
     facts = registry.read_version(store, old)

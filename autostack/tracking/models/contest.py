@@ -135,7 +135,7 @@ def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
     if alike and result.setup.fingerprints["data"] == champion.setup.fingerprints["data"]:
         return _by_estimates(result, champion)
 
-    new = Answers(result.predictions, getattr(result.model, "threshold", None))
+    new = Answers(result.predictions, result.model.threshold)
     rows = np.random.default_rng(problem.seed).permutation(np.flatnonzero(new.given))[:MOST_ROWS]
     assert claim.raw_rows
     raw = claim.raw_rows(rows)
