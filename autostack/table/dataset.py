@@ -104,9 +104,12 @@ def prepare(
     if groups is not None:
         codes = roles.read_groups(cells["group"], kept)
 
+    all_rows = columns
     if not kept.all():
         columns = {name: column.where(kept) for name, column in columns.items()}
     encoder, found = _fit_encoder(columns, left_out, types, keep, named=table.named)
+    if not kept.all():
+        encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
     if "y" in named:
         encoder.describe(ColumnSummary(named["y"], "target", target.detail, used=False))
     matrix, problems = encoder.encode([columns[name] for name in encoder.required_])

@@ -3,7 +3,8 @@
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -145,6 +146,14 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             for c in self.columns_
         ]
         self.adopt(kinds, summaries, named=self.named_)
+
+    def tolerate(self, columns: Mapping[str, Cells]) -> None:
+        """Expect odd cells in the columns that have some here, in rows that were not trained on."""
+        for name, cells in columns.items():
+            if isinstance(column := self.kinds_[name], Quantity):
+                with suppress(AutostackError):
+                    if (odd := column.read(cells)[1]) is not None and odd.any():
+                        self.kinds_[name] = replace(column, lenient=True)
 
     def describe(self, summary: ColumnSummary) -> None:
         """Replace what `columns_` says of one column."""

@@ -127,6 +127,16 @@ def test_line_numbers_deep_in_a_long_file(read, small_blocks, last):
         read("item,kg,churn\n" + "a,2,no\n" * 3000 + last)
 
 
+def test_rows_may_leave_off_a_last_column_that_is_always_empty(read):
+    assert cells(read("churn,a,b\nno,1,\nyes,2\nno,3\n")) == {
+        "churn": ["no", "yes", "no"],
+        "a": ["1", "2", "3"],
+        "b": [None] * 3,
+    }
+    with pytest.raises(AutostackError, match="Line 2 has 2 cells"):
+        read("churn,km, total\nyes,2\nno,3\n")
+
+
 def test_a_single_column_is_not_split(read):
     assert cells(read("target\n1,5\n2,5\n", columns=["target"])) == {"target": ["1,5", "2,5"]}
 

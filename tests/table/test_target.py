@@ -20,6 +20,13 @@ def test_text_and_sentinels_are_named_and_left_out(plain, saved, other):
     assert_array_equal(data.encode_target(written)[1], ~EVERY_TENTH)
 
 
+def test_the_training_table_can_be_predicted_with_the_rows_that_were_left_out(plain):
+    table = plain.astype(str)
+    table.loc[5] = ["see below", "", ""]
+    with pytest.warns(UserWarning, match="1 in 'u'"):
+        assert len(prepare(table, "y").encoder.transform(table)) == 120
+
+
 def test_zeros_and_declared_numbers_are_no_sentinels(plain, saved):
     assert len(saved(plain.assign(y=(plain.y + 9000).mask(EVERY_TENTH, 0))).y) == 120
     assert len(saved(plain.assign(y=plain.y.mask(EVERY_TENTH, 99))).y) == 120

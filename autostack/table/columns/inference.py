@@ -22,7 +22,7 @@ from autostack.table.parsing.words import words_in
 KINDS = ("number", "category", "boolean", "date", "time", "text")
 
 _TRIED = 40  # distinct cells that are enough to rule a kind out
-_FEW_VALUES = 12  # up to here, 1, 2, 3 and "4+" are levels rather than numbers and a remark
+_FEW_VALUES = 12  # if so few repeat, 1, 2, 3 and "4+" are levels, not numbers and a remark
 _MANY_CODES = 50
 _FEW_REMARKS = 3  # beyond the commonest few, the Main of "12 Main" is no unit
 
@@ -110,7 +110,9 @@ def _are_quantities(number: Number, cells: Cells, values: np.ndarray, odd: np.nd
     for text, count in zip(qualified.distinct[0][:-1], qualified.counts(), strict=False):
         remarks[number.remark_in(text)] += count
     unusual = sum(count for _, count in remarks.most_common()[_FEW_REMARKS:])
-    return len(np.unique(values[valued])) > _FEW_VALUES and unusual < 0.2 * valued.sum()
+    distinct = len(np.unique(values[valued]))
+    are_levels = distinct <= _FEW_VALUES and (distinct <= 5 or 2 * distinct <= valued.sum())
+    return not are_levels and unusual < 0.2 * valued.sum()
 
 
 def _is_free_text(cells: Cells) -> bool:

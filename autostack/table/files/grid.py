@@ -39,10 +39,9 @@ class Grid:
         self.nameless = [n for n, c in zip(self.names, self._header, strict=True) if not c.strip()]
         limits.check_size(cells=source.lines * len(self.names))
         self._every_row = every_row or len(self.names) == 1
-        # Every row may end in separators, as long as the first one does.
-        self._length = len(self.names)
-        if below and not header.filled(below[0][self._length :]):
-            self._length = max(self._length, len(below[0]))
+        self._length = len(self.names)  # of most rows
+        if isinstance(source, DelimitedFile):
+            self._length = header.usual_length(self._header, below)
         if below:
             place = f"{source.unit} {head[position + 1][0]:,}"
             first, *following = (self._padded(row) for row in below)
@@ -90,12 +89,13 @@ class Grid:
     def _is_row(self, row: Row) -> bool:
         if header.filled(row):
             return not header.repeats_header(row, self._header)
-        return self._every_row and len(row) >= len(self.names)
+        return self._every_row and len(row) >= min(self._length, len(self.names))
 
     def _fitted(self, row: Row, number: int, position: int) -> Row:
         """A row of another length than the header, if only empty cells make the difference."""
         width = len(self.names)
-        if len(row) <= width and not header.filled(self._header[len(row) :]):
+        lacks_names = len(row) <= width and not header.filled(self._header[len(row) :])
+        if lacks_names or self._length <= len(row) <= width:
             return self._padded(row)
         self._misfits[position] = self._misfit(row, number)
         if not header.may_be_note(row) or len(self._misfits) > HEAD_ROWS:
@@ -123,7 +123,9 @@ class Grid:
         filled = cells.is_valid().to_numpy(zero_copy_only=False).reshape(-1, length)
         for row in np.flatnonzero(filled[width:].any(axis=0))[:1].tolist():
             raise self._misfit(_as_rows(table[row : row + 1])[0], number + row)
-        table = pa.table([cells.slice(at * length, length) for at in range(width)], self.names)
+        columns = [cells.slice(at * length, length) for at in range(min(width, self._length))]
+        columns += [pa.nulls(length, cells.type)] * (width - len(columns))
+        table = pa.table(columns, self.names)
         kept = filled.any(axis=0) | self._every_row
         if name := max(self._header[1:], key=len, default="").strip():
             column = table[[cell.strip() for cell in self._header].index(name, 1)]

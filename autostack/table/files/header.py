@@ -72,6 +72,16 @@ def lacks_row_names(header: Row, below: Sequence[Row]) -> bool:
     return len({row[0] for row in longer}) == len(longer)
 
 
+def usual_length(header: Row, below: Sequence[Row]) -> int:
+    """Most rows may have more or fewer cells than the header, if those cells are always empty."""
+    lengths = Counter(map(len, below))
+    usual = max(lengths, key=lengths.__getitem__, default=len(header))
+    if usual < len(header) and len(header) not in lengths:  # the header may be what is wrong
+        return len(header)
+    beyond = (row[min(usual, len(header)) :] for row in below if len(row) in (usual, len(header)))
+    return len(header) if any(map(filled, beyond)) else usual
+
+
 def column_names(header: Row) -> list[str]:
     """The header's cells as names. A nameless column is called what pandas would call it."""
     limits.check_width(len(header))
