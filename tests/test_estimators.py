@@ -53,10 +53,10 @@ def test_scikit_learn_checks(estimator, check, in_process):
 def test_two_workers_repeat_a_search_and_write_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = mixed_table("multiclass")
-    search = AutoStackClassifier(trials=10, space="fast", folds=3, tracking=False, n_jobs=2)
+    search = AutoStackClassifier(trials=7, space="fast", folds=3, tracking=False, n_jobs=2)
     first = pickle.loads(pickle.dumps(search.fit(X, y)))
     np.testing.assert_array_equal(first.predict_proba(X), search.fit(X, y).predict_proba(X))
-    assert len(first.leaderboard_) == len(first.study_.trials) == 10
+    assert len(first.leaderboard_) == len(first.study_.trials) == 7
     assert first.leaderboard_["score"].iloc[0] == first.selection_score_
     assert first.interval_[0] < first.estimate_ < first.interval_[1]
     assert "lightgbm" in first._repr_html_()

@@ -78,11 +78,11 @@ def test_every_refit_starts_from_all_members_and_keeps_the_scorer(autostack, sea
 
 def test_a_refit_is_estimated_at_the_threshold_that_the_user_set(autostack, searched):
     autostack("search churn.csv --target churn --metric f1 --name cut --trials 1 SEARCH")
-    assert autostack("threshold --set 0.01").status == 0
+    assert autostack("threshold --set 0.000001").status == 0
     refitted = autostack("refit new.csv --json").json
     share = pd.read_csv("new.csv")["churn"].eq("yes").mean()
-    assert refitted["threshold"] == 0.01
-    assert refitted["estimate"] == pytest.approx(2 * share / (1 + share), abs=0.05)
+    assert refitted["threshold"] == 1e-6
+    assert refitted["estimate"] == pytest.approx(2 * share / (1 + share), abs=0.02)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
