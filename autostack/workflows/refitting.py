@@ -50,7 +50,7 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
         threshold = _own_threshold(stored, session.tracking_uri)
         claim = Claim(raw_rows=source.raw_rows, threshold=threshold)
-        return session.fit(setup, candidate, source.sample(), claim)
+        return session.fit(setup, candidate, source.sample, claim)
 
 
 def promote(
@@ -71,9 +71,7 @@ def promote(
             options=stored.options | {"promoted_trial": picked},
             derived_from=stored.run_id,
         )
-        return session.fit(
-            setup, trial.candidate, stored.sample(), claim, stored.reusable_members()
-        )
+        return session.fit(setup, trial.candidate, stored.sample, claim, stored.reusable_members())
 
 
 def _name_of(stored: StoredSearch) -> str:

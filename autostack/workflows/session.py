@@ -1,7 +1,7 @@
 """The wiring that search, refit and promote share: workers, tracking and listeners."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -73,7 +73,7 @@ class Session(ExitStack):
         self, setup: Setup, source: Source, test: Dataset | None, resume: str | None = None
     ) -> Outcome:
         """Search, carrying on from the run `resume` or from an unfinished twin."""
-        search = self._wire(setup, source.sample(), resume)
+        search = self._wire(setup, source.sample, resume)
         try:
             result = replace(search, test=test, sampler=self._settings.sampler).run()
             return self._log(result, Claim(raw_rows=source.raw_rows))
@@ -85,18 +85,20 @@ class Session(ExitStack):
         self,
         setup: Setup,
         candidate: Candidate,
-        sample: Any,
+        take_sample: Callable[[], Any],
         claim: Claim,
         known: Sequence[NestedMember] = (),
     ) -> Outcome:
         """Score and deliver one candidate, whose `known` members need no nested fit."""
-        search = replace(self._wire(setup, sample), resumed=Checkpoint([], list(known), 0.0))
+        search = replace(self._wire(setup, take_sample), resumed=Checkpoint([], list(known), 0.0))
         result = search.run_fixed(candidate)
         if claim.threshold is not None:
             result = with_threshold(result, claim.threshold)
         return self._log(result, claim)
 
-    def _wire(self, setup: Setup, sample: Any, resume: str | None = None) -> Search:
+    def _wire(
+        self, setup: Setup, take_sample: Callable[[], Any], resume: str | None = None
+    ) -> Search:
         """The last checks, and then the listeners' start."""
         space, tracker = Space.model_validate(setup.space), self._tracker
         bound = BoundSpace(space, setup.problem, member_seconds(setup.seconds, self.workers))
@@ -104,6 +106,7 @@ class Session(ExitStack):
         resumed = tracker.find_checkpoint(setup, resume) if tracker else None
         if resume is not None and resumed is not None:
             setup = _extended(setup, resumed)
+        sample = take_sample()
         for listener in self._listeners:
             listener.started(setup, resumed)
         if tracker:
