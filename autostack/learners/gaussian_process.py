@@ -100,7 +100,8 @@ class GaussianProcess(Learner):
         of both signs would amplify that. Small blocks stay in the processor's cache, but on a wide
         table the product takes the time, and wants larger ones.
         """
-        a, b, coefficients = a.astype(float), self._anchors[expert], self.experts[expert][1]
+        a, b = a.astype(float), self._anchors[expert]
+        coefficients = self.experts[expert][1].astype(float)
         a = np.column_stack([-2 * a, np.ones(len(a)), np.einsum("ij,ij->i", a, a)])
         sums = []
         block_rows = max(60_000 // b.shape[1], min(len(b) // 2, 256))
@@ -140,7 +141,7 @@ class GaussianProcess(Learner):
                     raise
                 self.noise *= 4
             else:
-                return cho_solve(factor, targets[rows], check_finite=False).astype(float)
+                return cho_solve(factor, targets[rows], check_finite=False)
 
     def _learn_metric(
         self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray, rng: np.random.Generator
