@@ -140,6 +140,8 @@ def _sentinels(values: np.ndarray) -> tuple[float, ...]:
     ends = {at % len(distinct) for at in (0, 1, -2, -1)} if len(distinct) > 2 else set()
     repeated = [float(distinct[at]) for at in sorted(ends) if counts[at] > 1]
     typical = [value for value in repeated if _SENTINEL.fullmatch(f"{value:.10g}")]
+    if 2 * np.sum(distinct % 10 >= 9) > len(distinct):  # where prices end in 9, so may the highest
+        typical = [value for value in typical if value < 0]
     found = []
     for value in repeated:
         others = distinct[~np.isin(distinct, [value, *typical])]
@@ -148,7 +150,7 @@ def _sentinels(values: np.ndarray) -> tuple[float, ...]:
         low, high, many = others[0], others[-1], len(others) > _MANY_CLASSES
         distance = max(low - value, value - high)
         if value in typical:
-            is_far = distance > high - low or value < 0 <= low
+            is_far = distance > (high - low) / (4 if value < -99 else 1) or value < 0 <= low
         elif value == -1:  # as among prices
             is_far = many and low > _FAR
         else:

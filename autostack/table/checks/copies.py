@@ -12,7 +12,7 @@ from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 
 _MIN_DIFFERENT_ROWS = 15
-_BEYOND_CHANCE = 4  # times as many repeated rows as chance explains
+_BEYOND_CHANCE = 4  # times the repeated rows that chance explains, give or take
 _MAX_REMEASURED = 20  # equal rows with differing targets; more are a history, such as a shop's
 _MAX_SERIAL_COLUMNS = 2
 _RESTAMPED = 0.01  # of the rows; a smaller share that differs in a stamp may be chance
@@ -75,7 +75,8 @@ def _equal_rows(X: Matrix, columns: np.ndarray, y: np.ndarray) -> np.ndarray | N
     by_chance = (left - twins) * (right - twins) / len(X)
     # A row that makes up a tenth of the table is a default, such as all zeros, not a copy.
     copied = (twins > 1) & (by_chance < 1) & (twins <= max(2, len(X) / 10))
-    if copied.sum() <= _BEYOND_CHANCE * -np.expm1(-by_chance).sum():
+    expected = -np.expm1(-by_chance).sum()
+    if copied.sum() <= _BEYOND_CHANCE * (expected + np.sqrt(expected)):
         return None
     few_categories = not has_text and len(columns) < 4 and X.levels[columns].any()
     if copied.mean() > 0.5 and (few_categories or _are_histories(y, rows, twins)):

@@ -15,7 +15,7 @@ from autostack.errors import AutostackError
 from autostack.table.columns import Number
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.columns.inference import holds_numbers
-from autostack.table.parsing.summary_words import is_summary, may_be_summary
+from autostack.table.parsing import summary_words as words
 
 _MAX_COLUMNS = 40  # that are looked at
 _MAX_NUMBER_COLUMNS = 10
@@ -47,20 +47,26 @@ class _Ledger:
 
     def __init__(self, columns: list[Cells]) -> None:
         self.columns, n_rows = columns, max(map(len, columns), default=0)
-        self.texts = [cells for cells in columns if cells.is_text]
+        self.texts = [cells for cells in columns if cells.is_text and cells.floats is None]
         self.values = np.array(list(islice(_numbers(columns), _MAX_NUMBER_COLUMNS))).T
         self.found = np.zeros(n_rows, bool)
         self.edges = [*range(_EDGE), *range(n_rows - _EDGE, n_rows)]
         self.sample = self.values[:: 1 + n_rows // 2000]
+        self.usual = np.quantile(np.abs(self.sample), 0.75, axis=0) if self.sample.size else 0
         self.steps = np.array([_step(column) for column in self.sample.T])
 
     def find_named_totals(self) -> None:
-        """At the table's ends, a label that no other row has is enough."""
+        """A label is enough if it says "Subtotal", or stands at an end and nowhere else."""
         for cells in self.texts:
-            for row in self.edges:
-                label = cells.array[row].as_py()
-                if label and is_summary(label) and self.values[row].any():
-                    self.found[row] |= _holding(cells, label).sum() == 1
+            texts, rows = cells.distinct
+            counts = cells.counts()
+            ends = np.unique(np.concatenate([rows[: 2 * _EDGE], rows[-2 * _EDGE :]]))
+            lone = [at for at in ends if counts[at] == 1]
+            named = [at for at in lone if words.is_summary(texts[at])]
+            named += [at for at in lone if named and words.is_statistic(texts[at])]
+            named += [at for at, text in enumerate(texts) if words.is_subtotal(text)]
+            if named:
+                self.found |= np.isin(rows, named) & self.values.any(axis=1)
 
     def find_grand_totals(self) -> None:
         """Rows that are the sum or the mean of all others. Subtotals make that sum a multiple."""
@@ -74,7 +80,10 @@ class _Ledger:
             digits = [self._digits(own, (total - own) / times, count) for times in (1, 2, 3)]
             if row in self.edges:
                 digits.append(self._digits(own, (total - own) / (count - 1), 1, 10 * spread) - 1)
-            if self._is_proven(row, np.max(digits, axis=0)):
+            best = np.max(digits, axis=0)
+            # Few rows are tried here, so one great sum is proof by itself.
+            is_great_sum = (self._is_great(row) & (digits[0] >= _LEAST_DIGITS)).any()
+            if is_great_sum or self._is_proven(row, best):
                 self.found[row], total, count = True, total - own, count - 1
 
     def find_subtotals(self, rows: np.ndarray) -> None:
@@ -91,7 +100,7 @@ class _Ledger:
     def find_summary_levels(self) -> None:
         """A level such as "All" whose rows, wherever they stand, add up to all the others."""
         for cells in self.texts:
-            for label in filter(may_be_summary, cells.sample):
+            for label in filter(words.may_be_summary, cells.sample):
                 own = _holding(cells, label) & ~self.found
                 others = ~own & ~self.found
                 digits = self._digits(own @ self.values, others @ self.values, others.sum())
@@ -119,14 +128,16 @@ class _Ledger:
         ratio = size / (2 * miss + self.steps)
         return np.log10(np.where(agree & (ratio >= 10) & (stated != 0), ratio, 1))
 
+    def _is_great(self, row: int) -> np.ndarray:
+        return np.abs(self.values[row]) > 10 * self.usual
+
     def _is_proven(self, row: int, digits: np.ndarray) -> bool:
         agreeing, own = digits > 0, np.abs(self.values[row])
         if (evidence := digits[agreeing].sum()) < _LEAST_DIGITS:
             return False
-        if any(may_be_summary(cells.array[row].as_py() or "") for cells in self.texts):
+        if any(words.may_be_summary(cells.array[row].as_py() or "") for cells in self.texts):
             return bool(3 * agreeing.sum() >= np.count_nonzero(own))
-        usual = np.quantile(np.abs(self.sample), 0.75, axis=0)
-        evidence += _SIZE * bool((own > 10 * usual)[agreeing].all())
+        evidence += _SIZE * bool(self._is_great(row)[agreeing].all())
         evidence += _GAP * any(_has_odd_gap(cells, row) for cells in self.columns)
         return bool(evidence >= _PROOF and 2 * agreeing.sum() >= np.count_nonzero(own))
 

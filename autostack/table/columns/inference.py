@@ -22,7 +22,8 @@ from autostack.table.parsing.words import words_in
 KINDS = ("number", "category", "boolean", "date", "time", "text")
 
 _TRIED = 40  # distinct cells that are enough to rule a kind out
-_FEW_VALUES = 12  # if so few repeat, 1, 2, 3 and "4+" are levels, not numbers and a remark
+_COMMONEST = 12  # cells that are always among them
+_FEW_VALUES = 5  # up to here, 1, 2, 3 and "4+" are levels rather than numbers and a remark
 _MANY_CODES = 50
 _FEW_REMARKS = 3  # beyond the commonest few, the Main of "12 Main" is no unit
 
@@ -75,7 +76,7 @@ def holds_numbers(cells: Cells) -> bool:
 def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
     """Whether half the rows parse, or half the distinct cells."""
     sample = sorted(cells.sample.items(), key=lambda item: -item[1])
-    tried = sample[:_FEW_VALUES] + sample[_FEW_VALUES :: 1 + len(sample) // _TRIED]
+    tried = sample[:_COMMONEST] + sample[_COMMONEST :: 1 + len(sample) // _TRIED]
     parsed = [count for text, count in tried if parse(text) is not None]
     return 2 * len(parsed) >= len(tried) or 2 * sum(parsed) > sum(count for _, count in tried)
 
@@ -95,7 +96,7 @@ def _has_codes(cells: Cells) -> bool:
         return False
     lengths = Counter(map(len, cells.sample))
     one_length = lengths[len(codes[0].as_py())] > 0.95 * lengths.total()
-    few = len(cells.sample) <= _FEW_VALUES
+    few = len(cells.sample) <= _TRIED
     return few or one_length or len(codes) > 1 + len(cells) // 200
 
 
@@ -110,8 +111,7 @@ def _are_quantities(number: Number, cells: Cells, values: np.ndarray, odd: np.nd
     for text, count in zip(qualified.distinct[0][:-1], qualified.counts(), strict=False):
         remarks[number.remark_in(text)] += count
     unusual = sum(count for _, count in remarks.most_common()[_FEW_REMARKS:])
-    distinct = len(np.unique(values[valued]))
-    are_levels = distinct <= _FEW_VALUES and (distinct <= 5 or 2 * distinct <= valued.sum())
+    are_levels = len(np.unique(values[valued])) <= _FEW_VALUES and not number.unit
     return not are_levels and unusual < 0.2 * valued.sum()
 
 

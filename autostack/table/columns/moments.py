@@ -17,7 +17,8 @@ from autostack.table.parsing.numerals import Ambiguous
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _BIRTH = re.compile("birth|born|(?<![a-z])dob|geburt|naissance|nacimiento", re.IGNORECASE)
-_YEARS_AHEAD = 10  # a column of dates may begin this far in the future
+_YEARS_AHEAD = 32  # dates that begin by now may go on for so long, as those of loans do
+_YEARS_APART = 10  # a gap between the last year of a column and its first, a century on
 _SHORT_SECONDS = 6 * 3600  # times that all stay below this are no times of day
 
 
@@ -153,10 +154,12 @@ def _last_year(name: str, seconds: np.ndarray) -> int:
         return LAST_YEAR
     gaps = np.diff(years, append=years[0] + 100)
     widest = int(gaps.argmax())
-    if gaps[widest] < _YEARS_AHEAD:  # they fill a century
+    if gaps[widest] < _YEARS_APART:  # they fill a century
         return now
     first = int(years[(widest + 1) % len(years)])
-    first -= 100 * (first > now + _YEARS_AHEAD)
+    span = 100 - int(gaps[widest])
+    ahead = first + span - now
+    first -= 100 * (ahead > (_YEARS_AHEAD if first <= now else _YEARS_AHEAD / 2))
     return first + 99 - int(gaps[widest]) // 2
 
 

@@ -209,7 +209,7 @@ def _convert(numeral: Numeral, unit: str, currency: str, scale: str | None) -> t
         )
         if not math.isnan(converted):
             value = converted
-        elif numeral.rest or units.singular(numeral.unit) != units.singular(unit):
+        elif numeral.rest or not units.is_form_of(unit, numeral.unit, value):
             remarks.append(units.singular(numeral.unit))
     return value, " ".join(filter(None, remarks))
 

@@ -41,6 +41,7 @@ _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) ?-|- ({_CURRENCY})")
 _FRACTION = re.compile(r"(?:(\d{1,9}) )?(\d)\N{FRACTION SLASH}([1-9])")
 _TERM = re.compile(rf"""(\d+(?:\.\d+)?) ?({_LETTER}{{1,7}}|['"])\.?,? ?(?:and )?""")
 _TERMS = re.compile(rf"(?:{_TERM.pattern}){{2,4}}")
+_SHORTHANDS = {r"('\s?\d+)(?:'')?$": r'\1"', r"(\dh ?\d\d)$": r"\1m", r"^PT(?=\d)": "0h "}
 _DIGITS = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{group}' ])(?:\d{{2,3}}\1)*\d{{3}})(?:[{mark}]\d+)?")
     for mark, group in (".,", ",.")
@@ -126,7 +127,8 @@ def _decorated(parts: re.Match[str], decimal: str | None) -> Numeral | None:
 
 def _compound(text: str) -> Numeral | None:
     """Several terms on one scale, as in 2h 50m or 5'11"."""
-    text = re.sub(r"""('\s?\d+)(?:'')?$""", r'\1"', text)
+    for short, full in _SHORTHANDS.items():
+        text = re.sub(short, full, text)
     if not _TERMS.fullmatch(text):
         return None
     terms = [(float(value), unit) for value, unit in _TERM.findall(text)]

@@ -45,6 +45,12 @@ def singular(unit: str) -> str:
     return unit.removesuffix("s") if len(unit) > 2 else unit
 
 
+def is_form_of(unit: str, written: str, value: float) -> bool:
+    """Whether a unit is written in another case or number, as in 1 child among 2 children."""
+    unit, written = singular(unit), singular(written)
+    return unit == written or (value == 1 and len(written) > 2 and unit.startswith(written[:-1]))
+
+
 def factor(scale: str | None, unit: str) -> float | None:
     """The unit's size on the scale, or None if it is not on it."""
     sizes = SCALES.get(scale or "", {})

@@ -34,6 +34,8 @@ LAYOUTS = {
     "first": lambda t: [summed(t, "All"), t],
     "unlabelled": lambda t: [t, summed(t, None)],
     "any label": lambda t: [t[:40], summed(t, "Company").assign(item="nut"), t[40:]],
+    "rounded": lambda t: [t, summed(t, "Firm").round(-1).assign(item="nut")],
+    "statistics": lambda t: [t, *(summed(t, how, how) for how in ("mean", "min", "max", "std"))],
     "total and mean": lambda t: [t, summed(t, "Sum"), summed(t, "Average", "mean")],
     "unlabelled mean": lambda t: [t, summed(t, None, "mean")],
     "subtotals": lambda t: with_subtotals(t, "{} total"),

@@ -37,6 +37,8 @@ def column(data, name):
         (["1,5 Mio. €", "900 €"], [1.5e6, 900]),
         (["1.8m", "1.65m", "170cm"], [1.8, 1.65, 1.7]),
         (["2h 30m", "1h", "45m"], [2.5, 1, 0.75]),
+        (["2h30", "PT1H15M"], [2.5, 1.25]),
+        (["2 boxes", "3 boxes", "1 box"], [2, 3, 1]),
         (["1 hr 30 min", "2 hrs"], [1.5, 2]),
         (["2 years", "3 years", "1 year", "6 months"], [2, 3, 1, 0.5]),
         (["2 bedrooms", "1 bedroom", "3 Bedrooms"], [2, 1, 3]),
@@ -123,7 +125,13 @@ def test_a_bare_number_is_refused_where_training_had_several_units():
 
 @pytest.mark.parametrize(
     ("name", "first", "last"),
-    [("a", 1945, 2003), ("a", 1990, 2020), ("a", 2021, 2050), ("birth date", 1930, 1960)],
+    [
+        ("a", 1945, 2003),
+        ("a", 1925, 2007),
+        ("a", 1990, 2020),
+        ("a", 2021, 2050),
+        ("birth date", 1930, 1960),
+    ],
 )
 def test_years_of_two_digits(name, first, last):
     days = [dt.date(year, 3, 15) for year in range(first, last)]
