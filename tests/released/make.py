@@ -3,7 +3,8 @@
     git worktree add /tmp/release COMMIT
     PYTHONPATH=/tmp/release python tests/released/make.py
 
-It writes format-N.tar.xz beside itself. Formats 1 and 2 are from 9d638cf and cfbf684.
+It writes format-N.tar.xz beside itself. Formats 1 and 2 are from 9d638cf and cfbf684, and
+format 3 from 0.3.0.
 """
 
 import os

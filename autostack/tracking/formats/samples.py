@@ -6,22 +6,18 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from autostack.table.columns.cells import Table
 from autostack.table.encoder import TableEncoder
 
 
 def write_sample(sample: Any, encoder: TableEncoder, path: Path) -> None:
     """Without row labels, or any cell that the model does not read."""
-    if isinstance(sample, pd.DataFrame):
-        frame = sample.rename(columns=str)[encoder.required_]
-    else:
-        used = pd.DataFrame(sample).iloc[:, [summary.used for summary in encoder.columns_]]
-        frame = used.set_axis(encoder.required_, axis=1)
-    frame = frame.reset_index(drop=True)
-    for name in frame:
-        try:
-            pa.array(frame[name])
-        except (pa.ArrowException, OverflowError):  # a Parquet column cannot mix numbers and text
-            frame[name] = frame[name].astype("str")
+    table = Table(sample)
+    used = [position for position, name in enumerate(table.names) if name in encoder.kinds_]
+    # As the encoder takes them, since Parquet cannot hold all that pandas can.
+    columns = {table.names[position]: table.column(position).array for position in used}
+    frame = pa.table(columns).to_pandas(integer_object_nulls=True)
+    frame.attrs = getattr(sample, "attrs", {})  # how its file was spelled
     with path.open("wb") as file:
         frame.to_parquet(file)
 

@@ -22,21 +22,29 @@ def continued(old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None)
     def same_options(*keys: str) -> bool:
         return all((old.options[key] or None) == (new.options[key] or None) for key in keys)
 
-    kept = _rows_of(old.problem.data, X, y)
+    data = old.problem.data
+    kept = _rows_of(data, X, y)
+    same_roles = all(
+        np.array_equal(getattr(data, role), getattr(new.problem.data, role))
+        for role in ("weight", "order")
+    )
     scorer = new.problem.metric.scorer
     metric_name = getattr(scorer, "__name__", repr(scorer)) if scorer else new.problem.metric.name
     same = {
-        "data": kept is not None and same_options(*_ABOUT_THE_TABLE),
+        "data": kept is not None and same_roles and same_options(*_ABOUT_THE_TABLE),
         "folds": same_options("seed", "folds")
         and old.problem.held_out.any() == new.problem.held_out.any(),
         "metric": old.problem.metric.name == metric_name,
         "space": Space.model_validate(old.space) == Space.model_validate(new.space)
         and digest([old.space, max_latency]) == old.fingerprints["space"],
     }
+    fingerprints = {key: old.fingerprints[key] if same[key] else "changed" for key in same}
+    if kept is None:
+        return replace(new, fingerprints=fingerprints)
     return replace(
         new,
-        problem=replace(old.problem, data=replace(old.problem.data, kept=kept)),  # type: ignore[arg-type]
-        fingerprints={key: old.fingerprints[key] if same[key] else "changed" for key in same},
+        problem=replace(old.problem, data=replace(data, kept=kept)),
+        fingerprints=fingerprints,
         options=new.options | {"positive": old.options["positive"]},  # its default has changed
     )
 

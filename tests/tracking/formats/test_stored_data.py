@@ -10,11 +10,13 @@ from stores import customers, snapshot
 from autostack import workflows
 from autostack.errors import AutostackError
 from autostack.settings import Settings
+from autostack.table.encoder import TableEncoder
 from autostack.tracking import (
     load_meta_features,
     load_search,
 )
 from autostack.tracking.formats.plain import read_arrays, write_arrays
+from autostack.tracking.formats.samples import read_sample, write_sample
 from autostack.workers.inline import InlineExecutor
 
 SPACE = {"slots": {"linear": {}, "knn": {}}}
@@ -37,6 +39,22 @@ def test_arrays_and_labels_come_back_as_they_were(tmp_path):
     data = {"a": {"labels": np.array(["é", 7], object), "days": days, "none": None}, "n": np.nan}
     write_arrays(data, tmp_path / "data.npz")
     np.testing.assert_equal(read_arrays(tmp_path / "data.npz"), data)
+
+
+def test_a_sample_of_any_cells_encodes_as_it_did(tmp_path):
+    X = pd.DataFrame(
+        {
+            0: pd.array([1, None, 2**60 + 1, 4], "Int64"),
+            "mixed": [1, "a", 2.5, None],
+            "band": pd.cut([1, 2, 3, 4], 2),
+            "month": pd.period_range("2024-01", periods=4, freq="M"),
+        }
+    )
+    encoder = TableEncoder().fit(X)
+    write_sample(X, encoder, tmp_path / "sample")
+    np.testing.assert_array_equal(
+        encoder.transform(read_sample(tmp_path / "sample")), encoder.transform(X)
+    )
 
 
 def test_a_problem_comes_back_as_it_was(logged, recording):

@@ -105,7 +105,7 @@ def test_an_unfinished_search_keeps_what_promoting_needs(store, recording):
     with tracking() as tracker:
         recording.begin(tracker, 1)
         tracker.keep_sample(customers()[0])
-    assert load_search().sample().equals(customers()[0].reset_index(drop=True))
+    assert load_search().sample().to_dict("list") == customers()[0].to_dict("list")
     assert load_search().winner == recording.result.trials[0]
 
 
