@@ -20,6 +20,7 @@ from autostack.search.timing.schedule import Schedule
 from autostack.workers.executor import JobTimedOut
 
 TICK_SECONDS = 0.1
+MOST_SCORED_AT_THE_END = 4  # of the trials that began first
 MOST_BEGUN_IN_A_TURN = 8  # so that filling a large cluster does not hold up what has ended
 
 
@@ -118,7 +119,7 @@ class Loop:
 
     def _score_what_is_fitted(self) -> None:
         """A member that has all its fits lacks only a meta-fit, which this process can make."""
-        for trial in list(self.state.running):
+        for trial in self.state.running[:MOST_SCORED_AT_THE_END]:
             has_fits = trial.fitted or (trial.fits and all(map(succeeded, trial.fits)))
             if trial.scoring is not None and succeeded(trial.scoring):
                 self._end_scored(trial, trial.scoring.result())

@@ -112,12 +112,16 @@ class Search:
 
     def _serving(self, library: Library, costs: Costs) -> Serving:
         encode_row = partial(self.setup.problem.data.encoder.transform, self.sample[:1])
-        reading_ms = self.clock.milliseconds(encode_row, repeats=3)
+        reading_ms = self._milliseconds(encode_row, repeats=3)
         caps = self.max_latency, self.max_size
         serving = Serving(library, costs, reading_ms, self.policy.headroom, *caps)
         if objection := serving.objection(Footprint(reading_ms, 0, CARRIED_BYTES)):
             raise AutostackError(f"The cap leaves no room: even with no members, {objection}.")
         return serving
+
+    def _milliseconds(self, call: Callable[[], object], repeats: int = 1) -> float:
+        with warnings.catch_warnings(action="ignore"):  # the sample's rows need not be typical
+            return self.clock.milliseconds(call, repeats)
 
     def _schedule(self, state: State, final_fits: FinalFits) -> Schedule:
         if (seconds := self.setup.seconds) is None:
@@ -137,9 +141,8 @@ class Search:
         hurry = stopped_by == "interrupt"
         delivery = deliver(state, parts.schedule, parts.final_fits, rule, self.test, hurry)
         predict = delivery.model.predict
-        with warnings.catch_warnings(action="ignore"):  # the first rows need not be typical ones
-            latency_ms = self.clock.milliseconds(partial(predict, self.sample[:1]), repeats=3)
-            sample_ms = self.clock.milliseconds(partial(predict, self.sample))
+        latency_ms = self._milliseconds(partial(predict, self.sample[:1]), repeats=3)
+        sample_ms = self._milliseconds(partial(predict, self.sample))
         single = state.library.best_single(problem.metric)
         seconds_left = (self.setup.seconds or math.inf) - state.elapsed()
         parts.study.study.sampler = parts.proposer.tuner.samplers.first  # for whoever carries on

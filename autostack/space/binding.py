@@ -19,6 +19,7 @@ from autostack.space.schema import Entry, Slot, Space
 from autostack.space.switches import split_settings
 
 SMALL_TABLE = 150  # under this many rows, only the plainest meta-learners are worth the risk
+MANY_CLASSES = 40
 RARE_CLASS = 5  # a class with fewer rows rules out meta-learners with weights per class
 
 
@@ -81,6 +82,7 @@ class BoundSpace:
 
     def _usable_slots(self, space: Space) -> dict[str, Slot]:
         has = {None: True, "text": self.shape.free_text, "words": self.shape.terms > 0}
+        has["many_classes"] = self.shape.n_classes > MANY_CLASSES
         usable = {
             name: slot
             for name, slot in space.slots.items()

@@ -72,8 +72,10 @@ class Entry(_Strict):
 
 class Slot(Entry):
     gain: PositiveFloat = 1.0  # what it is expected to add to a stack, relative to other slots
-    # "text" for free text, and "words" for that or for categories that are phrases
-    needs: Literal["text", "words"] | None = Field(default=None, exclude_if=_is_unset)
+    # "words" are those of free text, or of categories that are phrases
+    needs: Literal["text", "words", "many_classes"] | None = Field(
+        default=None, exclude_if=_is_unset
+    )
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*$", max_length=60)]

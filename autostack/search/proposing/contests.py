@@ -49,18 +49,24 @@ class Samplers:
 class Contest:
     """Settings of a few dimensions, each with a loss, from which a sampler draws the next."""
 
-    def __init__(self, dimensions: Mapping[str, Dimension], sampler: BaseSampler) -> None:
-        self.dimensions, self._study = dimensions, quiet_study(sampler)
+    def __init__(
+        self, dimensions: Mapping[str, Dimension], sampler: BaseSampler, uniform: RandomSampler
+    ) -> None:
+        self.dimensions, self._sampler, self._uniform = dimensions, sampler, uniform
+        self._study = quiet_study(sampler)
         self._drawn: optuna.Trial | None = None
         self._entered: dict[str, optuna.Trial] = {}
 
-    def draw(self, names: Collection[str], kept: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def draw(
+        self, names: Collection[str], kept: Mapping[str, Any] | None = None, uniform: bool = False
+    ) -> dict[str, Any]:
         """Values for these names, beside those that are kept. It lapses unless it is entered."""
         if self._drawn is not None:
             self._study.tell(self._drawn, state=TrialState.FAIL)
         fixed = self._encoded({k: v for k, v in (kept or {}).items() if k not in names})
         if fixed:
             self._study.enqueue_trial(fixed)
+        self._study.sampler = self._uniform if uniform else self._sampler
         self._drawn = self._study.ask(self._distributions([*fixed, *names]))
         return {name: self.dimensions[name].decode(self._drawn.params[name]) for name in names}
 

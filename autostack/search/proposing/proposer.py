@@ -121,13 +121,18 @@ class Proposer:
         kind = "explore" if chance < policy.explore_chance else "grow"
         tunable = [name for name, slot in self.space.slots.items() if slot.ranges]
         promise = np.array([self._promise_of_slot(name) for name in tunable])
+        repeats = 0
         for _ in range(policy.attempts if tunable else 0):
-            slot = tunable[self.rng.choice(len(tunable), p=promise / promise.sum())]
+            slot = tunable[index := self.rng.choice(len(tunable), p=promise / promise.sum())]
             best = next(iter(self.pool.of_slot(slot)), self.space.starts[slot])
-            member = self.tuner.retune(best, everything=kind == "explore")
-            if member.key not in self._tried_members and affords(member):
+            # A sampler that has settled repeats itself, and then chance has to take over.
+            member = self.tuner.retune(best, kind == "explore", uniform=repeats > 1)
+            if member.key in self._tried_members:
+                repeats += 1
+            elif affords(member):
                 self.tuner.enter(member)
                 return self._claim(kind, member)
+            promise[index] /= 3  # the other slots get their turn
         return self._start(affords)
 
     def default(self, members: list[Member]) -> Candidate:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from optuna.samplers import BaseSampler
+from optuna.samplers import BaseSampler, RandomSampler
 
 from autostack.nesting.candidate import Member
 from autostack.search.proposing.contests import Contest, Samplers
@@ -26,6 +26,7 @@ class Tuner:
         self.parameters = Parameters(space.usable, space.classification)
         self.samplers = Samplers(sampler, seed, state.policy)
         self._rng = np.random.default_rng([seed, 1])
+        self._uniform = RandomSampler(seed)
         self._contests: dict[str, Contest] = {}
         self._verdicts: list[tuple[Member, float]] = []
         self._judged: dict[str, int] = {}  # by slot, how many of the verdicts its contest has
@@ -46,13 +47,13 @@ class Tuner:
         if trial.leads:
             self._leading_loss = trial.loss
 
-    def retune(self, best: Member, everything: bool) -> Member:
+    def retune(self, best: Member, everything: bool, uniform: bool) -> Member:
         """That member, with some of its slot's ranges drawn again."""
         slot, chance = self.space.slots[best.slot], self.state.policy.redraw_chance
         names = [f"{best.slot}.{name}" for name in slot.ranges]
         free = [name for name in names if everything or self._rng.random() < chance]
         free = free or [names[self._rng.integers(len(names))]]
-        drawn = self._slot_contest(best.slot).draw(free, self.parameters.of_member(best))
+        drawn = self._slot_contest(best.slot).draw(free, self.parameters.of_member(best), uniform)
         changes = {name.removeprefix(f"{best.slot}."): value for name, value in drawn.items()}
         return self.space.member(best.slot, settings_of(best, slot) | changes)
 
@@ -64,10 +65,7 @@ class Tuner:
         """Values for those of the structure's parameters that this task has."""
         dimensions = self.parameters.dimensions
         names = [name for name in names if name in dimensions]
-        if not uniform:
-            return self._contest(STRUCTURE).draw(names)
-        choices: dict[str, Any] = {name: dimensions[name].span for name in names}
-        return {name: own[self._rng.integers(len(own))] for name, own in choices.items()}
+        return self._contest(STRUCTURE).draw(names, uniform=uniform)
 
     def meta_params(self, name: str) -> dict[str, Any]:
         contest = self._contest(prefix := f"meta.{name}")
@@ -101,7 +99,7 @@ class Tuner:
             if prefix != STRUCTURE:
                 names = [name for name in everything if name.startswith(f"{prefix}.")]
             dimensions = {name: everything[name] for name in names}
-            self._contests[prefix] = Contest(dimensions, self.samplers.next())
+            self._contests[prefix] = Contest(dimensions, self.samplers.next(), self._uniform)
         return self._contests[prefix]
 
 
