@@ -140,6 +140,13 @@ slots:
     start: {width: 96, depth: 3, activation: relu, dropout: 0.1, input_noise: 0.15, weight_decay: 0.1, log_target: auto}
     ranges: *mlp_ranges
 
+  mlp_many_classes:  # a booster needs a tree for each class, and a network only an output
+    learner: mlp
+    gain: 12
+    needs: many_classes
+    start: {<<: *mlp, width: 256, depth: 1, input_noise: 0.15, learning_rate: 0.012}
+    ranges: {<<: *mlp_ranges, width: [128, 256, 512]}
+
   mlp_shrunk:
     learner: mlp
     gain: 2.5
@@ -242,6 +249,14 @@ slots:
     ranges:
       shrinkage: {low: 0.01, high: 0.6, log: true}
       splines: [0, 4]
+
+  lda_many_classes:
+    learner: lda
+    gain: 8
+    needs: many_classes
+    start: {shrinkage: 0.02, scaling: log}
+    ranges:
+      shrinkage: {low: 0.001, high: 0.3, log: true}
 
   qda:
     gain: 0.7
