@@ -31,6 +31,7 @@ class MetaLearner:
     reads_features: bool = False  # whether passthrough means anything to it
     losses: Collection[Loss] | None = None  # the regression losses that it can follow; None for all
     regression_only: Collection[str] = ()  # parameters that its classifier goes without
+    keeps_rows: bool = False  # whether a fitted one holds its training rows
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -98,6 +99,7 @@ META_LEARNERS = {
         ("n_neighbors", "method"),
         flexibility=2,
         reads_features=True,
+        keeps_rows=True,
     ),
 }
 _UNTOUCHED = MetaLearner(stack.VoteClassifier, stack.AverageRegressor)
@@ -118,6 +120,7 @@ def get_meta_learner(name: str) -> MetaLearner:
         parameters,
         flexibility=2,
         reads_features=True,
+        keeps_rows=True,
         # Its loss is the user's choice, but one estimator cannot be told a quantile for each fit.
         losses=("squared", "absolute", "poisson", "tweedie"),
     )

@@ -121,11 +121,6 @@ def _version_or_champion(store: Store, name: str, version: int | None) -> Stored
 def _model_of_run(store: Store, run_id: str) -> StoredModel:
     search, run = store.find_run(run_id)
     tags = search.data.tags
-    if layout.NAME not in tags and layout.MODEL_ID not in tags:
-        raise AutostackError(
-            f"The search {search.info.run_id} has no name, so its model was not stored. "
-            "Give the estimator a name."
-        )
     if run is not search:
         number = StoredSearch(store, search, run).selected.number
         if str(number) != tags.get(layout.WINNER):
@@ -135,6 +130,11 @@ def _model_of_run(store: Store, run_id: str) -> StoredModel:
             )
     if layout.MODEL_ID not in tags:
         raise _unfinished(search.info.run_id)
+    if not tags[layout.MODEL_ID]:
+        raise AutostackError(
+            f"The model of the search {search.info.run_id} holds training rows, which only a "
+            "search with a name stores. Give the estimator a name=."
+        )
     if version := store.version_of(search):
         return StoredModel.of_version(store, tags[layout.NAME], version)
     return StoredModel(store, search, {layout.MODEL_ID: tags[layout.MODEL_ID]})

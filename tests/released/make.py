@@ -104,7 +104,7 @@ def search(name, other_target, metric):
     else:
         with workflows.session.Session(settings) as session:
             setup = replace(setup, derived_from=stored.run_id)
-            session.fit(setup, everything, stored.sample(), workflows.session.Claim())
+            session.fit(setup, everything, stored.sample, workflows.session.Claim())
 
     model = autostack.load_best(name)
     predicted = getattr(model, "predict_proba", model.predict)(frame)

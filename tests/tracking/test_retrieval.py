@@ -16,8 +16,6 @@ def test_a_search_without_a_name_crowns_nothing(logged, recording):
     assert (unnamed.version, unnamed.champion) == (None, False)
     assert len(client().search_model_versions()) == 1
     assert load_search().run_id == logged.run_id
-    with pytest.raises(AutostackError, match="has no name"):
-        load_best(run_id=unnamed.run_id)
 
 
 def test_the_name_searched_last_is_the_default(logged, recording):

@@ -14,6 +14,7 @@ from autostack.tracking.models import carried, loader
 if TYPE_CHECKING:
     from autostack.search.records import Trial
 
+_KEEPERS = {"dynamic", "gaussian_process", "knn", "svm"}
 ROW_LABELS = Notice(
     "training_rows",
     "This model was saved by an earlier release, and holds the label and the nested predictions "
@@ -34,9 +35,12 @@ def check_whole(folder: Path) -> None:
         raise loader.DamagedModel(loader.PACKAGE_FILE) from None
 
 
-def members_with_rows(winner: "Trial") -> list[str]:
-    served = [member for member in winner.candidate.members if winner.weights.get(member.name)]
-    return [m.name for m in served if m.learner in ("gaussian_process", "knn", "svm")]
+def row_keepers(winner: "Trial") -> list[str]:
+    """Of a user's own learner, which has a dotted name, we have to assume it."""
+    candidate = winner.candidate
+    parts = {m.name: m.learner for m in candidate.members if winner.weights.get(m.name)}
+    parts["the meta-learner"] = candidate.meta_learner
+    return [name for name, learner in parts.items() if learner in _KEEPERS or "." in learner]
 
 
 def load_pyfunc(folder: Path) -> Any:

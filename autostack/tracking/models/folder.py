@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from autostack.model.searched import Model
 
 
-def save_model(model: "Model", logged: "LoggedModel", folder: Path) -> None:
+def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers: list[str]) -> None:
     """Into a folder that is empty."""
     import mlflow.pyfunc
 
@@ -50,14 +50,13 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path) -> None:
             },
         )
     files = [folder / loader.MODEL_FILE, folder / loader.PACKAGE_FILE, *folder.rglob("*.py")]
-    members = model.stack_.named_members_
     facts = {
         "format": loader.FORMAT,
         "autostack": autostack.__version__,
         "python": platform.python_version(),
         "libraries": needs.libraries,
         "missing": needs.missing,
-        "members_with_rows": [name for name, member in members.items() if member.keeps_rows],
+        "row_keepers": row_keepers,
         "sha256": {file.relative_to(folder).as_posix(): loader.checksum(file) for file in files},
     }
     (folder / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")

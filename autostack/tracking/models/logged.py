@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from autostack.model.meta_learners import get_meta_learner
 from autostack.tracking.models.folder import check_round_trip, folder_bytes, save_model
 from autostack.tracking.models.registry import versions_of
 from autostack.tracking.store import layout
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
     from autostack.search.records import Result
 
 
+def row_keepers(result: "Result") -> list[str]:
+    """The parts of the model that hold training rows."""
+    members = result.model.stack_.named_members_
+    names = [name for name, member in members.items() if member.keeps_rows]
+    return names + ["the meta-learner"] * get_meta_learner(result.served.meta_learner).keeps_rows
+
+
 def log_model(
     store: Store, search: "Run", attempt: Marker, result: "Result"
 ) -> tuple["LoggedModel", int]:
@@ -27,7 +35,7 @@ def log_model(
     logged = store.create_logged_model(search, {layout.ATTEMPT: attempt.token})
     try:
         with TemporaryDirectory(dir=attempt.folder) as folder:
-            save_model(result.model, logged, Path(folder))
+            save_model(result.model, logged, Path(folder), row_keepers(result))
             store.files(logged).log_artifacts(folder)
             size = folder_bytes(Path(folder))
         # A copy even of a local folder, as MLflow cannot load from a path with a # in it.

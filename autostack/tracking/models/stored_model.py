@@ -101,10 +101,10 @@ class StoredModel:
         ]
         if facts["format"] < FORMAT:
             notices.append(old_models.ROW_LABELS)
-            facts["members_with_rows"] = old_models.members_with_rows(self.search.winner)
-        if members := facts["members_with_rows"]:
+            facts["row_keepers"] = old_models.row_keepers(self.search.winner)
+        if keepers := facts["row_keepers"]:
             message = (
-                f"The model holds training rows, in {', '.join(members)}. Share it only with "
+                f"The model holds training rows, in {', '.join(keepers)}. Share it only with "
                 "people who may see the table, or search again with --exclude."
             )
             notices.append(Notice("training_rows", message))

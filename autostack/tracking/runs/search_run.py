@@ -18,7 +18,12 @@ from autostack.tracking.formats.samples import write_sample
 from autostack.tracking.formats.setups import write_setup
 from autostack.tracking.models import champion
 from autostack.tracking.models.contest import Claim
-from autostack.tracking.models.logged import describe_version, discard_drafts, log_model
+from autostack.tracking.models.logged import (
+    describe_version,
+    discard_drafts,
+    log_model,
+    row_keepers,
+)
 from autostack.tracking.runs import view
 from autostack.tracking.runs.description import as_text, describe
 from autostack.tracking.runs.preview import Preview
@@ -41,11 +46,10 @@ class Logged:
     run_id: str
     experiment_id: str
     tracking_uri: str  # without credentials
-    # A search with no name stores no model.
-    model_uri: str | None = None
-    version: int | None = None
+    model_uri: str | None = None  # None if the search has no name, and the model holds rows
+    version: int | None = None  # None for a search with no name, which registers nothing
     champion: bool = False
-    champion_note: str = "The search has no name, so its model is not stored."
+    champion_note: str = "The search has no name, so its model is not registered."
     model_bytes: int = 0
 
 
@@ -174,9 +178,13 @@ class SearchRun:
         logged = Logged(self.run_id, self.run.info.experiment_id, store.location.public_uri)
         with self._staging() as folder:
             write_result(result, report_html, folder)
-        tags = {layout.WINNER: result.winner.number, layout.DESCRIPTION: describe(result)}
-        if name is not None:
-            logged, model_tags = self._register(layout.registered_name(name), result, claim, logged)
+        tags = {
+            layout.WINNER: result.winner.number,
+            layout.DESCRIPTION: describe(result),
+            layout.MODEL_ID: "",  # not the one from before it was resumed
+        }
+        if name is not None or not row_keepers(result):
+            logged, model_tags = self._store_model(result, claim, logged)
             tags |= model_tags
 
         first = min(filter(math.isfinite, map(self._place, result.trials)), default=0.0)
@@ -187,25 +195,25 @@ class SearchRun:
         self.end("FINISHED")
         return logged
 
-    def _register(
-        self, name: str, result: Result, claim: Claim | None, logged: Logged
+    def _store_model(
+        self, result: Result, claim: Claim | None, logged: Logged
     ) -> tuple[Logged, dict[str, Any]]:
-        """Store the model as a version of that name. Also returns the tags that lead to it."""
+        """As a version of the search's name, if it has one. Also gives the tags that lead to it."""
         store, summary = self.store, describe(result)
         model, size = log_model(store, self.run, self.marker, result)
-        version, wins, note = champion.enter(store, name, model, result, summary, size, claim)
+        tags = {layout.MODEL_ID: model.model_id}
+        logged = replace(logged, model_uri=f"models:/{model.model_id}", model_bytes=size)
+        if result.setup.name is not None:
+            name = layout.registered_name(result.setup.name)
+            version, wins, note = champion.enter(store, name, model, result, summary, size, claim)
+            page = describe_version(store, model, name, version, summary)
+            tags |= {layout.VERSION: str(version), layout.DESCRIPTION: page}
+            uri = f"models:/{name}/{version}"
+            logged = replace(
+                logged, model_uri=uri, version=version, champion=wins, champion_note=note
+            )
         if self._reopened:
             discard_drafts(store, self.run, model)
-        page = describe_version(store, model, name, version, summary)
-        logged = replace(
-            logged,
-            model_uri=f"models:/{name}/{version}",
-            version=version,
-            champion=wins,
-            champion_note=note,
-            model_bytes=size,
-        )
-        tags = {layout.MODEL_ID: model.model_id, layout.VERSION: version, layout.DESCRIPTION: page}
         return logged, tags
 
     def _place(self, trial: Trial) -> float:

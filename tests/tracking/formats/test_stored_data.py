@@ -12,6 +12,7 @@ from autostack.errors import AutostackError
 from autostack.settings import Settings
 from autostack.table.encoder import TableEncoder
 from autostack.tracking import (
+    load_best,
     load_meta_features,
     load_search,
 )
@@ -23,7 +24,7 @@ SPACE = {"slots": {"linear": {}, "knn": {}}}
 
 
 def search(X, y, name, **settings):
-    settings = Settings(trials=3, folds=3, space=SPACE, **settings)
+    settings = Settings(trials=3, folds=3, **{"space": SPACE} | settings)
     return workflows.search(X, y, settings, name=name, executor=InlineExecutor()).logged
 
 
@@ -90,14 +91,20 @@ def test_a_dropped_column_is_stored_nowhere(store):
 def test_a_search_with_no_name_stores_its_trials_and_no_table(store):
     X, y = customers()
     X.index = y.index = [f"patient-{number}" for number in range(len(X))]
-    logged = search(X, y, None)
+    logged = search(X, y, None, space={"slots": {"knn": {"ranges": {"n_neighbors": [3, 5, 9]}}}})
     spend = X["spend [€]"].iloc[0]
     for trace in (b"patient-", b"basic", spend.tobytes()):
         assert trace not in stored_text(store)
-    assert len(load_search(run_id=logged.run_id).trials) == 3
+    assert load_search(run_id=logged.run_id).trials
     assert len(load_meta_features(logged.run_id)) == len(X)
     with pytest.raises(AutostackError, match="its table was not stored"):
         load_meta_features(logged.run_id, nested=True)
+    with pytest.raises(AutostackError, match=r"holds training rows.*name="):
+        load_best(run_id=logged.run_id)
+
+    logged = search(X, y, None, space={"slots": {"linear": {}}})
+    assert len(load_best(run_id=logged.run_id).predict(X)) == len(X)
+    assert b"patient-" not in stored_text(store)
 
 
 def test_a_damaged_file_is_named(logged, project):
