@@ -52,7 +52,7 @@ class _Ledger:
         self.found = np.zeros(n_rows, bool)
         self.edges = [*range(_EDGE), *range(n_rows - _EDGE, n_rows)]
         self.sample = self.values[:: 1 + n_rows // 2000]
-        self.usual = np.quantile(np.abs(self.sample), 0.75, axis=0) if self.sample.size else 0
+        self.usual = np.array([np.quantile(np.abs(column), 0.75) for column in self.sample.T])
         self.steps = np.array([_step(column) for column in self.sample.T])
 
     def find_named_totals(self) -> None:
@@ -112,7 +112,11 @@ class _Ledger:
         for size in _RUNS:
             run = self.values[rows[:size]]
             lengths = np.arange(1, len(run))[:, None]
-            digits = self._digits(run[1:], np.cumsum(run, axis=0)[:-1], lengths)
+            sums, gross = np.cumsum(run, axis=0)[:-1], np.cumsum(np.abs(run), axis=0)[:-1]
+            digits = self._digits(run[1:], sums, lengths)
+            # Where signs cancel, the sum keeps coming back to the size of a row by chance.
+            cancelled = np.log10((gross + self.steps) / (np.abs(sums) + self.steps))
+            digits = np.maximum(digits - cancelled, 0)
             if not chained:  # or a copy of a row would pass for its subtotal
                 digits *= np.cumsum(run != 0, axis=0)[:-1] > 1
             for at in np.flatnonzero(digits.sum(axis=1) >= _LEAST_DIGITS)[:_EDGE].tolist():
@@ -129,7 +133,7 @@ class _Ledger:
         return np.log10(np.where(agree & (ratio >= 10) & (stated != 0), ratio, 1))
 
     def _is_great(self, row: int) -> np.ndarray:
-        return np.abs(self.values[row]) > 10 * self.usual
+        return (np.abs(self.values[row]) > 10 * self.usual) & (self.usual > 0)
 
     def _is_proven(self, row: int, digits: np.ndarray) -> bool:
         agreeing, own = digits > 0, np.abs(self.values[row])

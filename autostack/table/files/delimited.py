@@ -124,8 +124,9 @@ class DelimitedFile:
         for cells in table.columns:
             if cells.nbytes > limits.MAX_CELL_CHARACTERS:
                 long = cells.filter(pc.greater(pc.utf8_length(cells), limits.MAX_CELL_CHARACTERS))
-                for cell in long[:1].to_pylist():
-                    raise _overlong(number + _count_lines(block[: block.find(cell[:100])]))
+                if len(long):
+                    start = block.find(long[0].as_py()[:100])
+                    raise _overlong(number + _count_lines(block[:start]))
         done = offset = 0
         for earlier, misfit in enumerate(misfits):
             if done < (position := misfit.number - 1 - earlier):

@@ -121,8 +121,9 @@ class Grid:
         # All columns at once, as a wide table would spend its time on calls.
         cells = _trimmed(pa.concat_arrays([part for c in table.columns for part in c.chunks]))
         filled = cells.is_valid().to_numpy(zero_copy_only=False).reshape(-1, length)
-        for row in np.flatnonzero(filled[width:].any(axis=0))[:1].tolist():
-            raise self._misfit(_as_rows(table[row : row + 1])[0], number + row)
+        if (overlong := filled[width:].any(axis=0)).any():
+            row = int(overlong.argmax())
+            raise self._misfit(_row_at(table, row), number + row)
         columns = [cells.slice(at * length, length) for at in range(min(width, self._length))]
         columns += [pa.nulls(length, cells.type)] * (width - len(columns))
         table = pa.table(columns, self.names)
@@ -130,9 +131,7 @@ class Grid:
         if name := max(self._header[1:], key=len, default="").strip():
             column = table[[cell.strip() for cell in self._header].index(name, 1)]
             for row in pc.indices_nonzero(pc.equal(column, name)).to_pylist():
-                kept[row] = not header.repeats_header(
-                    _as_rows(table[row : row + 1])[0], self._header
-                )
+                kept[row] = self._is_row(_row_at(table, row))
         return table if kept.all() else table.filter(kept)
 
     def _padded(self, row: Row) -> Row:
@@ -167,6 +166,10 @@ def _filled_length(table: pa.Table) -> int:
         filled = np.flatnonzero(cells.is_valid().to_numpy())
         length = max(length, int(filled[-1]) + 1 if len(filled) else 0)
     return length
+
+
+def _row_at(table: pa.Table, position: int) -> Row:
+    return _as_rows(table.slice(position, 1))[0]
 
 
 def _as_rows(table: pa.Table) -> list[Row]:
