@@ -101,6 +101,8 @@ ODD_LINES = {
     '1,"a\nb",no\n': [["1", "a\nb", "no"]],
     '1, "a,b" ,no\n': [["1", "a,b", "no"]],
     '1,"a ""b""",no\r\n': [["1", 'a "b"', "no"]],
+    '1,5" nail,no\n': [["1", '5" nail', "no"]],
+    '1,"a, ""b""\r\nc",no\n': [["1", 'a, "b"\r\nc', "no"]],
     " 1 ,,no\n": [["1", None, "no"]],
     " , ,\n": [],
     "\n": [],
@@ -211,6 +213,11 @@ def test_parquet_keeps_long_integers_and_a_named_index(tmp_path):
     frame = read_table(tmp_path / "t.pq")
     assert cells(frame) == {"id": [2**60 + 1, None], "key": ["a", "b"]}
     assert frame.index.tolist() == [0, 1]
+
+
+def test_too_long_a_cell_deep_in_a_file(read):
+    with pytest.raises(AutostackError, match=r"Line 102 .* limit of 1,000,000 characters"):
+        read("a,churn\n" + "b,0\n" * 100 + "x" * (limits.MAX_CELL_CHARACTERS + 1) + ",1\n")
 
 
 def test_too_many_columns_and_too_long_a_cell(read):

@@ -139,7 +139,7 @@ class _Ledger:
         agreeing, own = digits > 0, np.abs(self.values[row])
         if (evidence := digits[agreeing].sum()) < _LEAST_DIGITS:
             return False
-        if any(words.may_be_summary(cells.array[row].as_py() or "") for cells in self.texts):
+        if any(_has_telling_label(cells, row) for cells in self.texts):
             return bool(3 * agreeing.sum() >= np.count_nonzero(own))
         evidence += _SIZE * bool(self._is_great(row)[agreeing].all())
         evidence += _GAP * any(_has_odd_gap(cells, row) for cells in self.columns)
@@ -166,6 +166,12 @@ def _step(values: np.ndarray) -> float:
 def _holding(cells: Cells, label: str) -> np.ndarray:
     texts, rows = cells.distinct
     return np.array([text == label for text in texts])[rows]
+
+
+def _has_telling_label(cells: Cells, row: int) -> bool:
+    """Unlike a rating of "Average", which many rows have."""
+    texts, rows = cells.distinct
+    return words.may_be_summary(texts[rows[row]]) and cells.counts()[rows[row]] < len(cells) / 4
 
 
 def _has_odd_gap(cells: Cells, row: int) -> bool:
