@@ -66,6 +66,6 @@ def test_the_date_that_orders_the_rows_keeps_its_calendar(plain):
     days = pd.date_range("2024-01-01", periods=120)
     data = prepare(plain.assign(day=days), "y", order="day")
     assert data.X.names == ("u", "v", "day (month)", "day (day)", "day (weekday)")
-    assert_array_equal(data.X.values[:, -1], days.weekday)
+    assert_array_equal(data.X.values[:, -1], days.day_of_week)
     assert data.fingerprint == prepare(plain, "y", order=days).fingerprint
     assert "day (date)" in prepare(plain.assign(day=days), "y", order="day", keep=["day"]).X.names
