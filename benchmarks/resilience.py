@@ -208,6 +208,7 @@ def cluster(size=256, sleep=2.0, seconds=45):
 
     write_table(300)
     ranges = {"seconds": {"low": sleep, "high": 1.2 * sleep}}
+    ranges["random_state"] = {"low": 0, "high": 999}  # or the settings to try would run out
     sleeper = {"learner": "resilience.Sleeper", "start": {"seconds": sleep}, "ranges": ranges}
     slots = {f"s{n}": sleeper | {"start": {"seconds": sleep, "random_state": n}} for n in range(20)}
     with LocalCluster(n_workers=2, threads_per_worker=size // 2, dashboard_address=None) as running:
