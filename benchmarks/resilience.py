@@ -199,7 +199,7 @@ def workers():
         print(f"workers: {jobs} make {fits_per_second(found):.2f} fits a second")
 
 
-def cluster(size=256, sleep=2.0, seconds=45):
+def cluster(size=256, sleep=4.0, seconds=60):
     """Two worker processes with many threads stand for that many workers, to spare the cores."""
     import dask
     from distributed import LocalCluster

@@ -7,7 +7,6 @@ futures, which the scheduler drops even if this process is killed.
 """
 
 import asyncio
-import random
 import sys
 import threading
 import time
@@ -23,7 +22,8 @@ from typing import TYPE_CHECKING, Any
 
 from autostack.errors import AutostackError
 from autostack.workers.cluster import checks
-from autostack.workers.cluster.roster import ANSWER_SECONDS, Roster
+from autostack.workers.cluster.roster import Roster
+from autostack.workers.cluster.table import SharedTable
 from autostack.workers.cluster.task import Parcel, Terms, run_job
 from autostack.workers.executor import JobFailed, T
 from autostack.workers.jobs import Job, describe, failure_from, give_up, spawn, timed_out
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 WATCH_SECONDS = 1.0
 MOST_TRIES = 4  # as many as Dask gives a task by default
 LARGE_CALL_BYTES = 2**20
-SLOWEST_UPLOAD = 2**20  # bytes a second
 
 
 @dataclass(eq=False)
@@ -164,42 +163,21 @@ class DaskExecutor:
                 job.claim()
         self._post(self._forget, job)
 
-    # The thread that watches
-
     def _watch(self) -> None:
-        shared = self._shared.result()
-        try:
-            parcel = Parcel(shared)
-        except Exception as error:
-            raise AutostackError(f"The data cannot be sent to workers: {describe(error)}") from None
-        roster, table, silent = self._roster, None, set[str]()
+        roster = self._roster
+        table = SharedTable(self._client, roster, self._shared.result())
         while not self._stopped.is_set():
             roster.refresh()
             roster.check_for_workers()
             if self._turned_down.is_set():
                 self._turned_down.clear()
                 roster.leave_out_unfit()
-            # Workers would wait for ever for a copy that they ask of a silent one.
-            if table is None or table.status != "finished" or roster.silent - silent:
-                table = self._upload(parcel)
-                self._post(self._use_table, table)
-            silent = roster.silent
-            self._post(self._rescue, roster.held_keys(), silent)
+            if table.renew():
+                self._post(self._use_table, table.future)
+            self._post(self._rescue, roster.held_keys(), roster.silent)
             self._stopped.wait(WATCH_SECONDS)
 
-    def _upload(self, parcel: Parcel) -> "distributed.Future | None":
-        """To one worker, from which the others fetch it. None if that has to be tried again."""
-        if not self._roster.usable:
-            return None
-        there = [random.choice(self._roster.usable)]
-        seconds = ANSWER_SECONDS + sys.getsizeof(parcel) / SLOWEST_UPLOAD
-        try:
-            scatter = partial(self._client.scatter, parcel, there, hash=False, asynchronous=True)
-            return self._client.sync(scatter, callback_timeout=seconds)
-        except (OSError, KeyError):  # the worker has gone meanwhile
-            return None
-
-    # The thread that owns the placements
+    # What follows runs in the thread that owns the placements.
 
     def _take_steps(self) -> None:
         while step := self._steps.get():
