@@ -1,4 +1,5 @@
 import ctypes
+import logging
 import os
 import platform
 import signal
@@ -204,7 +205,9 @@ def test_a_job_that_freezes_its_worker_still_times_out(executor, monkeypatch):
 
 @slow
 @pytest.mark.parametrize("lost", ["scheduler", "workers"])
-def test_losing_the_cluster_is_an_error_on_every_future(cluster, executor, monkeypatch, lost):
+def test_losing_the_cluster_is_an_error_on_every_future(
+    cluster, executor, monkeypatch, caplog, lost
+):
     monkeypatch.setattr(roster, "NO_WORKER_SECONDS", 3)
     futures = [executor.submit(lambda _: time.sleep(600)) for _ in range(4)]
     wait_until(lambda: any(future.running() for future in futures))
@@ -214,3 +217,6 @@ def test_losing_the_cluster_is_an_error_on_every_future(cluster, executor, monke
     for future in [*futures, executor.submit(lambda _: 1)]:
         with pytest.raises(AutostackError, match=message):
             future.result(60)
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+    executor.close()
+    assert not [record for record in caplog.records if record.exc_info]

@@ -27,27 +27,20 @@ class Suspect:
     name: str
     values: np.ndarray  # for every row of the data; NaN for a gap
     position: int | None = None  # among the features, if it is one
+    is_category: bool = False
 
 
 def date_columns(data: Dataset) -> list[Suspect]:
     """None, if the search follows an order already. Dates come before numbers named like one."""
     if data.order is not None:
         return []
-    columns = [column for column in _features(data) if not _NAMES_A_BIRTH.search(column.name)]
-    dates = [c for c in columns if data.X.names[c.position] == f"{c.name} (date)"]
-    return dates + [
-        column
-        for column in columns
-        if data.X.names[column.position] == column.name
-        and not data.X.levels[column.position]
-        and _NAMES_A_MOMENT.search(column.name)
-    ]
+    numbers = [c for c in _features(data) if _NAMES_A_MOMENT.search(c.name) and not c.is_category]
+    return [c for c in _features(data, " (date)") + numbers if not _NAMES_A_BIRTH.search(c.name)]
 
 
 def repeating_columns(data: Dataset, shuffled: np.ndarray) -> list[Suspect]:
     """Columns of many values that each recur, the likeliest to matter first."""
-    columns = [c for c in _features(data) if data.X.names[c.position] == c.name]
-    columns += _left_out(data)
+    columns = _features(data) + _left_out(data)
     size = np.clip(MOST_CELLS // max(len(columns), 1), FEWEST_ROWS, MOST_ROWS)
     rows = shuffled[:size]
     ranked = []
@@ -60,14 +53,19 @@ def repeating_columns(data: Dataset, shuffled: np.ndarray) -> list[Suspect]:
         value = np.unique(values[present], return_inverse=True)[1]
         if _recurs(value, len(shuffled), FEWEST_IF_NAMED if named else FEWEST_VALUES):
             likeness = _likeness(value, data.y[rows][present], bool(data.task.n_classes))
-            if named or data.X.levels[column.position] or likeness > 0:
+            if named or column.is_category or likeness > 0:
                 ranked.append((named + likeness, column))
     return [column for _, column in sorted(ranked, key=lambda pair: -pair[0])]
 
 
-def _features(data: Dataset) -> list[Suspect]:
-    sources = enumerate(data.encoder.sources_)
-    return [Suspect(source, data.X.values[:, position], position) for position, source in sources]
+def _features(data: Dataset, part: str = "") -> list[Suspect]:
+    """Those that are an input column as it stands, or else that part of one."""
+    X = data.X
+    return [
+        Suspect(source, X.values[:, position], position, X.levels[position] > 0)
+        for position, source in enumerate(data.encoder.sources_)
+        if X.names[position] == source + part
+    ]
 
 
 def _left_out(data: Dataset) -> list[Suspect]:

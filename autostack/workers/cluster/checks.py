@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import logging
 import platform
 import re
 import warnings
@@ -9,7 +10,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
 from autostack.errors import AutostackError
-from autostack.workers.jobs import describe
+from autostack.workers.jobs import describe, spawn
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -48,6 +49,14 @@ def connect(address: str) -> "Client":
         raise AutostackError(
             f"Cannot reach a Dask scheduler at {address!r} ({describe(error)})."
         ) from None
+
+
+def disconnect(client: "Client") -> None:
+    """Without the long wait, and the traceback, that Dask has for a scheduler that has gone."""
+    log, mute = logging.getLogger("distributed.client"), logging.Filter("nothing")
+    log.addFilter(mute)
+    spawn(client.close).join(2)
+    log.removeFilter(mute)
 
 
 def versions() -> dict[str, str]:

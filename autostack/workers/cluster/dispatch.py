@@ -62,6 +62,7 @@ class DaskExecutor:
         self._client = checks.connect(cluster) if isinstance(cluster, str) else cluster
         if getattr(self._client, "status", None) != "running" or self._client.asynchronous:
             raise AutostackError("A cluster is an address, or an open, synchronous Dask client.")
+        self._loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
         self._roster = Roster(self._client, imports)
         try:
             self._roster.check_at_start()
@@ -119,7 +120,7 @@ class DaskExecutor:
     def _disconnect(self) -> None:
         self._roster.close()
         if self._owns_client:
-            spawn(self._client.close).join(2)  # it would wait long for a scheduler that has gone
+            checks.disconnect(self._client)
 
     def _stop(self, error: AutostackError | None) -> None:
         with self._lock:
@@ -195,7 +196,7 @@ class DaskExecutor:
 
     def _withdraw(self, placement: _Placement) -> None:
         if placement.task is not None:
-            del self._by_key[placement.task.key]
+            del self._by_key[str(placement.task.key)]
             placement.task.release()
         placement.task = placement.worker = None
 
@@ -228,7 +229,7 @@ class DaskExecutor:
             )
         self._by_key[key] = placement
         fetch = self._client.gather(placement.task, asynchronous=True)
-        fetched = asyncio.run_coroutine_threadsafe(fetch, self._client.loop.asyncio_loop)
+        fetched = asyncio.run_coroutine_threadsafe(fetch, self._loop)
         fetched.add_done_callback(partial(self._post, self._receive, key))
 
     def _note_start(self, key: str, worker: str) -> None:

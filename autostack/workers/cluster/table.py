@@ -38,7 +38,7 @@ class SharedTable:
         return True
 
     def _upload(self) -> "Future | None":
-        there = [random.SystemRandom().choice(self._roster.usable)]
+        there = [random.SystemRandom().choice(self._roster.usable)]  # leaves the user's seed alone
         scatter = partial(self._client.scatter, self._parcel, there, hash=False, asynchronous=True)
         seconds = ANSWER_SECONDS + sys.getsizeof(self._parcel) / SLOWEST_UPLOAD
         try:
