@@ -81,9 +81,11 @@ class _Ledger:
             if row in self.edges:
                 digits.append(self._digits(own, (total - own) / (count - 1), 1, 10 * spread) - 1)
             best = np.max(digits, axis=0)
-            # Few rows are tried here, so one great sum is proof by itself.
-            is_great_sum = (self._is_great(row) & (digits[0] >= _LEAST_DIGITS)).any()
-            if is_great_sum or self._is_proven(row, best):
+            # Few rows are tried here, so one sum that dwarfs all other rows is proof by itself.
+            sums = np.flatnonzero(digits[0] >= _LEAST_DIGITS)
+            if any(self._dwarfs_others(row, column) for column in sums) or self._is_proven(
+                row, best
+            ):
                 self.found[row], total, count = True, total - own, count - 1
 
     def find_subtotals(self, rows: np.ndarray) -> None:
@@ -132,8 +134,9 @@ class _Ledger:
         ratio = size / (2 * miss + self.steps)
         return np.log10(np.where(agree & (ratio >= 10) & (stated != 0), ratio, 1))
 
-    def _is_great(self, row: int) -> np.ndarray:
-        return (np.abs(self.values[row]) > 10 * self.usual) & (self.usual > 0)
+    def _dwarfs_others(self, row: int, column: int) -> bool:
+        sizes = np.abs(self.values[:, column])
+        return bool(np.count_nonzero(sizes[~self.found] > sizes[row] / 4) == 1)
 
     def _is_proven(self, row: int, digits: np.ndarray) -> bool:
         agreeing, own = digits > 0, np.abs(self.values[row])
@@ -141,7 +144,7 @@ class _Ledger:
             return False
         if any(_has_telling_label(cells, row) for cells in self.texts):
             return bool(3 * agreeing.sum() >= np.count_nonzero(own))
-        evidence += _SIZE * bool(self._is_great(row)[agreeing].all())
+        evidence += _SIZE * bool((own > 10 * self.usual)[agreeing].all())
         evidence += _GAP * any(_has_odd_gap(cells, row) for cells in self.columns)
         return bool(evidence >= _PROOF and 2 * agreeing.sum() >= np.count_nonzero(own))
 

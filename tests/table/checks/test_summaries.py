@@ -60,6 +60,11 @@ def test_summary_rows_are_left_out(sales, saved, layout):
     assert {notice.kind for notice in data.notices} == {"left_out_rows"}
 
 
+def test_a_share_that_is_half_of_all_is_no_total(sales):
+    share = [0.99995, 0.7313, 0.26875] + [0.0] * 97
+    assert not summary_rows(sales.assign(share=np.add(share, 1e-9))).any()
+
+
 def test_ordinary_rows_are_never_taken_for_summaries():
     for seed in range(12):
         rng = np.random.default_rng(seed)
