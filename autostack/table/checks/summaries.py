@@ -82,7 +82,7 @@ class _Ledger:
                 digits.append(self._digits(own, (total - own) / (count - 1), 1, 10 * spread) - 1)
             best = np.max(digits, axis=0)
             # Few rows are tried here, so one sum that dwarfs all other rows is proof by itself.
-            sums = np.flatnonzero(digits[0] >= _LEAST_DIGITS)
+            sums = np.flatnonzero(digits[0] >= _LEAST_DIGITS).tolist()
             if any(self._dwarfs_others(row, column) for column in sums) or self._is_proven(
                 row, best
             ):
