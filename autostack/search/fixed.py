@@ -21,7 +21,7 @@ def run_trial(state: State, candidate: Candidate, seconds_left: float) -> list[N
         for listener in state.listeners if member in library else ():
             listener.member_fitted(library[member])
     new = [RunningTrial("fixed", member) for member in candidate.members if member not in library]
-    failures = _fit_members(state, new, seconds_left / 2)
+    failures = _fit_members(state, new, max(seconds_left, state.policy.overhead_seconds / 2) / 2)
     candidate = replace(candidate, members=tuple(m for m in candidate.members if m in library))
     if not candidate.members:
         raise AutostackError(f"No member could be fitted. {failures[0].message}")

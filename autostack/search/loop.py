@@ -76,6 +76,7 @@ class Loop:
             limits = self.schedule.fit_limits(member)
             expected = state.costs.of_fit(member)
             trial.seconds_per_fit = min(expected, limits.allowance or expected)
+            trial.timeout = limits.timeout
             trial.fits = [
                 state.submit(
                     fit_split, member, split, limits.allowance, state.clock, timeout=limits.timeout
@@ -91,7 +92,10 @@ class Loop:
         elif not _is_ready(trial):
             return False
         elif failure := trial.failure():
-            self._end_unscored(trial, str(failure), pruned=isinstance(failure, JobTimedOut))
+            timed_out = isinstance(failure, JobTimedOut)
+            if timed_out and trial.member and trial.timeout and trial.fits:
+                self.state.costs.observe(trial.member, trial.timeout)
+            self._end_unscored(trial, str(failure), pruned=timed_out)
         elif trial.scoring is not None:
             self._end_scored(trial, trial.scoring.result())
         elif self._complete(trial):
@@ -162,7 +166,8 @@ class Loop:
             params=self.study.parameters.of_top(running.candidate),
             **facts,
         )
-        trial = replace(trial, leads=beats(state.problem.metric, trial, state.leader))
+        if beats(state.problem.metric, trial, state.leader) and self.schedule.lets_lead(trial):
+            trial = replace(trial, leads=True)
         state.record(trial)
         self.study.tell(trial)
         self.proposer.observe(trial)

@@ -58,14 +58,21 @@ class Policy:
     safety: float = 1.15  # what expected times are multiplied by
     closing_seconds: float = 0.5  # to put a small model together and time it
     grace_seconds: float = 1.0  # how late a final fit may be before a nested one serves for it
+    patience: float = 15.0  # a fit has hung once it takes this many times what it should
     overtime_part: float = 0.5  # of the limit, for a search that has no model by then
 
     # The final fits
     final_part: float = 0.6  # of the time: beyond it they go without further rounds, then rows
     threaded_rows: int = 100_000  # from here, a final fit may take the cores that would idle
+    # A trial whose new members can get no final fit any more must be this much better to lead,
+    # for each doubling of the rows that those would have had.
+    late_lead: float = 0.04
     least_rounds: float = 0.8  # of those that a member was scored with, whatever the time
-    seeds_part: float = 0.12  # of a time limit, for further seeds of the weightiest members
+    seeds_part: float = (
+        0.28  # of a time limit, at most, for further seeds of the weightiest members
+    )
     least_seed_gain: float = 0.003
+    seed_gain_per_nested_member: float = 0.03  # for a seed as dear as a usual member's nested fits
     # Further seeds are a small gain, so they may not take a model past these times, or this size.
     seeds_latency_ms: float = 12.0
     seeds_batch_ms: float = 110.0

@@ -21,6 +21,7 @@ class RunningTrial:
     number: int = -1  # the study's, once it has been asked for
     fits: list[Future[SplitFit]] = field(default_factory=list)
     seconds_per_fit: float = 0.0  # expected
+    timeout: float | None = None  # of each fit
     screened: bool = False
     fitted: NestedMember | None = None
     candidate: Candidate | None = None

@@ -106,13 +106,16 @@ class Jackknife:
         middle = predicted[:, predicted.shape[1] // 2]
         order = np.argsort(np.abs(y - middle))[::-1][: min(len(y) // 10, TAIL_ROWS) + 1]
         misses = np.abs(y - middle)[order]
-        if not misses[-1] or y[order[0]] < middle[order[0]]:
+        if not misses[-1]:
             return 0.0
         tail = min(np.log(misses[:-1] / misses[-1]).mean(), HEAVIEST_TAIL)  # Hill's estimator
         expected_largest = misses[-1] * len(misses) ** tail
         unseen = expected_largest * UNSEEN_MISS ** max(tail - LIGHT_TAIL, 0)
         worse = y.copy()
-        worse[order[0]] = middle[order[0]] + max(unseen, misses[0])
+        farthest, direction = order[0], np.sign(y - middle)[order[0]]
+        worse[farthest] = middle[farthest] + direction * max(unseen, misses[0])
+        if y.min() >= 0 > worse[farthest]:  # that tail has an end
+            return 0.0
         before, after = (self.metric(self.task, truth, predicted, weight) for truth in (y, worse))
         return float(np.nan_to_num(self.metric.error(after) - self.metric.error(before)))
 

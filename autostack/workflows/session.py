@@ -1,5 +1,6 @@
 """The wiring that search, refit and promote share: workers, tracking and listeners."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -8,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from autostack.errors import AutostackError
+from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Listener, Result, Setup
@@ -130,7 +131,11 @@ class Session(ExitStack):
         from autostack.report.page import render
 
         claim = replace(claim, promote=self._settings.promote)
-        return Outcome(result, self._tracker.finish(result, render(result), claim))
+        logged = self._tracker.finish(result, render(result), claim)
+        if logged.model_bytes > (result.setup.options.get("max_size") or math.inf):
+            over = f"The model takes {logged.model_bytes / 2**20:.3g} MB, which is over the cap."
+            result = replace(result, notices=[*result.notices, Notice("size", over)])
+        return Outcome(result, logged)
 
     def _say_how_to_resume(self, error: Exception) -> None:
         if self._tracker is None or all(trial.error for trial in self._tally.trials):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from autostack.learners import get_learner
+from autostack.model.fit import Fit
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.delivery.assembly import FinalFit, final_rounds, fit_finally
 from autostack.search.delivery.seeds import fewest_seeds, plan_seeds
@@ -15,6 +16,7 @@ from autostack.search.delivery.top import Top, lean_top, pooled_repeats
 from autostack.search.records import Trial
 from autostack.search.running import failure_of, succeeded
 from autostack.search.state import State
+from autostack.search.timing.budget import member_seconds
 from autostack.search.timing.serving import Seeds
 from autostack.workers.local import LocalExecutor
 
@@ -74,7 +76,10 @@ class FinalFits:
             self._sized = True
             self._limit_rows(candidate, min(usual, limit - self.state.elapsed()))
         fewest = fewest_seeds(self.state, candidate)
-        seeds = self._plan(candidate, shares, self._makespan(candidate, fewest) + for_seeds)
+        price = policy.seed_gain_per_nested_member / member_seconds(
+            limit, self.state.workers, policy
+        )
+        seeds = self._plan(candidate, shares, self._makespan(candidate, fewest) + for_seeds, price)
         wanted = min(self._makespan(candidate, seeds), usual)
         needed = self._makespan(candidate, fewest, scored_rounds=True)
         return policy.safety * max(wanted, needed) + self.closing_seconds()
@@ -116,21 +121,31 @@ class FinalFits:
 
     def awaited(self, members: list[Member]) -> list[Future[FinalFit]]:
         """The unfinished fits without which these members cannot be served."""
-        candidate = replace(self.top.candidate, members=tuple(members))
-        wanted = self._wanted(candidate, fewest_seeds(self.state, candidate))
-        return [self._jobs[job] for job in wanted if not self._jobs[job].done()]
+        return [self._jobs[job] for job in self._first_fits(members) if not self._jobs[job].done()]
 
-    def arrived(self, member: Member, with_holdout: bool) -> list[FinalFit]:
+    def arrived(self, member: Member, with_holdout: bool) -> list[Fit]:
+        """None, unless they are enough to serve the member as it was scored."""
         jobs = (_Job(member.key, seed, with_holdout) for seed in range(self.seeds[member.name]))
-        return [self._jobs[job].result() for job in jobs if succeeded(self._jobs[job])]
+        futures = [self._jobs[job] for job in jobs if job in self._jobs]
+        fits = [future.result().fit for future in futures if succeeded(future)]
+        return fits if len(fits) >= self.state.costs.fewest_seeds(member) else []
+
+    def retry(self, members: list[Member]) -> None:
+        """Submit again those of these members' fits that failed."""
+        for job, member in self._first_fits(members).items():
+            if failure_of(self._jobs[job]):
+                self._submit(job, member, slack=1.0)
+
+    def can_follow(self, trial: Trial, seconds_left: float) -> bool:
+        """Whether the members that this trial adds to the leader's could be trained in time."""
+        used = (m for m in trial.candidate.members if trial.weights[m.name] > NEGLIGIBLE_SHARE)
+        candidate = replace(trial.candidate, members=tuple(used))
+        needed = self._makespan(candidate, fewest_seeds(self.state, candidate), scored_rounds=True)
+        return needed <= seconds_left - self.closing_seconds() + self.state.policy.grace_seconds / 2
 
     def why_missing(self, member: Member) -> str:
         own = (failure_of(future) for job, future in self._jobs.items() if job.key == member.key)
         return str(next(filter(None, own), "it did not end in time"))
-
-    def expected_seconds(self) -> float:
-        """Until those that are under way should be done."""
-        return self._makespan(replace(self.top.candidate, members=()), {})
 
     @property
     def _leader(self) -> Trial:
@@ -152,7 +167,10 @@ class FinalFits:
         if needed > seconds:
             self.n_rows = max(costs.searched_rows, int(self.n_rows * max(seconds, 0) / needed))
 
-    def _plan(self, candidate: Candidate, shares: dict[str, float], seconds: float) -> Seeds:
+    def _plan(
+        self, candidate: Candidate, shares: dict[str, float], seconds: float, price: float = 0.0
+    ) -> Seeds:
+        """`price` is the gain that a second of a worker's time has to bring."""
         policy, serving = self.state.policy, self.state.serving
         most_batch_ms = max(policy.seeds_batch_ms, policy.safety * serving.of(candidate).batch_ms)
 
@@ -165,14 +183,15 @@ class FinalFits:
             quick = cost.latency_ms < policy.seeds_latency_ms and cost.batch_ms < most_batch_ms
             return quick and self._makespan(candidate, seeds) <= seconds + 1e-3
 
-        return plan_seeds(self.state, candidate, shares, affords)
+        return plan_seeds(self.state, candidate, shares, affords, lambda m: price * self._cost(m))
 
     def _submit(self, job: _Job, member: Member, slack: float) -> None:
         state, expected = self.state, self._cost(member)
         fitted = state.library[member]
         rounds = final_rounds(fitted, state.costs.rounds_factor(member, self.n_rows))
         fewest = round(state.policy.least_rounds * min(rounds or 0, fitted.rounds or 0))
-        self._expected[job], self._due[job] = expected * min(slack, 1), math.inf
+        least = state.policy.least_rounds * self._cost(member, scored_rounds=True)
+        self._expected[job], self._due[job] = max(expected * min(slack, 1), least), math.inf
         self._jobs[job] = state.submit(
             fit_finally,
             member,
@@ -220,6 +239,10 @@ class FinalFits:
         if self._jobs[job].running():
             self._due[job] = min(self._due[job], now + expected)
         return max(min(self._due[job] - now, expected), expected / 10)
+
+    def _first_fits(self, members: list[Member]) -> dict[_Job, Member]:
+        candidate = replace(self.top.candidate, members=tuple(members))
+        return self._wanted(candidate, fewest_seeds(self.state, candidate))
 
     def _wanted(self, candidate: Candidate, seeds: Seeds) -> dict[_Job, Member]:
         return {

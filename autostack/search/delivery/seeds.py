@@ -17,6 +17,7 @@ def plan_seeds(
     candidate: Candidate,
     shares: Mapping[str, float],
     affords: Callable[[Seeds], bool],
+    least_gain: Callable[[Member], float],
 ) -> Seeds:
     """Add one seed after another, each where it steadies the stack most."""
     policy, serving, seeds = state.policy, state.serving, dict(fewest_seeds(state, candidate))
@@ -30,7 +31,11 @@ def plan_seeds(
     growing = list(candidate.members)
     while growing and gain(member := max(growing, key=gain)) > policy.least_seed_gain:
         more = seeds | {member.name: seeds[member.name] + 1}
-        if affords(more) and not serving.objection(serving.of(candidate, more)):
+        if (
+            gain(member) > least_gain(member)
+            and affords(more)
+            and not serving.objection(serving.of(candidate, more))
+        ):
             seeds = more
         else:
             growing.remove(member)

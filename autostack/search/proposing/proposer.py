@@ -34,6 +34,7 @@ class Proposer:
         self.pool = Pool(list(space.slots), state.library, state.policy.members_per_slot)
         self._averaged = False
         self._empty_draws = 0
+        self._fruitless_at: tuple[int, int] | None = None
         self._tried_members: dict[str, Member] = {}
         self._tried_candidates: set[str] = set()
 
@@ -64,8 +65,13 @@ class Proposer:
         early = schedule.begun < self.policy.starts_part * schedule.trials
         if early and (start := self._start(schedule.affords)):
             return start
-        tuned = self._tune(schedule.affords, surely=not can_recombine)
-        return tuned or (RunningTrial("recombine") if can_recombine else None)
+        if can_recombine:
+            return self._tune(schedule.affords, surely=False) or RunningTrial("recombine")
+        # What was too slow a moment ago still is, and draws are not free.
+        moment = len(self.state.trials), int(50 * schedule.progress())
+        tuned = None if moment == self._fruitless_at else self._tune(schedule.affords, surely=True)
+        self._fruitless_at = None if tuned else moment
+        return tuned
 
     def complete(self, trial: RunningTrial) -> bool:
         """Give the trial its candidate, unless no new one is found."""

@@ -2,8 +2,10 @@
 
 import math
 
+from autostack.features.shape import Shape
 from autostack.search.policy import Policy
 from autostack.table.dataset import Dataset
+from autostack.validation.objective import Objective
 
 ROWS_PER_CLASS = 30  # a sample keeps at least this many
 # A fit's cost for each row, as so many more columns: in any table, and in one with free text.
@@ -24,11 +26,14 @@ def affordable_rows(
     if limit is None:
         return None
     n_classes = data.task.n_classes
-    columns = data.X.shape[1] + FIXED_COLUMNS + (0 if data.X.words is None else TEXT_COLUMNS)
+    shape = Shape.of(data.X, len(data.y), Objective(n_classes))
+    columns = (
+        shape.cells + shape.sparse_columns / 10 + FIXED_COLUMNS + TEXT_COLUMNS * shape.free_text
+    )
     cells = policy.cells_per_second * _worker_seconds(limit, workers, policy)
     rows = int(cells / columns / (math.sqrt(n_classes) if n_classes > 2 else 1))
     rows = max(rows, policy.fewest_sampled_rows, ROWS_PER_CLASS * n_classes)
-    return rows if 1.25 * rows < len(data.y) else None  # a near miss is not worth a sample
+    return rows if 1.5 * rows < len(data.y) else None  # a near miss is not worth a sample
 
 
 def _worker_seconds(limit: float, workers: int, policy: Policy) -> float:

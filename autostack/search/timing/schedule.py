@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autostack.nesting.candidate import Member
-from autostack.search.records import StoppedBy
+from autostack.search.records import StoppedBy, Trial
 from autostack.search.running import RunningTrial
 from autostack.search.state import State
 
@@ -75,6 +75,10 @@ class Schedule(ABC):
 
     def scoring_timeout(self) -> float | None:
         return None
+
+    def lets_lead(self, trial: Trial) -> bool:
+        """Whether a trial that beats the leader comes soon enough to be delivered."""
+        return True
 
     def reason_to_prune(self, trial: RunningTrial) -> str | None:
         return None

@@ -8,13 +8,10 @@ import math
 from concurrent.futures import Future
 from typing import Any
 
-import numpy as np
-
-from autostack.learners import LEARNERS
 from autostack.nesting.candidate import Member
 from autostack.search.delivery.final_fits import FinalFits
 from autostack.search.proposing.ranking import hopelessness
-from autostack.search.records import StoppedBy
+from autostack.search.records import StoppedBy, Trial
 from autostack.search.running import RunningTrial
 from autostack.search.state import State
 from autostack.search.timing.costs import is_staged
@@ -67,6 +64,8 @@ class TimedSchedule(Schedule):
                 overtime = max(policy.overtime_part * self.limit, policy.overhead_seconds)
                 self._deadline += overtime - self.seconds_left()
             return []
+        if self._in_overtime:  # which ends as soon as there is something to deliver
+            self._deadline = self.limit
         self._set_time_aside()
         if self._seconds_for_trials() > 0:
             return []
@@ -101,11 +100,24 @@ class TimedSchedule(Schedule):
 
     def fit_limits(self, member: Member) -> FitLimits:
         allowance = max(self._allowance(member), SHORTEST_ALLOWANCE)
-        if is_staged(member) and member.learner in LEARNERS:
-            return FitLimits(allowance)  # it stops by itself
+        policy, seconds = self.state.policy, self.seconds_left()
         # Past this, the member's other fits could not finish either.
-        hopeless = self.seconds_left() / (self._turns + 1)
+        hopeless = seconds / (self._turns + 1)
+        if self.state.leader is None:  # it may use all the time, and be served by its spare
+            hopeless = seconds / self._turns
+        if is_staged(member):  # it stops by itself, if it has not hung
+            hopeless = max(hopeless, 4 * allowance, policy.overhead_seconds)
         return FitLimits(allowance, max(hopeless, SHORTEST_TIMEOUT))
+
+    def lets_lead(self, trial: Trial) -> bool:
+        state, final_fits = self.state, self.final_fits
+        if state.leader is None or not final_fits.begun:
+            return True
+        assert state.leader.loss is not None and trial.loss is not None
+        doublings = math.log2(final_fits.n_rows / state.costs.shape.rows)
+        needed = state.policy.late_lead * doublings * abs(state.leader.loss)
+        is_clear = state.leader.loss - trial.loss > needed
+        return is_clear or final_fits.can_follow(trial, self.seconds_left())
 
     def scoring_timeout(self) -> float | None:
         return max(self.seconds_left() / 4, SHORTEST_TIMEOUT) if self.state.leader else None
@@ -116,7 +128,9 @@ class TimedSchedule(Schedule):
         if trial.screened or trial.member is None or len(done := trial.finished_fits()) < 2:
             return None
         trial.screened = True
-        trial.seconds_per_fit = float(np.mean([fit.seconds for fit in done]))
+        # In time order, the first splits have the most rows.
+        rows = sum(len(state.problem.plan.training_rows(fit.split)) for fit in done)
+        trial.seconds_per_fit = sum(fit.seconds for fit in done) * state.costs.shape.rows / rows
         state.costs.observe(trial.member, trial.seconds_per_fit)
         to_come = self._seconds_to_come(trial)
         if state.leader is None or to_come < state.policy.worth_screening * self.limit:

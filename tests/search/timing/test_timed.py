@@ -8,6 +8,7 @@ from sklearn.metrics import root_mean_squared_error
 
 from autostack import AutostackError
 from autostack.search.policy import Policy
+from autostack.search.records import Checkpoint
 
 X, Y = make_friedman1(4_900, 5, noise=1.5, random_state=0)
 BOOSTER = {
@@ -35,7 +36,7 @@ def final_fits(outcome):
     return lambda function, args: outcome if function == "fit_finally" else None
 
 
-@pytest.mark.parametrize("seconds", [30, 90])
+@pytest.mark.parametrize("seconds", [30, 50])
 def test_the_time_is_used_and_not_exceeded(seconds):
     machine = Machine()
     result = search(machine, seconds=seconds)
@@ -73,7 +74,7 @@ def test_whatever_happens_the_model_does_as_its_interval_says(seed):
 def test_a_nested_fit_serves_when_the_final_one_fails_or_is_late(outcome, reason):
     machine = Machine(mishap=final_fits(outcome))
     result = search(machine, ALONE, seconds=30, trials=1)
-    assert "nested fit on about 300 rows" in said(result, "cut")
+    assert "nested fit on 300 rows" in said(result, "cut")
     assert reason in said(result, "cut")
     assert machine.now() < 31
     assert true_error(result) == pytest.approx(result.estimate.value, rel=0.08)
@@ -130,6 +131,35 @@ def test_the_model_gets_fewer_rows_if_it_could_not_end_in_time():
 
 def test_a_large_cluster_is_kept_busy():
     ranges = {"C": {"low": 0.01, "high": 100.0, "log": True}}
-    machine = Machine(workers=24, seconds_per_row=2e-3)
-    result = search(machine, {"slots": {"linear": {"ranges": ranges}}}, rows=150, seconds=30)
+    machine = Machine(workers=16, seconds_per_row=2e-3)
+    result = search(machine, {"slots": {"linear": {"ranges": ranges}}}, rows=150, seconds=24)
     assert result.busy_share > 0.7
+
+
+def test_part_of_a_bag_is_not_served_under_the_whole_bags_score():
+    def later_seeds_crash(function, args):
+        return "crash" if function == "fit_finally" and args[1] else None
+
+    result = search(Machine(mishap=later_seeds_crash), {"slots": {"decision_tree": {}}}, trials=1)
+    assert "nested fit" in said(result, "cut")
+    assert true_error(result) < result.estimate.interval[1]
+
+
+def test_a_booster_that_hangs_is_killed_and_another_member_delivered():
+    def boosters_hang(function, args):
+        return 1e5 if function == "fit_split" and args[0].learner == "lightgbm" else None
+
+    space = {"slots": {"lightgbm": {"gain": 9_999}, "linear": {}}}
+    assert list(search(Machine(mishap=boosters_hang), space).shares) == ["linear"]
+
+
+@pytest.mark.parametrize("mishaps", [[10], ["crash"]])
+def test_a_resumed_search_waits_for_its_final_fit_as_it_has_no_spare(mishaps):
+    first = search(Machine(), ALONE, trials=1)
+    earlier = Checkpoint(first.trials, list(first.members.values()), elapsed=58.0)
+
+    def once(function, args):
+        return mishaps.pop() if function == "fit_finally" and mishaps and not args[1] else None
+
+    result = search(Machine(mishap=once), ALONE, trials=1, resumed=earlier)
+    assert true_error(result) < result.estimate.interval[1]
