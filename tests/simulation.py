@@ -104,18 +104,19 @@ class Machine(Clock, Listener):
 
     def _run(self, job):
         began, mishap = self.time, self.mishap(job.function.__name__, job.args)
+        worked = self._worked
         self._slowness = 1 if mishap in (None, "crash") else mishap
         try:
             job.outcome = job.function(self._shared, *job.args)
         except Exception as error:
             job.outcome = JobFailed(repr(error))
         if isinstance(job.outcome, NestedScore):
-            self.time += SCORING_SECONDS * self._slowness
+            self.work(SCORING_SECONDS / self.seconds_per_row)
             job.outcome = replace(job.outcome, seconds=SCORING_SECONDS)
         job.ends_at, self.time = self.time, began
         if mishap == "crash":
             job.outcome = JobFailed("the worker died")
-        if job.timeout is not None and job.ends_at > began + job.timeout:
+        if job.timeout is not None and self._worked - worked > job.timeout:
             job.ends_at, job.outcome = began + job.timeout, JobTimedOut("ran for too long")
 
 

@@ -15,6 +15,7 @@ from autostack.workers.local.resources import available_memory, format_bytes
 from autostack.workers.local.waiting import JobQueue
 
 _WATCH_SECONDS = 0.05
+_LONGEST_BLINK = 1.0  # between two looks
 _STARTS_BEFORE_GIVING_UP = 3
 _LEAST_USEFUL_MEMORY = 512 * 2**20
 
@@ -53,6 +54,7 @@ class LocalExecutor:
         self._layout: Future[transport.Layout] = Future()
 
         self._lock = threading.Lock()
+        self._awake = 0.0  # the seconds for which the watch has run
         self._workers: set[WorkerProcess] = set()
         self._running: dict[WorkerProcess, tuple[Job, float]] = {}  # with the time it started
         self._threads = [spawn(self._keep_a_worker) for _ in range(n_workers)]
@@ -172,7 +174,7 @@ class LocalExecutor:
         with self._lock:
             if job.future.done():  # aborted while it was pickled
                 return None
-            self._running[worker] = job, time.monotonic()
+            self._running[worker] = job, self._awake
         try:
             return worker.run(request)
         except MemoryError:
@@ -183,11 +185,15 @@ class LocalExecutor:
                 del self._running[worker]
 
     def _watch(self) -> None:
+        looked_at = time.monotonic()
         while not self._closed.wait(_WATCH_SECONDS):
+            # A job is not blamed for a time in which the whole program stood still.
+            self._awake += min(time.monotonic() - looked_at, _LONGEST_BLINK)
+            looked_at = time.monotonic()
             with self._lock:
                 running = list(self._running.items())
             for worker, (job, started) in running:
-                if job.timeout is not None and time.monotonic() - started > job.timeout:
+                if job.timeout is not None and self._awake - started > job.timeout:
                     self._stop(job, timed_out(job.timeout))
                 elif worker.private_memory() > (allowed := self._allowance()):
                     self._stop(job, JobFailed(f"used more than {format_bytes(allowed)}"))
