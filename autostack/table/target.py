@@ -23,7 +23,9 @@ TASKS = ("classification", "regression")
 _FEW_CLASSES, _MANY_CLASSES = 10, 20  # whole numbers that are taken for classes
 # What survey tools and loggers write for "no value": -9, 99, -999.9, 9998, 32767.
 _SENTINEL = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?|-?3276[78]|65535|-?214748364[78]")
-_FAR = 10  # times the range of the other values, for a sentinel of any other look
+_FAR = 10  # times the range of the other values, for a negative sentinel of any other look
+_FAR_ABOVE = 100  # likewise for a positive one, which may be a cap or a jackpot
+_FAR_FROM_FEW = 5  # and for 99 or 999 above a few values, of which it may be one more
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +142,8 @@ def _sentinels(values: np.ndarray) -> tuple[float, ...]:
     ends = {at % len(distinct) for at in (0, 1, -2, -1)} if len(distinct) > 2 else set()
     repeated = [float(distinct[at]) for at in sorted(ends) if counts[at] > 1]
     typical = [value for value in repeated if _SENTINEL.fullmatch(f"{value:.10g}")]
-    if 2 * np.sum(distinct % 10 >= 9) > len(distinct):  # where prices end in 9, so may the highest
+    ends_in_nine = (distinct % 10 >= 9) | (distinct % 1 >= 0.89)
+    if 2 * ends_in_nine.sum() > len(distinct):  # where prices do, so may the highest
         typical = [value for value in typical if value < 0]
     found = []
     for value in repeated:
@@ -149,12 +152,15 @@ def _sentinels(values: np.ndarray) -> tuple[float, ...]:
             continue
         low, high, many = others[0], others[-1], len(others) > _MANY_CLASSES
         distance = max(low - value, value - high)
-        if value in typical:
-            is_far = distance > (high - low) / (4 if value < -99 else 1) or value < 0 <= low
+        if value in typical and value > 0:
+            is_far = distance > (high - low) * (1 if many else _FAR_FROM_FEW)
+        elif value in typical:
+            is_far = distance > (high - low) / (4 if value < -99 else 1) or low >= 0
         elif value == -1:  # as among prices
             is_far = many and low > _FAR
         else:
-            is_far = many and value != 0 and distance > _FAR * (high - low)
+            far = _FAR if value < 0 else _FAR_ABOVE
+            is_far = many and value != 0 and distance > far * (high - low)
         if is_far:
             found.append(value)
     return tuple(found)

@@ -85,3 +85,22 @@ def test_spellings_of_one_label_in_a_frame_and_in_a_file(plain, saved, written, 
 def test_the_positive_class_is_the_affirming_one_or_else_the_rarer(plain, common, rare, positive):
     y = pd.Series([common] * 100 + [rare] * 20)
     assert prepare(plain, y).task.positive_label == positive
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[200, 301, 404, 500, 999], [0, 10, 20, 99], [0, 4.99, 9.99, 99.99], [*range(39), 1000]],
+)
+def test_a_high_value_among_its_like_is_no_sentinel(plain, saved, values):
+    assert len(saved(plain.assign(y=np.resize(values, 120))).y) == 120
+
+
+def test_a_survey_code_among_a_few_answers_is_a_sentinel(plain, saved):
+    assert saved(plain.assign(y=[1, 2, 5, 99] * 30)).task.classes.tolist() == [1, 2, 5]
+
+
+@pytest.mark.parametrize(
+    "labels", [["10K", "5K"], ["10K", "5K", "Half"], ["2XL", "3XL", "M", "S"], ["1", "2A", "3"]]
+)
+def test_numbers_with_a_letter_are_classes_as_written(plain, saved, labels):
+    assert saved(plain.assign(y=np.resize(labels, 120))).task.classes.tolist() == labels

@@ -56,15 +56,16 @@ class _Ledger:
         self.steps = np.array([_step(column) for column in self.sample.T])
 
     def find_named_totals(self) -> None:
-        """A label is enough if it says "Subtotal", or stands at an end and nowhere else."""
+        """Rows that stand out, under a label that says "Subtotal" or is found at an end only."""
         for cells in self.texts:
             texts, rows = cells.distinct
             counts = cells.counts()
             ends = np.unique(np.concatenate([rows[: 2 * _EDGE], rows[-2 * _EDGE :]]))
             lone = [at for at in ends if counts[at] == 1]
             named = [at for at in lone if words.is_summary(texts[at])]
-            named += [at for at in lone if named and words.is_statistic(texts[at])]
             named += [at for at, text in enumerate(texts) if words.is_subtotal(text)]
+            named = [at for at in named if self._stand_out(rows == at)]
+            named += [at for at in lone if named and words.is_statistic(texts[at])]
             if named:
                 self.found |= np.isin(rows, named) & self.values.any(axis=1)
 
@@ -109,6 +110,18 @@ class _Ledger:
                 if 1.5 * own.sum() < others.sum() and digits.max() >= _LEAST_DIGITS:
                     self.found |= own
 
+    def _stand_out(self, rows: np.ndarray) -> bool:
+        """By their size or gaps, or by lying at the centre. A firm named Total does not."""
+        own, others = self.values[rows], self.values[~rows]
+        if not len(others):
+            return False
+        if any(_have_odd_gaps(cells, np.flatnonzero(rows)) for cells in self.columns):
+            return True
+        usual = np.maximum(np.quantile(np.abs(others), 0.75, axis=0), self.steps)
+        is_central = np.abs(own - others.mean(axis=0)) <= others.std(axis=0) / 2 + self.steps / 2
+        is_great = np.median(np.abs(own), axis=0) > 2 * usual
+        return bool(is_great.any() or is_central.all())
+
     def _first_run(self, rows: np.ndarray, *, chained: bool) -> int | None:
         """How many of the rows come before the first one that is their sum."""
         for size in _RUNS:
@@ -145,7 +158,7 @@ class _Ledger:
         if any(_has_telling_label(cells, row) for cells in self.texts):
             return bool(3 * agreeing.sum() >= np.count_nonzero(own))
         evidence += _SIZE * bool((own > 10 * self.usual)[agreeing].all())
-        evidence += _GAP * any(_has_odd_gap(cells, row) for cells in self.columns)
+        evidence += _GAP * any(_have_odd_gaps(cells, [row]) for cells in self.columns)
         return bool(evidence >= _PROOF and 2 * agreeing.sum() >= np.count_nonzero(own))
 
 
@@ -177,5 +190,7 @@ def _has_telling_label(cells: Cells, row: int) -> bool:
     return words.may_be_summary(texts[rows[row]]) and cells.counts()[rows[row]] < len(cells) / 4
 
 
-def _has_odd_gap(cells: Cells, row: int) -> bool:
-    return not cells.array[row].is_valid and cells.array.null_count < len(cells) / 3
+def _have_odd_gaps(cells: Cells, rows: Any) -> bool:
+    """Whether all these rows are empty in a column that most others fill."""
+    gaps = cells.array.take(rows).null_count
+    return gaps == len(rows) and cells.array.null_count - gaps < (len(cells) - gaps) / 3

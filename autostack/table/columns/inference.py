@@ -16,7 +16,7 @@ from autostack.table.columns.kinds import Boolean, Category, Column, Text
 from autostack.table.columns.moments import Date, Time
 from autostack.table.columns.numbers import Number
 from autostack.table.parsing.dates import parse_moment, parse_time
-from autostack.table.parsing.numerals import GAPS, parse_number
+from autostack.table.parsing.numerals import ADDRESS, GAPS, parse_number
 from autostack.table.parsing.words import words_in
 
 KINDS = ("number", "category", "boolean", "date", "time", "text")
@@ -26,6 +26,8 @@ _COMMONEST = 12  # cells that are always among them
 _FEW_VALUES = 5  # up to here, 1, 2, 3 and "4+" are levels rather than numbers and a remark
 _MANY_CODES = 50
 _FEW_REMARKS = 3  # beyond the commonest few, the Main of "12 Main" is no unit
+_FEW_LABELS = 20
+_LABEL = re.compile(r"\d{1,3}X*[A-Z]")  # a tenor of 3M, a size of 34B or 2XL, a race of 5K
 
 
 def infer_column(cells: Cells, declared: str | None = None) -> Column:
@@ -70,7 +72,8 @@ def _are_booleans(texts: Iterable[str]) -> bool:
 def holds_numbers(cells: Cells) -> bool:
     """Whether text is mostly numbers, and not codes that look like them."""
     is_plain = cells.is_text and cells.floats is not None
-    return (is_plain or _mostly(parse_number, cells)) and not _has_codes(cells)
+    is_written = is_plain or (_mostly(parse_number, cells) and not _are_labels(cells))
+    return is_written and not _has_codes(cells)
 
 
 def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
@@ -79,6 +82,16 @@ def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
     tried = sample[:_COMMONEST] + sample[_COMMONEST :: 1 + len(sample) // _TRIED]
     parsed = [count for text, count in tried if parse(text) is not None]
     return 2 * len(parsed) >= len(tried) or 2 * sum(parsed) > sum(count for _, count in tried)
+
+
+def _are_labels(cells: Cells) -> bool:
+    """Network addresses, or a few repeated numbers with a letter. Many with a K are thousands."""
+    sample = cells.sample
+    labels = list(filter(_LABEL.fullmatch, sample))
+    few = _FEW_VALUES if any(label.endswith("K") for label in labels) else _FEW_LABELS
+    if len(sample) <= min(few, 4 * len(labels), len(cells) / 3):
+        return True
+    return _mostly(re.compile(ADDRESS).fullmatch, cells)
 
 
 def _has_codes(cells: Cells) -> bool:
@@ -111,7 +124,8 @@ def _are_quantities(number: Number, cells: Cells, values: np.ndarray, odd: np.nd
     for text, count in zip(qualified.distinct[0][:-1], qualified.counts(), strict=False):
         remarks[number.remark_in(text)] += count
     unusual = sum(count for _, count in remarks.most_common()[_FEW_REMARKS:])
-    are_levels = len(np.unique(values[valued])) <= _FEW_VALUES and not number.unit
+    is_measured = number.unit == "%" or (number.unit and number.scale)  # unlike 1st or 4WD
+    are_levels = len(np.unique(values[valued])) <= _FEW_VALUES and not is_measured
     return not are_levels and unusual < 0.2 * valued.sum()
 
 

@@ -15,6 +15,8 @@ GAPS = NOT_AVAILABLE | {"", "none", "missing", "-", "--", ".", "\N{EN DASH}", "\
 
 # The only spelling that the decimal mark has to settle: 1,234 or 1.234.
 AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
+# 192.168.100.200 has no thousands.
+ADDRESS = r"{0}(?:\.{0}){{3}}".format(r"(?:1?[1-9]?\d|10\d|2[0-4]\d|25[0-5])")
 
 _AMBIGUOUS = re.compile(AMBIGUOUS)
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autostack.table.parsing.numerals import AMBIGUOUS
+from autostack.table.parsing.numerals import ADDRESS, AMBIGUOUS
 
 _ATTRIBUTE = "autostack"  # stored models read it too, so its keys never change
 _OUTVOTES = 4  # times as many cells
@@ -48,6 +48,7 @@ _CLUES = {
     "zero first": _number(r"0[.,]\d{3}"),  # the shape of 1,234, but surely with decimals
     "zero last": _number(r"[1-9]\d{0,2}[.,]\d\d0"),  # which decimals of uneven length lack
     "hundreds": _number(r"[1-9]\d{0,2},\d00"),
+    "address": f"^{ADDRESS}$",
     "date": r"^\d\d?[-/.]\d\d?[-/.]\d{2,4}(?:[ T,]+\d.{0,24})?$",
     "day": rf"^{_OVER_12}[-/.]{_UP_TO_12}[-/.]{_YEAR}",
     "month": rf"^{_UP_TO_12}[-/.]{_OVER_12}[-/.]{_YEAR}",
@@ -121,7 +122,8 @@ class Survey:
 
     def _usual_mark(self, marks: dict[str, str], separator: str | None) -> str | None:
         """That of most columns of numbers, unless a column that would borrow it speaks against."""
-        numbers = self._mostly("number")
+        addresses = self._mostly("address")
+        numbers = {name: c for name, c in self._mostly("number").items() if name not in addresses}
         if (usual := _commonest(marks.get(name) for name in numbers)) is None:
             return None
         votes = sum(clues[usual] for clues in numbers.values())

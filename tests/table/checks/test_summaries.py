@@ -82,3 +82,15 @@ def test_ordinary_rows_are_never_taken_for_summaries():
             table["brand"] = rng.choice(["Total", "All", "Average", None, "Esso"], len(table))
             table.loc[:9, "brand"] = ["Total", "Average"] * 5
             assert not summary_rows(table).any(), (seed, table)
+
+
+def test_a_label_alone_makes_no_summary(sales, rng):
+    assert not summary_rows(sales.assign(item=rng.choice(["Total", "Subtotal"], 100))).any()
+    sales.loc[99, ["item", "units", "cost"]] = ["Total", 3, 480.0]
+    assert not summary_rows(sales).any()
+
+
+@pytest.mark.parametrize("label", ["Total", "Subtotal"])
+def test_a_labelled_total_of_more_rows_than_are_shown(sales, label):
+    table = pd.concat([sales[:60], summed(sales, label).assign(item="nut")])
+    assert np.flatnonzero(summary_rows(table)).tolist() == [60]

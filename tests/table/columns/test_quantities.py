@@ -167,3 +167,22 @@ def test_a_note_that_starts_with_a_date_sets_no_order(plain, saved):
     table.loc[0, "note"] = "13/02/2024 called back"
     with pytest.raises(AutostackError, match="the day or the month first"):
         saved(table)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    ["1M 3M 6M 1Y 2Y 5Y 10Y", "32B 34B 34D 36D 36B 38DD", "2T 3T 12M 18M", "1st 2nd 3rd"],
+)
+def test_a_few_numbers_with_letters_are_levels(levels):
+    assert fitted(levels.split() * 9).columns_[0].kind == "category"
+
+
+def test_round_counts_that_repeat_are_numbers():
+    assert read(fitted(["1K", "5K", "10K", "500K", "1M", "5M"] * 9), ["2M"]) == 2e6
+
+
+def test_network_addresses_are_no_numbers_and_set_no_decimal_mark(plain, saved):
+    hosts = [f"192.168.100.{100 + row % 30}" for row in range(120)]
+    data = saved(plain[["y"]].round().astype(int).assign(host=hosts, km=["12,345", "7,891"] * 60))
+    assert data.encoder.kinds_["host"].kind == "category"
+    assert column(data, "km")[0] == 12345
