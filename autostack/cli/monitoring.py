@@ -82,7 +82,10 @@ def _show_evaluation(result: "Bunch", first: "Bunch", console: Console) -> None:
         style = "bold red" if result.verdict == "worse" else ""
         say(console, promise, text(VERDICTS.get(result.verdict, ""), style))
     if result.difference:
-        say(console, f"  Against version {first.version}, row by row: {_gain(result.difference)}")
+        against = f"  Against version {first.version}, row by row"
+        if result.metric != first.metric:
+            against += f" and both by {result.metric}"
+        say(console, f"{against}: {_gain(result.difference)}")
     others = {name: value for name, value in result.metrics.items() if name != result.metric}
     say(console, "  ", ", ".join(f"{name} {_figure(value)}" for name, value in others.items()))
 

@@ -81,9 +81,12 @@ class _Searched(BaseEstimator):
         exam = Exam(self._origin("evaluate"), self.stack_.encoder_, X, y, sample_weight)
         rival = None
         if versus is not None:
+            versus = getattr(versus, "model_", versus)  # of a fitted search
+            if not isinstance(getattr(versus, "stack_", None), BaseEstimator):
+                raise AutostackError("`versus` must be a fitted search, or a model from one.")
             if list(getattr(versus, "classes_", ())) != list(getattr(self, "classes_", ())):
                 raise AutostackError("Models with different classes cannot be compared.")
-            rival = Answers(versus._scored(versus.encode(exam.X)), versus.threshold)
+            rival = self._answers_of(versus, versus.encode(exam.X))
         encoded, watch = self.encode(exam.X), self.watch()
         watch.add(encoded, predicted := self._scored(encoded))
         result = exam.result(Answers(predicted, self.threshold), by, rival)
@@ -130,6 +133,10 @@ class _Searched(BaseEstimator):
     def _scored(self, X: Matrix) -> np.ndarray:
         """What the metric reads."""
         return self._predicted(X)
+
+    def _answers_of(self, rival: Any, X: Matrix) -> Answers:
+        """Another model's answers, in the form that this one's metric reads."""
+        raise NotImplementedError
 
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         """Per row, which column of `_predicted` to explain; and the base, from their means."""
@@ -223,6 +230,12 @@ class SearchedClassifier(ClassifierMixin, _Searched):
     def _predicted(self, X: Any) -> np.ndarray:
         return self.stack_.predict_proba(X)
 
+    def _answers_of(self, rival: Any, X: Matrix) -> Answers:
+        threshold = rival.threshold
+        if threshold is not None and rival.positive != self.positive:
+            threshold = float(np.nextafter(1 - threshold, 1))  # a tie stays its positive class
+        return Answers(rival._predicted(X), threshold)
+
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         if self.positive is not None:
             return np.full(len(X), self.positive), float(means[self.positive])
@@ -271,6 +284,17 @@ class SearchedRegressor(RegressorMixin, _Searched):
 
     def _predicted(self, X: Any) -> np.ndarray:
         return self.stack_.predict(X)[:, None]
+
+    def _answers_of(self, rival: Any, X: Matrix) -> Answers:
+        if not self.quantiles_:
+            return Answers(rival._predicted(X), None)
+        if lacking := [level for level in self.quantiles_ if level not in rival.quantiles_]:
+            raise AutostackError(
+                f"The model to compare with does not predict the quantile {lacking[0]:g}. "
+                "Compare the two the other way round, by that model's metric."
+            )
+        shared = [rival.quantiles_.index(level) for level in self.quantiles_]
+        return Answers(rival._scored(X)[:, shared], None)
 
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         return np.zeros(len(X), int), float(means[0])

@@ -1,5 +1,7 @@
 import copy
 import pickle
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from sklearn.base import clone
 from tables import mixed_table
 
 from autostack.errors import AutostackError
+from autostack.validation.metrics import METRICS
 
 
 def test_scores_agree_with_scikit_learn(search):
@@ -80,3 +83,25 @@ def test_a_clone_that_is_fitted_again_knows_its_new_rows(search):
         again.predict(X)
     with pytest.raises(AutostackError, match="without a search"):
         again.evaluate(X, y)
+
+
+def test_a_rival_decides_for_its_own_positive_class(search):
+    X, y = mixed_table("binary")
+    model = copy.copy(search(X, y, trials=1).model).set_params(threshold=0.2)
+    model.origin_ = replace(model.origin_, metric=METRICS["f1"])
+    mirrored = copy.copy(model).set_params(positive=1 - model.positive, threshold=0.8)
+    assert (mirrored.predict(X) == model.predict(X)).all()
+    assert model.evaluate(X, y, versus=mirrored).difference.gain == 0
+
+
+def test_a_model_of_quantiles_is_compared_by_its_plain_prediction(search):
+    X, y = mixed_table("regression")
+    plain = search(X, y, trials=1).model
+    levels = search(X, y, trials=1, quantiles=[0.1, 0.5, 0.9]).model
+    ours, theirs = (metrics.root_mean_squared_error(y, one.predict(X)) for one in (plain, levels))
+    fitted_search = SimpleNamespace(model_=levels)
+    assert plain.evaluate(X, y, versus=fitted_search).difference.gain == pytest.approx(
+        theirs - ours
+    )
+    with pytest.raises(AutostackError, match=r"does not predict the quantile 0\.1"):
+        levels.evaluate(X, y, versus=plain)
