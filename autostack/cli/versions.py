@@ -1,5 +1,6 @@
 """The commands about a name's versions: versions and champion."""
 
+import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,7 +31,7 @@ def versions(name: Name = None, tracking_uri: TrackingUri = None, as_json: AsJso
             one.run_id[:8],
             one.target or "",
             f"{one.rows:,}" if one.rows else "",
-            _estimate(one) + ("" if one.threshold is None else f", threshold {one.threshold:.3g}"),
+            _estimate(one),
             wording.shorten(one.verdict or "", 200),
         )
         rows.append([text(cell, "bold green" if one.champion else "") for cell in cells])
@@ -58,10 +59,14 @@ def champion(
         [chosen] = holders
     moved = f", in place of {former}" if former not in (None, chosen.version) else ""
     say(out, f"The champion of {chosen.name} is version {chosen.version}{moved}.")
-    say(out, f"It predicts {chosen.target!r}, with an estimated {_estimate(chosen)}.")
+    say(out, f"It predicts {chosen.target!r}. Estimate: {_estimate(chosen)}.")
 
 
 def _estimate(version: "Version") -> str:
     from autostack.report import wording
 
-    return f"{version.metric} {wording.number(version.estimate)} ({wording.span(version.interval)})"
+    figure = f"{wording.number(version.estimate)} ({wording.span(version.interval)})"
+    if math.isnan(version.estimate):
+        figure = "not estimated"
+    threshold = "" if version.threshold is None else f", threshold {version.threshold:.3g}"
+    return f"{version.metric} {figure}{threshold}"
