@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from tables import KINDS, mixed_table
 
-from autostack.model.service.drift import ColumnProfile, DriftWarning, DriftWatch
+from autostack.model.service.drift import ColumnProfile, DriftWarning, DriftWatch, ScoreProfile
 from autostack.model.service.sources import Sources
 from autostack.table.dataset import prepare
+from autostack.validation.metrics import METRICS
 
 pytestmark = [
     pytest.mark.filterwarnings("error::autostack.model.service.drift.DriftWarning"),
@@ -93,3 +94,18 @@ def test_predict_warns_of_columns_and_scores(search, kind):
         model.predict(rows.assign(a=np.nan))
     assert [found.kind for found in caught[0].message.findings] == ["empty", "scores"]
     assert caught[0].filename == __file__
+
+
+def test_remembering_the_training_labels_is_no_drift():
+    rng = np.random.default_rng(0)
+    chance = rng.beta(12, 28, 5_000)
+    y = (rng.random(5_000) < chance).astype(int)
+    task = prepare(pd.DataFrame({"chance": chance}), y).task
+
+    def both(positive):
+        return np.column_stack([1 - positive, positive])
+
+    profile = ScoreProfile(task, METRICS["log_loss"].objective, y, both(chance), len(y))
+    assert not profile.findings(profile.count(both((chance + y) / 2)))
+    for shifted in (chance / 2, chance + 0.2):
+        assert profile.findings(profile.count(both(shifted)))

@@ -157,7 +157,8 @@ def _quantiles(values: np.ndarray) -> np.ndarray:
 class ScoreProfile:
     """The mean of the nested predictions, and how often they were high.
 
-    The final model is a little surer than the nested ones, so finer marks would cry wolf.
+    The final model is a little surer than the nested ones, so finer marks would cry wolf. On its
+    own training rows it can be as sure as the labels, so a change must lead away from those too.
     """
 
     def __init__(
@@ -170,16 +171,15 @@ class ScoreProfile:
     ) -> None:
         self.task, self.objective = task, objective
         self.outputs = range(task.n_classes or 1) if task.positive is None else [task.positive]
-        self.low, self.high = (
-            0.0,
-            1.0,
-        )  # scores are clipped to these, so that no one row counts much
+        self.low, self.high = 0.0, 1.0  # scores are clipped, so that no one row counts much
         if not task.n_classes:
             ends = np.quantile(y, [0.05, 0.95])
             self.low, self.high = ends if np.ptp(ends) else (y.min(), y.min() + (np.ptp(y) or 1))
         scores = self._scaled(nested)
         self.marks = scores.mean(axis=0) + np.maximum(scores.std(axis=0), 0.1)
         self.usual = self.count(nested).scaled(min(1, independent / len(nested)))
+        labels = y[:, None] == np.arange(task.n_classes) if task.n_classes else y[:, None]
+        self.of_labels = self.count(labels).scaled(min(1, independent / len(y)))
 
     def count(self, predicted: np.ndarray) -> Shares:
         """Events by outputs."""
@@ -190,7 +190,8 @@ class ScoreProfile:
     def findings(self, counted: Shares) -> list[Notice]:
         """The largest change, if there is one."""
         odds = np.array([[MEAN_SCORE_ODDS], [COLUMN_ODDS]])
-        change = np.abs(counted.change_from(self.usual, odds, SCORE_CHANGE))
+        change = counted.change_from(self.usual, odds, SCORE_CHANGE)
+        change = np.abs(change) * (change * counted.change_from(self.of_labels, 1.0, 0.0) > 0)
         if not change.any():
             return []
         event = MEAN if change[MEAN].any() else HIGH

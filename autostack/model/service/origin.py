@@ -38,7 +38,7 @@ class Origin:
         if nested is not None:
             rows = np.flatnonzero(~np.isnan(nested[:, 0]))
             y, nested = data.y[rows], nested[rows]
-            scores = ScoreProfile(task, metric.objective, y, nested, independent_rows(data))
+            scores = ScoreProfile(task, metric.objective, data.y, nested, independent_rows(data))
             if task.positive is not None:
                 weight = None if data.weight is None else data.weight[rows]
                 thresholds = ThresholdTable.of(y == task.positive, nested[:, task.positive], weight)
