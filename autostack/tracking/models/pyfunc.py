@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from autostack.errors import AutostackError
-from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns, row_labels
+from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns
+from autostack.model.service.base import row_labels
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
