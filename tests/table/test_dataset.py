@@ -251,7 +251,7 @@ def test_copies_join_the_users_groups_unless_too_few_would_be_left():
     assert groups.tolist() == [*(np.arange(57) // 3), 0, 0, 0]
     data = prepare(frame, coin(60), groups=np.arange(60) // 20)
     assert_array_equal(data.groups, np.arange(60) // 20)
-    assert "may part copies" in noticed(data, "copies")[0].message
+    assert "may part copies" in noticed(data, "parted_copies")[0].message
 
 
 @pytest.mark.parametrize("rows", [60, 500, 5000])

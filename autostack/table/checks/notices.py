@@ -89,7 +89,8 @@ def about_copies(copies: np.ndarray, stamps: Sequence[str], *, kept_together: bo
     message += f", apart from {shown(stamps)}. " if stamps else ". "
     if kept_together:
         return Notice("copies", message + "Copies stay in one fold.")
-    return Notice("copies", message + "Folds follow your order or groups, and may part copies.")
+    message += "Folds follow your order or groups, and may part copies."
+    return Notice("parted_copies", message)
 
 
 def about_cells(
