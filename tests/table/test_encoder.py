@@ -273,3 +273,10 @@ def test_the_stored_form_holds_no_pandas_or_arrow():
     assert b"pandas" not in stored
     assert b"pyarrow" not in stored
     assert_array_equal(pickle.loads(stored).transform(FRAME).values[:, 0], [0, 1, 2])
+
+
+def test_a_dict_is_one_row_or_whole_columns():
+    columns = {"a": [1.0, 2.0, 4.0], "shop": ["east", "west", "east"]}
+    encoder = TableEncoder().fit(pd.DataFrame(columns))
+    assert encoder.transform(columns).values.tolist() == [[1, 0], [2, 1], [4, 0]]
+    assert encoder.transform({"shop": "west", "a": 3}).values.tolist() == [[3, 1]]

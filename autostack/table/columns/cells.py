@@ -143,7 +143,9 @@ class Table:
 
     def __init__(self, X: Any) -> None:
         self.spelling = Spelling.of(X)
-        if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        if isinstance(X, Mapping):  # of columns, or of one row's cells
+            X = pd.DataFrame(X if all(map(pd.api.types.is_list_like, X.values())) else [X])
+        elif isinstance(X, list) and X and isinstance(X[0], Mapping):
             X = pd.DataFrame(X)
         self.named = hasattr(X, "columns")
         self._column: Callable[[int], Any]
