@@ -159,7 +159,7 @@ def _sentinels(values: np.ndarray) -> tuple[float, ...]:
         elif value == -1:  # as among prices
             is_far = many and low > _FAR
         else:
-            far = _FAR if value < 0 else _FAR_ABOVE
+            far = _FAR_ABOVE if value > 0 else 1 if low >= 0 else _FAR
             is_far = many and value != 0 and distance > far * (high - low)
         if is_far:
             found.append(value)

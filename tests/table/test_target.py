@@ -9,7 +9,7 @@ from autostack.table.dataset import prepare
 EVERY_TENTH = np.arange(120) % 10 == 0
 
 
-@pytest.mark.parametrize("other", ["on request", "<5", "-999", "9999", "-1", "123456"])
+@pytest.mark.parametrize("other", ["on request", "<5", "-999", "9999", "-1", "-100", "123456"])
 def test_text_and_sentinels_are_named_and_left_out(plain, saved, other):
     written = plain.y.astype(str).mask(EVERY_TENTH, other)
     data = saved(plain.assign(y=written))

@@ -22,13 +22,14 @@ _AMBIGUOUS = re.compile(AMBIGUOUS)
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 _CURRENCY = (
     r"[A-Z]{0,2}[$¢-¥₠-₿฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|RUB"
-    r"|(?:Rs|Rp|kr|zł|Kč)\.?"
+    r"|AED|SAR|ZAR|MXN|NZD|SGD|HKD|KRW|TRY|CZK|HUF|RON|ILS|IDR|MYR|THB|PHP|VND|NGN|KES|EGP|PKR|UAH"
+    r"|(?:Rs|Rp|RM|kr|zł|Kč)\.?|[円元원]"
 )
 _BOUND = r"[<>]=?|[≤≥~≈]|(?i:about|approx\.?|ca\.|over|under|up to|less than|more than)"
 _LETTER = r"[^\W\d_]"
 # A lone letter that touches the digits is a unit only if it is a known one: 12C is a seat.
 _UNIT = (
-    rf"%|°[CF]?|(?:(?<= ){_LETTER}|/?{_LETTER}{{2,12}}|[{units.LETTERS}])"
+    rf"%|°[CF]?|/(?:5|100?)|(?:(?<= ){_LETTER}|/?{_LETTER}{{2,12}}|[{units.LETTERS}x])"
     rf"(?:\.?[ /]{_LETTER}{{1,12}}){{0,2}}?[23.]?"
 )
 _DECORATED = re.compile(
@@ -36,7 +37,8 @@ _DECORATED = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)"
     r"(?:(?:[eE]| ?[x\N{MULTIPLICATION SIGN}*·] ?10\^)(?P<exponent>[+-]?\d{1,3}))?"
     rf"(?:[.,/]--?|(?P<last_sign>-(?!\w)))?(?P<plus>\+?)(?: ?(?P<unit>{_UNIT}))??"
-    rf"(?: ?(?P<after>{_CURRENCY}))?(?P<note> ?[+*†‡]+|\^\d| ?\[[^\]]+\]| \([^()]+\))?"
+    rf"(?: ?(?P<after>{_CURRENCY}))?"
+    r"(?P<note> ?[+*†‡]+|\^\d| ?\[[^\]]+\]| \([^()]+\)| ?± ?[\d.,]+)?"
 )
 _BRACKETED = re.compile(r"([^\d(]{0,4})\(([^()]*\d[^()]*)\)([^\d)]{0,4})")
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) ?-|- ({_CURRENCY})")

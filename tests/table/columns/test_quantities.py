@@ -48,6 +48,10 @@ def column(data, name):
         (["$ (1,234.50)", "($3.00)", "$ -", "$ 12.00"], [-1234.5, -3, 0, 12]),
         (["12.50 CR", "3.00 DR", "7.25"], [-12.5, 3, 7.25]),
         (["Rs. 1,500/-", "Rs. 90"], [1500, 90]),
+        (["AED 1,500", "AED 90"], [1500, 90]),
+        (["1,500円", "90円"], [1500, 90]),
+        (["7.5/10", "9/10"], [7.5, 9]),
+        (["1.5x", "12x"], [1.5, 12]),
         (["(2.5)%", "10%"], [-0.025, 0.1]),
         (["10³", "2.5\N{MULTIPLICATION SIGN}10⁻²", "1½", "103"], [1000, 0.025, 1.5, 103]),
         (["59:30", "1:00:00", "1:06:00"], [59.5 / 60, 1, 1.1]),
@@ -71,6 +75,10 @@ def test_other_cells_are_levels_beside_the_number(repeats):
 def test_a_rare_suffix_is_a_multiplier_unless_it_is_one_of_a_run_of_letters():
     assert read(fitted(["7", "1.5M", *MANY * 100]), ["1.5M"]).tolist() == [[1.5e6]]
     assert read(fitted([*MANY, "12A", "12B"]), ["12B"])[0, 0] == 12
+
+
+def test_a_value_with_its_error_is_the_value():
+    assert read(fitted([f"{n} ± 0.{n}" for n in MANY]), ["33.5 ± 2"])[0, 0] == 33.5
 
 
 def test_a_column_that_is_mostly_one_word_keeps_its_numbers():
