@@ -9,7 +9,6 @@ from typing import Literal
 # Both are repeated beside the score, and are warnings in Python. Any other kind is a note.
 _ALARMS = {"leak"}
 _CAUTIONS = {
-    "copies",
     "cut",
     "failed_trials",
     "identifier",
@@ -17,6 +16,7 @@ _CAUTIONS = {
     "latency",
     "left_out_rows",
     "missing_target",
+    "parted_copies",
     "rare_class",
     "repeating",
     "size",
