@@ -83,11 +83,11 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
     def _predicted(self, X: Any) -> np.ndarray:
         return self.stack_.predict_proba(X)
 
-    def _answers_of(self, rival: Any, X: Matrix) -> Answers:
+    def _answers_of(self, rival: Any, X: Any) -> Answers:
         threshold = rival.threshold
         if threshold is not None and rival.positive != self.positive:
             threshold = float(np.nextafter(1 - threshold, 1))  # a tie stays its positive class
-        return Answers(rival._predicted(X), threshold)
+        return Answers(rival.stack_.predict_proba(X), threshold)
 
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         if self.positive is not None:
@@ -138,16 +138,17 @@ class SearchedRegressor(RegressorMixin, SearchedModel):
     def _predicted(self, X: Any) -> np.ndarray:
         return self.stack_.predict(X)[:, None]
 
-    def _answers_of(self, rival: Any, X: Matrix) -> Answers:
+    def _answers_of(self, rival: Any, X: Any) -> Answers:
         if not self.quantiles_:
-            return Answers(rival._predicted(X), None)
-        if lacking := [level for level in self.quantiles_ if level not in rival.quantiles_]:
+            return Answers(rival.stack_.predict(X)[:, None], None)
+        theirs = getattr(rival, "quantiles_", ())
+        if lacking := [level for level in self.quantiles_ if level not in theirs]:
             raise AutostackError(
                 f"The model to compare with does not predict the quantile {lacking[0]:g}. "
                 "Compare the two the other way round, by that model's metric."
             )
-        shared = [rival.quantiles_.index(level) for level in self.quantiles_]
-        return Answers(rival._scored(X)[:, shared], None)
+        shared = [theirs.index(level) for level in self.quantiles_]
+        return Answers(rival.stack_.predict_quantiles(X)[:, shared], None)
 
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         return np.zeros(len(X), int), float(means[0])

@@ -103,5 +103,7 @@ def test_a_model_of_quantiles_is_compared_by_its_plain_prediction(search):
     assert plain.evaluate(X, y, versus=fitted_search).difference.gain == pytest.approx(
         theirs - ours
     )
+    only_a_stack = SimpleNamespace(stack_=plain.stack_)  # as a model of an older release
+    assert plain.evaluate(X, y, versus=only_a_stack).difference.gain == 0
     with pytest.raises(AutostackError, match=r"does not predict the quantile 0\.1"):
         levels.evaluate(X, y, versus=plain)

@@ -80,7 +80,7 @@ class SearchedModel(BaseEstimator):
                 raise AutostackError("`versus` must be a fitted search, or a model from one.")
             if list(getattr(versus, "classes_", ())) != list(getattr(self, "classes_", ())):
                 raise AutostackError("Models with different classes cannot be compared.")
-            rival = self._answers_of(versus, versus.encode(exam.X))
+            rival = self._answers_of(versus, exam.X)
         encoded, watch = self.encode(exam.X), self.watch()
         watch.add(encoded, predicted := self._scored(encoded))
         result = exam.result(Answers(predicted, self.threshold), by, rival)
@@ -128,8 +128,11 @@ class SearchedModel(BaseEstimator):
         """What the metric reads."""
         return self._predicted(X)
 
-    def _answers_of(self, rival: Any, X: Matrix) -> Answers:
-        """Another model's answers, in the form that this one's metric reads."""
+    def _answers_of(self, rival: Any, X: Any) -> Answers:
+        """Another model's answers, in the form that this one's metric reads.
+
+        They come from its stack, as a model of an older release has none of our methods.
+        """
         raise NotImplementedError
 
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
