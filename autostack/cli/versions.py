@@ -36,7 +36,7 @@ def versions(name: Name = None, tracking_uri: TrackingUri = None, as_json: AsJso
         )
         rows.append([text(cell, "bold green" if one.champion else "") for cell in cells])
     say(out, text(found[0].name, "bold"), f": {wording.count(len(found), 'version')}")
-    headings = ["Version", "Made (UTC)", "Run", "Target", "Rows", "Estimate", "When it was made"]
+    headings = ["Version", "Made (UTC)", "Run", "Target", "Rows", "Estimate", "Verdict at the time"]
     show_table(out, headings, rows)
 
 

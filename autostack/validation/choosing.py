@@ -29,6 +29,11 @@ def get_metric(
     if quantiles is not None and np.size(quantiles):
         if metric not in (None, "pinball"):
             raise AutostackError("Quantiles are scored by the pinball loss: leave the metric out.")
+        if task.n_classes:
+            raise AutostackError(
+                "Quantiles are for numbers, and this target is read as classes. "
+                "If it holds numbers, ask for a regression."
+            )
         found: Metric | None = pinball(quantiles)
     elif metric == "pinball":
         raise AutostackError("The metric pinball needs quantiles, such as 0.1,0.5,0.9.")

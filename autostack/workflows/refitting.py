@@ -29,7 +29,8 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         earlier = stored.setup.problem.data
         if given := stored.options["given_as_arrays"]:
             raise AutostackError(
-                f"That search was given its {given[0]} as an array, which no file has."
+                f"That search was given its {given[0]} as an array, which no file has. "
+                "Fit the estimator on the new rows, naming a column of X in place of the array."
             )
         repeated = {
             name: value for name, value in stored.options.items() if name in REPEATED_BY_REFIT

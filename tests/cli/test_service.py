@@ -82,6 +82,15 @@ def test_a_threshold_is_a_new_version_that_lasts(autostack, searched):
     assert load_best(version=refitted["version"]).threshold == chosen["threshold"]
 
 
+def test_a_new_threshold_voids_an_estimate_of_decisions(autostack, searched):
+    autostack("search churn.csv --target churn --trials 1 --metric f1 --name cut SEARCH")
+    autostack("threshold --set 0.1")
+    assert "f1 not estimated, threshold 0.1" in autostack("champion").out
+    assert autostack("evaluate new.csv --json").json["estimate"] is None
+    autostack("refit new.csv")
+    assert autostack("evaluate churn.csv --json").json["estimate"]["score"] > 0
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -128,7 +128,7 @@ def test_the_pinball_loss_is_the_mean_over_the_quantiles():
         ("pinball", None, "regression", "needs quantiles"),
         ("mae", [0.5], "regression", "leave the metric out"),
         (None, [10, 90], "regression", "between 0 and 1"),
-        (None, [0.5], "binary", "not defined for a binary target"),
+        (None, [0.5], "binary", "Quantiles are for numbers"),
     ],
 )
 def test_a_wrong_metric_is_refused(metric, quantiles, kind, message):
