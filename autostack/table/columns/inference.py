@@ -85,11 +85,12 @@ def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
 
 
 def _are_labels(cells: Cells) -> bool:
-    """Network addresses, or a few repeated numbers with a letter. Many with a K are thousands."""
+    """Network addresses, or a few repeated whole numbers with a letter. K is mostly thousands."""
     sample = cells.sample
     labels = list(filter(_LABEL.fullmatch, sample))
     few = _FEW_VALUES if any(label.endswith("K") for label in labels) else _FEW_LABELS
-    if len(sample) <= min(few, 4 * len(labels), len(cells) / 3):
+    are_whole = not any("." in text or "," in text for text in sample)
+    if are_whole and len(sample) <= min(few, 4 * len(labels), len(cells) / 3):
         return True
     return _mostly(re.compile(ADDRESS).fullmatch, cells)
 

@@ -185,7 +185,8 @@ def test_a_few_numbers_with_letters_are_levels(levels):
     assert fitted(levels.split() * 9).columns_[0].kind == "category"
 
 
-def test_round_counts_that_repeat_are_numbers():
+def test_amounts_that_repeat_are_numbers():
+    assert read(fitted(["1.5L", "2L", "3L"] * 9), ["2.5L"]) == 2.5
     assert read(fitted(["1K", "5K", "10K", "500K", "1M", "5M"] * 9), ["2M"]) == 2e6
 
 
