@@ -8,7 +8,7 @@ from itertools import count
 from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.names import check_distinct, fold, shown, tidy
-from autostack.table.parsing.numerals import GAPS, is_number
+from autostack.table.parsing.numerals import GAPS, is_number, parse_number
 from autostack.table.parsing.summary_words import is_total
 
 HEAD_ROWS = 60  # the header is among these
@@ -132,9 +132,26 @@ def _ends_table(row: Row, earlier: Sequence[Row]) -> bool:
         return False
     text, above = row[words[0]], [other[words[0]] for other in earlier if filled(other) > 1]
     if filled(row) > 1:
-        return is_total(text) and text not in above
+        return is_total(text) and text not in above and not _fits_in(row, earlier)
     is_unusual = 2 * sum(bool(_NOTE.search(cell)) for cell in above) < len(above)
     return words[0] <= 1 and bool(_NOTE.search(text)) and is_unusual
+
+
+def _fits_in(row: Row, earlier: Sequence[Row]) -> bool:
+    """Whether it is filled as the rows above are, with no number that could be their sum."""
+    full = [other for other in earlier if len(other) == len(row) and filled(other) > 1]
+    for at, cell in enumerate(row):
+        sizes = [_size(other[at]) for other in full if _is_number(other[at])]
+        if not _is_number(cell):
+            if 2 * len(sizes) > len(full):
+                return False
+        elif len(sizes) > 1 and _size(cell) >= 0.99 * sum(sizes) > 0:
+            return False
+    return True
+
+
+def _size(cell: str) -> float:
+    return abs(numeral.value) if (numeral := parse_number(tidy(cell))) else 0
 
 
 def _is_number(cell: str) -> bool:
