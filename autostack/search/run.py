@@ -173,7 +173,9 @@ class Search:
             busy_share=state.busy_part(),
             study=parts.study.study,
             trained_rows=delivery.trained_rows,
-            other_estimates=other_figures(state, parts.probe, delivery.estimate.value),
+            other_estimates=other_figures(
+                state, parts.probe, delivery.top, delivery.estimate.value
+            ),
         )
 
 

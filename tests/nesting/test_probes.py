@@ -56,6 +56,16 @@ def test_the_figure_for_later_dates_is_near_the_truth():
     assert estimate == pytest.approx(truth, rel=0.25)
 
 
+def test_a_model_that_follows_a_trend_loses_nothing_to_it():
+    X, y = days(drift=0)
+    y += np.linspace(0, 30, len(y))
+    finding = found(X, y)["day", "order"]
+    trees, half, line = (finding.estimate(METRICS["rmse"], 1.0, share) for share in (0, 0.5, 1))
+    assert trees > half > 2
+    assert line is None
+    assert found(X, y > 22)["day", "order"].linear_gap is not None
+
+
 @pytest.mark.parametrize("how", ["text", "unnamed", "dropped", "panel", "classes", "quantiles"])
 def test_a_patient_is_found_however_it_is_given(how):
     X, y = visits()

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from autostack.nesting.probes.forest import Forest, cells_per_row
+from autostack.nesting.probes.forest import Forest, Line, cells_per_row
 from autostack.nesting.probes.suspects import Suspect, date_columns, repeating_columns
 from autostack.nesting.problem import Problem
 from autostack.table.checks.copies import merge_groups
@@ -40,16 +40,18 @@ class Finding:
     usual_error: float  # on rows like those that it trained on
     other_error: float  # on new or later values
     constant_error: float  # of predicting the same for all of those
+    linear_gap: float | None = None  # what a linear model lost on later dates
 
     @property
     def gap(self) -> float:
         return self.other_error - self.usual_error
 
-    def estimate(self, metric: Metric, headline: float) -> float | None:
+    def estimate(self, metric: Metric, headline: float, linear_share: float = 0.0) -> float | None:
         """The other figure for a model that scores `headline`; None if it is much the same.
 
         The model keeps as large a part of its lead over the forest as the forest kept of its
-        lead over a constant.
+        lead over a constant. On later dates, the `linear_share` of it that can follow a trend
+        loses what the linear model lost.
         """
         error = metric.error(headline)
         skill = self.constant_error - self.usual_error
@@ -59,6 +61,8 @@ class Finding:
         if metric.perfect is not None and lead:
             # Or the lead grows with the error. On generated tables the truth lay between the two.
             other = (other + self.other_error * error / self.usual_error) / 2
+        if self.linear_gap is not None:
+            other += linear_share * (error + max(self.linear_gap, 0) - other)
         least = max(CLEARLY * abs(error), 0 if metric.worst is None else LEAST_GAP)
         return float(metric.score(other)) if other - error > least else None
 
@@ -138,14 +142,21 @@ def _on_later_dates(
     groups = None if problem.data.groups is None else problem.data.groups[rows]
     folds = assign_folds(len(rows), FOLDS, groups=groups, seed=problem.seed)
 
-    forest = Forest(problem, rows)
-    usual = np.empty((len(rows), forest.width))
-    for fold in np.unique(folds):
-        usual[folds == fold] = forest.predict(training=folds != fold)[folds == fold]
-    other = forest.predict(training=~late)
+    def predictions(model: Forest) -> tuple[np.ndarray, np.ndarray]:
+        usual = np.empty((len(rows), model.width))
+        for fold in np.unique(folds):
+            usual[folds == fold] = model.predict(training=folds != fold)[folds == fold]
+        return usual, model.predict(training=~late)
+
+    forest, everywhere = Forest(problem, rows), np.ones_like(late)
+    usual, other = predictions(forest)
     if not forest.is_clearly_worse(other, usual, late, np.arange(len(rows))):
         return None
-    return Finding(column.name, "order", *forest.errors(usual, np.ones_like(late), other, late))
+    errors = forest.errors(usual, everywhere, other, late)
+    usual, other = predictions(line := Line(problem, rows))
+    usual_error, other_error, _ = line.errors(usual, everywhere, other, late)
+    gap = other_error - usual_error
+    return Finding(column.name, "order", *errors, gap if np.isfinite(gap) else None)
 
 
 def _latest(moments: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""The quick model of the probes: a few random trees, which remember rows as a stack can."""
+"""The quick models of the probes: random trees, which remember rows as a stack can, and a line."""
 
 import numpy as np
+from sklearn.linear_model import Ridge
 from sklearn.tree import ExtraTreeRegressor
 
 from autostack.features.categories import TargetMeans
@@ -116,6 +117,23 @@ class Forest:
         encoded[training] = of_training_rows
         filled = np.where(np.isnan(numbers), lowest - 1, numbers)
         return np.hstack([filled, encoded], dtype=np.float32)
+
+
+class Line(Forest):
+    """A linear model on the same features. Unlike trees, it follows a trend past the last date."""
+
+    def predict(self, training: np.ndarray, wary: bool = False) -> np.ndarray:
+        known = self.coded.take(training)
+        features = self._features(training, wary).astype(float)
+        features = features[:, _most_related(features[training], known.centred_columns())]
+        spread = features[training].std(axis=0)
+        features /= np.where(spread > 0, spread, np.inf)
+        ridge = Ridge().fit(features[training], self.targets[training], known.weights)
+        predicted = ridge.predict(features).reshape(self.targets.shape)
+        if not known.n_classes:
+            return predicted
+        predicted = np.maximum(predicted, PRIOR_SHARE * self.targets.mean(axis=0))
+        return predicted / predicted.sum(axis=1, keepdims=True)
 
 
 def _most_related(features: np.ndarray, centred_targets: np.ndarray) -> np.ndarray:
