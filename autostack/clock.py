@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -31,3 +32,21 @@ class Clock:
             passed, worked = time.perf_counter() - began, self.worked() - worked
             times.append(min(passed, worked or passed))  # Windows counts work in 16 ms ticks
         return 1_000 * min(times)
+
+
+@dataclass(frozen=True)
+class Countdown:
+    """Seconds until a moment, but at most `most`, counted when they are read or sent to a worker.
+
+    So a job that waited in a queue knows what is left, whatever its machine's clock says.
+    """
+
+    clock: Clock
+    moment: float
+    most: float
+
+    def __float__(self) -> float:
+        return min(self.moment - self.clock.now(), self.most)
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        return float, (float(self),)

@@ -48,7 +48,7 @@ slots:
   lightgbm_large:
     learner: lightgbm
     gain: 14
-    min_rows: 80000
+    min_rows: 120000
     start: {<<: *deep, num_leaves: 255, colsample_bytree: 0.7, subsample: 1.0, max_bin: 1023, target_encode: false}
     ranges: *deep_ranges
 

@@ -94,7 +94,7 @@ def pose_problem(
         ]
 
     fold = np.full(len(held_out), UNUSED)
-    n_folds = (folds or default_folds(len(rows))) + 2 * ordered
+    n_folds = (folds or default_folds(int((~held_out).sum()))) + 2 * ordered
     fold[rows] = splits.fold_numbers(everything.take(rows), n_folds, stratify, seed)
     chosen = get_metric(metric, data.task, data.y, quantiles)
     problem = Problem(data, FoldPlan(fold, ordered), chosen, seed, held_out)

@@ -16,7 +16,7 @@ class Policy:
     uniform_top_chance: float = 0.4  # as a sampler soon settles on one meta-learner
     members_per_slot: int = 3
     idle_share: float = 0.15  # what any family of learners may yet earn in the stack
-    awaited_share: float = 0.6  # a guess for a family whose first member is still being fitted
+    awaited_share: float = 0.15  # a guess for a family whose first member is still being fitted
     attempts: int = 8  # draws before a kind of trial is taken to have nothing new
     empty_draws: int = 12  # in a row, before the space counts as exhausted
     failed_openers: int = 20  # trials without one score, before the search gives up
@@ -62,12 +62,13 @@ class Policy:
     overtime_part: float = 0.5  # of the limit, for a search that has no model by then
 
     # The final fits
-    final_part: float = 0.6  # of the time: beyond it they go without further rounds, then rows
+    final_part: float = 0.55  # of the time, at most, unless their fewest rounds need more
     threaded_rows: int = 100_000  # from here, a final fit may take the cores that would idle
     # A trial whose new members can get no final fit any more must be this much better to lead,
     # for each doubling of the rows that those would have had.
     late_lead: float = 0.04
-    least_rounds: float = 0.8  # of those that a member was scored with, whatever the time
+    most_pace: float = 2.5  # how much larger a booster's steps may be on a sampled table's rows
+    highest_learning_rate: float = 0.3
     seeds_part: float = (
         0.28  # of a time limit, at most, for further seeds of the weightiest members
     )

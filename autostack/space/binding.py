@@ -35,7 +35,10 @@ class BoundSpace:
     def __init__(self, space: Space, problem: Problem, member_seconds: float = math.inf) -> None:
         """`member_seconds` is a comfortable cost for all of one member's nested fits."""
         self.problem = problem
-        self.shape = replace(fit_shape(problem), seconds=member_seconds / len(problem.plan.splits))
+        shape = fit_shape(problem)
+        # On a sampled table, it is the final fit on all rows that has to end in time.
+        fits = max(len(problem.plan.splits), (~problem.held_out).sum() / shape.rows / 2)
+        self.shape = replace(shape, seconds=float(member_seconds / fits))
         self.classification = bool(problem.task.n_classes)
         self.task = "classification" if self.classification else "regression"
         self.y = problem.data.y[problem.plan.fold >= 0]
@@ -75,9 +78,9 @@ class BoundSpace:
             self.starts[member.name] = member
 
     def _is_meant(self, entry: Entry, tasks: tuple[str, ...]) -> bool:
-        """Whether the entry is for a task like this, and for the rows of a final fit."""
-        rows = int((~self.problem.held_out).sum())
-        in_size = (entry.min_rows or 0) <= rows <= (entry.max_rows or math.inf)
+        """Whether the entry is for a task like this, and for the rows of its every fit."""
+        fewest, most = len(self.y), (~self.problem.held_out).sum()
+        in_size = fewest >= (entry.min_rows or 0) and most <= (entry.max_rows or math.inf)
         return in_size and self.task in tasks and entry.task in (None, self.task)
 
     def _usable_slots(self, space: Space) -> dict[str, Slot]:

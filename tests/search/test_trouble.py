@@ -41,11 +41,11 @@ def test_a_fit_that_hangs_is_stopped_and_a_model_is_delivered(run):
 
 
 @pytest.mark.slow
-def test_a_refit_that_hangs_is_cut_and_named(run):
+def test_a_final_fit_that_hangs_is_replaced_by_a_nested_one(run):
     stump = {"start": {"max_depth": 1}, "gain": 9_999}
     result = run({"decision_tree": stump, "late": first("HangsOnAllRows")}, time=12)
     assert any(notice.kind == "cut" and "late" in notice.message for notice in result.notices)
-    assert list(result.model.stack_.named_members_) == ["decision_tree"]
+    assert list(result.model.stack_.named_members_) == ["decision_tree", "late"]
 
 
 @pytest.mark.slow

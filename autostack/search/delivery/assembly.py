@@ -1,7 +1,9 @@
 """From a candidate and its members' predictions to a fitted model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -13,7 +15,6 @@ from autostack.model.searched import Model, searched_model
 from autostack.model.uncertainty import fit_uncertainty
 from autostack.nesting.candidate import Member
 from autostack.nesting.crossfit import Allowance, shared_rows
-from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import fitted_stack
 from autostack.search.delivery.top import Top
@@ -26,30 +27,33 @@ class FinalFit:
     seconds: float
 
 
-def final_rounds(fitted: NestedMember, factor: float) -> int | None:
-    return None if fitted.rounds is None else max(1, round(fitted.rounds * factor))
-
-
 def fit_finally(
     problem: Problem,
     member: Member,
     seed: int,
     rows: np.ndarray,
     rounds: tuple[int, int],
-    seconds: float | None = None,
+    seconds: SupportsFloat = math.inf,
     clock: Clock = Clock(),
     threads: int = 1,
 ) -> FinalFit:
     """A staged learner trains for the first of `rounds`, and up to the second as time allows."""
-    allowance, seed = Allowance(clock, seconds), problem.seed + seed
+    allowance, seed = Allowance(clock, float(seconds)), problem.seed + seed
     if get_learner(member.learner).bagged:
         rows = rows[bag_rows(len(rows), seed)]
     training = shared_rows(problem, rows)
     fit = Fit(
         member.learner, member.params, member.recipe, problem.objective, seed, training, threads
     )
+    prepared = allowance.elapsed()
+
+    def has_time_for_a_round() -> bool:
+        per_round = (allowance.elapsed() - prepared) / max(fit.rounds, 1)
+        return allowance.elapsed() + per_round < allowance.seconds
+
     fit.advance(rounds[0])
-    fit.advance(rounds[1], allowance.is_spent)
+    if has_time_for_a_round():
+        fit.advance(rounds[1], lambda: not has_time_for_a_round())
     return FinalFit(fit.finish(), allowance.elapsed())
 
 

@@ -90,6 +90,7 @@ class Estimator:
             return interval
         skill = float(np.clip(1 - error / naive, 0, 1))
         doublings = max(math.log2(trained_rows / self.state.costs.shape.rows), 0)
+        doublings = min(doublings, doublings**0.7)  # each gains less than the last
         good, bad = sorted(map(metric.error, interval))
         good *= (1 - self.state.policy.gain_per_doubling * skill**2) ** doublings
         low, high = sorted(map(metric.score, (good, bad)))

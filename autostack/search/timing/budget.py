@@ -32,8 +32,10 @@ def affordable_rows(
     )
     cells = policy.cells_per_second * _worker_seconds(limit, workers, policy)
     rows = int(cells / columns / (math.sqrt(n_classes) if n_classes > 2 else 1))
+    # The more rows the final fits have, the less time is left for the trials.
+    rows = int(rows * min(max(math.sqrt(rows / len(data.y)), 1 - policy.final_part), 1))
     rows = max(rows, policy.fewest_sampled_rows, ROWS_PER_CLASS * n_classes)
-    return rows if 1.5 * rows < len(data.y) else None  # a near miss is not worth a sample
+    return rows if 1.6 * rows < len(data.y) else None  # a near miss is not worth a sample
 
 
 def _worker_seconds(limit: float, workers: int, policy: Policy) -> float:

@@ -15,6 +15,9 @@ from autostack.space.binding import fit_shape
 
 # With more rows a booster gains from more rounds; past those searched, a network needs fewer.
 BOOSTER_EXPONENT, NETWORK_EXPONENT = 0.45, -0.4
+# Whatever the time, a final fit makes this part of the scored rounds. With far more rows a booster
+# may make fewer, and a network needs only a few more steps than it was scored with.
+FEWEST_ROUNDS, FEWEST_ROUNDS_EXPONENT, FEWEST_STEPS = 0.8, -0.25, 1.3
 
 
 class Costs:
@@ -57,9 +60,21 @@ class Costs:
         """A final fit's rounds, for each that was best in the nested fits."""
         if not is_staged(member):
             return 1.0
-        if get_learner(member.learner).family == "booster":
+        if is_staged_booster(member):
             return (rows / self.shape.rows) ** BOOSTER_EXPONENT
         return (rows / self.searched_rows) ** NETWORK_EXPONENT
+
+    def fewest_rounds_factor(self, member: Member, rows: int) -> float:
+        """The same, for a final fit that is no worse than the nested ones, as it has more rows."""
+        if not is_staged(member):
+            return 1.0
+        if is_staged_booster(member):
+            return FEWEST_ROUNDS * (rows / self.searched_rows) ** FEWEST_ROUNDS_EXPONENT
+        return min(FEWEST_STEPS * self.shape.rows / rows, FEWEST_ROUNDS)
+
+    def shortest(self, member: Member, rows: int) -> float:
+        """The part of a final fit's time that its fewest rounds take."""
+        return self.fewest_rounds_factor(member, rows) / self.rounds_factor(member, rows)
 
     def final_bytes(self, fitted: NestedMember) -> float:
         """A booster's size follows its rounds, a network's stays, and most others' the rows."""
@@ -81,3 +96,7 @@ class Costs:
 
 def is_staged(member: Member) -> bool:
     return issubclass(get_learner(member.learner), StagedLearner)
+
+
+def is_staged_booster(member: Member) -> bool:
+    return is_staged(member) and get_learner(member.learner).family == "booster"

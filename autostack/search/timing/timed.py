@@ -17,7 +17,7 @@ from autostack.search.state import State
 from autostack.search.timing.costs import is_staged
 from autostack.search.timing.schedule import FitLimits, Schedule
 
-PAST_BEST = 1.25  # a nested fit trains this much longer than its best round took to reach
+PAST_BEST = 1.5  # a nested fit takes this many times as long as training to its best round
 SHORTEST_ALLOWANCE = 0.05
 SHORTEST_TIMEOUT = 2.0
 
@@ -59,6 +59,7 @@ class TimedSchedule(Schedule):
     def keep_time(self) -> list[RunningTrial]:
         state, policy = self.state, self.state.policy
         if state.leader is None:
+            self._reserve = self._for_unsearched_rows if state.running else 0.0
             if self.seconds_left() <= 0 and not self._in_overtime:  # late is better than nothing
                 self._in_overtime = True
                 overtime = max(policy.overtime_part * self.limit, policy.overhead_seconds)
@@ -145,6 +146,14 @@ class TimedSchedule(Schedule):
         """How many of a member's nested fits a worker makes."""
         return math.ceil(self.state.costs.n_fits / self.state.workers)
 
+    @property
+    def _for_unsearched_rows(self) -> float:
+        """The time that a sampled table's final fits will want, whoever wins."""
+        costs = self.state.costs
+        return (
+            self.limit * self.state.policy.final_part * (1 - costs.searched_rows / costs.all_rows)
+        )
+
     def _set_time_aside(self) -> None:
         # With many workers, further seeds run beside the first and cost no time.
         for_seeds = self.state.policy.seeds_part * self.limit * min(1, 2 / self.state.workers)
@@ -167,17 +176,18 @@ class TimedSchedule(Schedule):
             if trial.member is not None and trial.fits:
                 seconds -= trial.seconds_per_fit * self._final(trial.member) / state.workers / 2
         final = self._final(member)
+        if state.leader is None:  # whose final fit can do with fewer rows, if it must
+            final = min(final, 3 * turns)
         beside_others = seconds / (turns + final / state.workers)
         alone = (seconds + self._reserve) / (turns + final)
         allowance = min(beside_others, alone)
         if is_staged(member):
-            return min(allowance, state.policy.largest_member_part * self.limit / turns)
+            for_trials = self.limit - self._for_unsearched_rows
+            return min(allowance, state.policy.largest_member_part * for_trials / turns)
         return allowance
 
     def _final(self, member: Member) -> float:
         """What its final fit would take at least, as a multiple of one nested fit."""
-        costs = self.state.costs
-        rows = self.final_fits.n_rows if self.state.leader else costs.searched_rows
-        if not is_staged(member):
-            return costs.growth(member, rows)
-        return costs.growth(member, rows) / max(costs.rounds_factor(member, rows), 1) / PAST_BEST
+        costs, rows = self.state.costs, self.final_fits.n_rows
+        past_best = PAST_BEST if is_staged(member) else 1.0
+        return costs.growth(member, rows) * costs.shortest(member, rows) / past_best

@@ -19,7 +19,7 @@ from autostack.tracking.store.markers import Marker
 HEARTBEAT_SECONDS = 2.0
 CLOSING_SECONDS = 10.0  # the longest that `close` waits for finished trials to be written
 # Typical times on a busy laptop core, for `seconds_needed`.
-FINISH_SECONDS, SECONDS_PER_ROW, CONTEST_SECONDS = 0.9, 4e-6, 0.7
+FINISH_SECONDS, SECONDS_PER_ROW, CONTEST_SECONDS = 0.6, 2e-6, 0.7
 
 
 class Tracker(Listener):
@@ -98,7 +98,7 @@ class Tracker(Listener):
         with self._location.writing():
             marker = self._marker or Marker.new(self._location, setup, self._resumable)
         self._marker = marker
-        self._rows = len(setup.problem.data.y)
+        self._rows = len(setup.problem.plan.predicted_rows)
         self._elapsed = resumed.elapsed if resumed else 0.0
         self._has_scores = any(t.error is None for t in resumed.trials) if resumed else False
 

@@ -122,7 +122,7 @@ def test_trials_see_a_sample_of_a_large_table_and_the_model_every_row():
 
 def test_the_model_gets_fewer_rows_if_it_could_not_end_in_time():
     policy = Policy(cells_per_second=50, fewest_sampled_rows=300)
-    machine = Machine(seconds_per_row=3e-4)
+    machine = Machine(seconds_per_row=8e-4)
     result = search(machine, ALONE, rows=1_900, seconds=20, policy=policy, trials=1)
     assert 300 <= result.trained_rows < 1_900
     assert f"the model {result.trained_rows:,}" in said(result, "cut")
