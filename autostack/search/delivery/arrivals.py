@@ -35,7 +35,7 @@ def await_arrivals(
         nested = state.library[member]
         if fits := final_fits.arrived(member, with_holdout=False):
             later = final_fits.arrived(member, with_holdout=True)
-            arrivals.append(Arrival(nested, fits, final_fits.n_rows, later))
+            arrivals.append(Arrival(nested, fits, final_fits.sizing.n_rows, later))
             continue
         fate = "left out"
         if spare := state.library.spares.get(member.key):
@@ -61,7 +61,9 @@ def _wait(state: State, schedule: Schedule, final_fits: FinalFits) -> None:
     wait_for(final_fits.pending, late=0.0)
     wait_for(lambda: final_fits.awaited(members), late=policy.grace_seconds)
     needed: list[Member] = [m for m in members if m.key not in state.library.spares]
-    expected = sum(state.costs.of_final_fit(state.library[m], final_fits.n_rows) for m in needed)
+    expected = sum(
+        state.costs.of_final_fit(state.library[m], final_fits.sizing.n_rows) for m in needed
+    )
     late = policy.overhead_seconds + policy.patience * expected - min(schedule.seconds_left(), 0)
     wait_for(lambda: final_fits.awaited(needed), late)
     final_fits.retry(needed)

@@ -19,6 +19,7 @@ from autostack.search.timing.schedule import FitLimits, Schedule
 
 PAST_BEST = 1.5  # a nested fit takes this many times as long as training to its best round
 SHORTEST_ALLOWANCE = 0.05
+SHORTEST_FIRST_ALLOWANCE = 0.25  # the first member may be the only one
 SHORTEST_TIMEOUT = 2.0
 
 
@@ -50,7 +51,7 @@ class TimedSchedule(Schedule):
 
     def has_room(self, moved: bool) -> bool:
         jobs = sum(len(trial.pending()) or 1 for trial in self.state.running)
-        cores_taken = self.final_fits.threads > 1 and self.final_fits.pending()
+        cores_taken = self.final_fits.sizing.threads > 1 and self.final_fits.pending()
         return jobs < 2 * self.state.workers and not cores_taken and self._seconds_for_trials() > 0
 
     def has_idle_workers(self) -> bool:
@@ -100,7 +101,8 @@ class TimedSchedule(Schedule):
         return running < min(state.workers + 1, state.policy.recombining_at_once) and not enough
 
     def fit_limits(self, member: Member) -> FitLimits:
-        allowance = max(self._allowance(member), SHORTEST_ALLOWANCE)
+        shortest = SHORTEST_ALLOWANCE if self.state.leader else SHORTEST_FIRST_ALLOWANCE
+        allowance = max(self._allowance(member), shortest)
         policy, seconds = self.state.policy, self.seconds_left()
         # Past this, the member's other fits could not finish either.
         hopeless = seconds / (self._turns + 1)
@@ -115,7 +117,7 @@ class TimedSchedule(Schedule):
         if state.leader is None or not final_fits.begun:
             return True
         assert state.leader.loss is not None and trial.loss is not None
-        doublings = math.log2(final_fits.n_rows / state.costs.shape.rows)
+        doublings = math.log2(final_fits.sizing.n_rows / state.costs.shape.rows)
         needed = state.policy.late_lead * doublings * abs(state.leader.loss)
         is_clear = state.leader.loss - trial.loss > needed
         return is_clear or final_fits.can_follow(trial, self.seconds_left())
@@ -149,15 +151,14 @@ class TimedSchedule(Schedule):
     @property
     def _for_unsearched_rows(self) -> float:
         """The time that a sampled table's final fits will want, whoever wins."""
-        costs = self.state.costs
-        return (
-            self.limit * self.state.policy.final_part * (1 - costs.searched_rows / costs.all_rows)
-        )
+        unsearched = 1 - self.state.costs.searched_rows / self.state.costs.all_rows
+        return self.limit * self.state.policy.final_part * unsearched
 
     def _set_time_aside(self) -> None:
         # With many workers, further seeds run beside the first and cost no time.
         for_seeds = self.state.policy.seeds_part * self.limit * min(1, 2 / self.state.workers)
-        for_seeds *= not self.final_fits.begun
+        if self.final_fits.begun:
+            for_seeds = 0.0
         self._reserve = self.final_fits.seconds_needed(self.limit, for_seeds)
 
     def _seconds_for_trials(self) -> float:
@@ -188,6 +189,6 @@ class TimedSchedule(Schedule):
 
     def _final(self, member: Member) -> float:
         """What its final fit would take at least, as a multiple of one nested fit."""
-        costs, rows = self.state.costs, self.final_fits.n_rows
+        costs, rows = self.state.costs, self.final_fits.sizing.n_rows
         past_best = PAST_BEST if is_staged(member) else 1.0
         return costs.growth(member, rows) * costs.shortest(member, rows) / past_best

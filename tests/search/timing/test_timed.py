@@ -1,5 +1,7 @@
 """Timed searches, on a simulated clock."""
 
+import pickle
+
 import numpy as np
 import pytest
 from simulation import Machine, simulate
@@ -7,6 +9,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import root_mean_squared_error
 
 from autostack import AutostackError
+from autostack.clock import Countdown
 from autostack.search.policy import Policy
 from autostack.search.records import Checkpoint
 
@@ -123,8 +126,8 @@ def test_trials_see_a_sample_of_a_large_table_and_the_model_every_row():
 def test_the_model_gets_fewer_rows_if_it_could_not_end_in_time():
     policy = Policy(cells_per_second=50, fewest_sampled_rows=300)
     machine = Machine(seconds_per_row=8e-4)
-    result = search(machine, ALONE, rows=1_900, seconds=20, policy=policy, trials=1)
-    assert 300 <= result.trained_rows < 1_900
+    result = search(machine, ALONE, rows=4_900, seconds=20, policy=policy, trials=1)
+    assert 300 < result.trained_rows < 4_900
     assert f"the model {result.trained_rows:,}" in said(result, "cut")
     assert machine.now() <= 20
 
@@ -163,3 +166,11 @@ def test_a_resumed_search_waits_for_its_final_fit_as_it_has_no_spare(mishaps):
 
     result = search(Machine(mishap=once), ALONE, trials=1, resumed=earlier)
     assert true_error(result) < result.estimate.interval[1]
+
+
+def test_a_queued_job_is_sent_the_seconds_that_are_left_and_no_time_of_day():
+    machine = Machine()
+    countdown = Countdown(machine, moment=10.0, most=8.0)
+    assert pickle.loads(pickle.dumps(countdown)) == 8
+    machine.time = 7.0
+    assert pickle.loads(pickle.dumps(countdown)) == 3
