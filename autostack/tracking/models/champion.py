@@ -23,10 +23,10 @@ def enter(
     result: Result,
     description: str,
     model_bytes: int,
-    claim: Claim | None,
+    claim: Claim,
 ) -> tuple[int, bool, str]:
     """Add a version. Returns its number, whether it is the champion now, and why."""
-    claim, estimate = claim or Claim(), result.estimate
+    estimate = result.estimate
     figures = estimate.value, *estimate.interval, result.latency_ms, model_bytes
     tags: dict[str, object] = {
         registry.FIGURE + key: x for key, x in zip(registry.FIGURES, figures, strict=True)

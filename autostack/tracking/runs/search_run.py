@@ -169,7 +169,7 @@ class SearchRun:
     def heartbeat(self, elapsed: float) -> None:
         self.store.log(self.run_id, tags={layout.ELAPSED: elapsed, layout.ACTIVE_AT: timestamp()})
 
-    def finish(self, result: Result, report_html: str, claim: Claim | None) -> Logged:
+    def finish(self, result: Result, report_html: str, claim: Claim) -> Logged:
         store, name = self.store, result.setup.name
         for trial in result.trials:
             self.log_trial(trial)
@@ -196,7 +196,7 @@ class SearchRun:
         return logged
 
     def _store_model(
-        self, result: Result, claim: Claim | None, logged: Logged
+        self, result: Result, claim: Claim, logged: Logged
     ) -> tuple[Logged, dict[str, Any]]:
         """As a version of the search's name, if it has one. Also gives the tags that lead to it."""
         store, summary = self.store, describe(result)

@@ -156,7 +156,7 @@ class Tracker(Listener):
             finishing += 15 * thread.seconds_per_job
         return starting + thread.backlog * thread.seconds_per_job + finishing
 
-    def finish(self, result: Result, report_html: str, claim: Claim | None = None) -> Logged:
+    def finish(self, result: Result, report_html: str, claim: Claim) -> Logged:
         """Log the result and the model, register it, and end the run."""
 
         def conclude() -> Logged:

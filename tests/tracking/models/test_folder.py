@@ -20,6 +20,7 @@ from autostack.tracking import (
     load_best,
 )
 from autostack.tracking.models import carried
+from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.store.client import open_store
 
@@ -129,7 +130,7 @@ def test_a_model_that_reloads_differently_is_not_registered(store, recording):
     result = with_model_class(recording.result, Forgetful, memory=True)
     with pytest.raises(AutostackError, match="predicts differently"), tracking() as tracker:
         recording.begin(tracker)
-        tracker.finish(result, "")
+        tracker.finish(result, "", Claim())
     assert not client().search_model_versions()
     assert runs()[0][0].info.status == "FAILED"
 

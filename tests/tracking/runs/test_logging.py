@@ -17,6 +17,7 @@ from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.scoring import score_candidate
 from autostack.search.records import Trial
 from autostack.tracking import Tracker, load_best, load_meta_features, load_search
+from autostack.tracking.models.contest import Claim
 from autostack.tracking.runs.description import describe
 
 
@@ -157,7 +158,7 @@ def test_the_caller_finds_everything_as_it_was(store, project, recording, tmp_pa
             with tracking("mlruns") as tracker:
                 recording.begin(tracker)
                 LinearRegression().fit([[0], [1]], [0, 1])
-                tracker.finish(recording.result, "")
+                tracker.finish(recording.result, "", Claim())
             load_best(tracking_uri="mlruns")
             assert (dict(os.environ), sys.path) == before
             assert capfd.readouterr() == ("", "")

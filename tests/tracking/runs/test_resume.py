@@ -12,6 +12,7 @@ from stores import client, customers, runs, tracking
 
 from autostack.errors import AutostackError
 from autostack.tracking import Tracker, load_best, load_search
+from autostack.tracking.models.contest import Claim
 
 
 def assert_whole(trials):
@@ -32,7 +33,7 @@ def test_the_same_search_carries_on_in_the_same_run(store, recording):
 
     with tracking() as tracker:
         checkpoint = recording.begin(tracker)
-        tracker.finish(recording.result, "")
+        tracker.finish(recording.result, "", Claim())
     assert checkpoint.trials == recording.result.trials[:3]
     assert checkpoint.elapsed == recording.result.trials[2].elapsed
     assert len(checkpoint.members) == len(recording.members)
