@@ -10,7 +10,7 @@ from autostack.errors import AutostackError
 from autostack.model.service.base import SearchedModel
 from autostack.model.service.evaluation import Answers
 from autostack.model.service.origin import Estimate, Origin, independent_rows
-from autostack.model.service.thresholds import Cut, check_share
+from autostack.model.service.thresholds import Cut, check_share, for_other_class
 from autostack.model.uncertainty import Uncertainty, stack_uncertainty
 from autostack.table.dataset import Dataset
 from autostack.table.matrix import Matrix
@@ -86,7 +86,7 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
     def _answers_of(self, rival: Any, X: Any) -> Answers:
         threshold = rival.threshold
         if threshold is not None and rival.positive != self.positive:
-            threshold = float(np.nextafter(1 - threshold, 1))  # a tie stays its positive class
+            threshold = for_other_class(threshold)
         return Answers(rival.stack_.predict_proba(X), threshold)
 
     def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:

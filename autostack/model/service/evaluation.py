@@ -39,8 +39,12 @@ USUAL_METRICS = {
 class Answers:
     """One model's predictions, a column for each class, and how it decides on them."""
 
-    predicted: np.ndarray
+    predicted: np.ndarray  # NaN in a row that it has none for
     threshold: float | None
+
+    @property
+    def given(self) -> np.ndarray:
+        return ~np.isnan(self.predicted[:, 0])
 
 
 class Exam:

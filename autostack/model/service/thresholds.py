@@ -104,6 +104,11 @@ class ThresholdTable:
         return self.at(alike[len(alike) // 2])
 
 
+def for_other_class(threshold: float) -> float:
+    """The threshold on the other class's probability that decides alike, even on a tie."""
+    return float(np.nextafter(1 - threshold, 1))
+
+
 def check_share(what: str, value: float) -> None:
     if not 0 <= value <= 1:
         raise AutostackError(f"{what} is a number from 0 to 1, not {value:g}.")

@@ -106,7 +106,7 @@ def _defused(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
         for at, cells in enumerate(columns):
             kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
             if kind in (pa.string(), pa.large_string(), pa.string_view()):
-                columns[at], count = _without_formulas(cells.cast(pa.large_string()))
+                columns[at], count = without_formulas(cells.cast(pa.large_string()))
                 changed += count
         yield pa.table(columns, chunk.column_names)
     if changed:
@@ -117,7 +117,8 @@ def _defused(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
         )
 
 
-def _without_formulas(cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
+def without_formulas(cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, int]:
+    """With an apostrophe before each text that a spreadsheet would run; and how many got one."""
     matches = pc.match_substring_regex
     if not pc.any(runs := matches(cells, _FORMULA)).as_py():
         return cells, 0

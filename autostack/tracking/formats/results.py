@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from autostack.nesting.meta_features import meta_feature_frame
 from autostack.search.leaderboard import leaderboard
 from autostack.search.records import Result
+from autostack.table.files.output import without_formulas
 from autostack.tracking.formats.plain import to_data, write_json
 from autostack.tracking.store import layout
 
@@ -48,10 +50,8 @@ def write_parquet(frame: pd.DataFrame, path: Path) -> None:
 
 
 def _write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """With an apostrophe before any text that a spreadsheet would take for a formula."""
+    def guarded(cells: pd.Series | pd.Index) -> list[str | None]:
+        return without_formulas(pa.array(cells.astype("str"), pa.large_string()))[0].to_pylist()
 
-    def guarded(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    texts = {name: frame[name].map(guarded) for name in frame.select_dtypes(["object", "str"])}
-    frame.assign(**texts).rename(columns=guarded).to_csv(path, index=False)
+    texts = {name: guarded(frame[name]) for name in frame.select_dtypes(["object", "str"])}
+    frame.assign(**texts).to_csv(path, index=False, header=guarded(frame.columns))

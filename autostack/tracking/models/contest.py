@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from autostack.errors import AutostackError
+from autostack.model.service.evaluation import Answers
+from autostack.model.service.thresholds import for_other_class
 from autostack.search.records import Result, Setup
 from autostack.table import names
-from autostack.tracking.models.evidence import Answers, duel, find_rows, has_skill
+from autostack.tracking.models.evidence import duel, find_rows, has_skill
 from autostack.tracking.models.registry import Version
 from autostack.validation.objective import with_unseen_classes
 
@@ -207,8 +209,8 @@ def _answers_of(
         predicted = predicted[:, [theirs.index(ours[position]) for position in known]] + 1e-15
         predicted /= predicted.sum(axis=1, keepdims=True)
         predicted = with_unseen_classes(predicted, known, len(ours), len(rows))
-        if threshold and str(task.positive_label) != theirs[model.positive]:
-            threshold = 1 - threshold
+        if threshold is not None and str(task.positive_label) != theirs[model.positive]:
+            threshold = for_other_class(threshold)
     everywhere = np.full((len(new.problem.data.y), predicted.shape[1]), np.nan)
     everywhere[rows] = predicted
     return Answers(everywhere, threshold)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from autostack.model.service.evaluation import Answers
 from autostack.nesting.problem import Problem
 from autostack.search.records import Result
 from autostack.table.checks.copies import canonical
@@ -15,18 +16,6 @@ SKILL_DEVIATIONS = 2.6  # chance gets this far one time in 200
 FEWEST_ROWS = 10
 LEAST_HANDICAP, HANDICAP_OF_SKILL = 0.02, 0.15  # shares of the error
 MOST_CELLS = 500_000  # of the predictions that are ranked
-
-
-@dataclass(frozen=True)
-class Answers:
-    """A model's predictions for a problem's rows, NaN where it has none, and its threshold."""
-
-    predicted: np.ndarray
-    threshold: float | None
-
-    @property
-    def given(self) -> np.ndarray:
-        return ~np.isnan(self.predicted[:, 0])
 
 
 @dataclass(frozen=True)
