@@ -16,17 +16,26 @@ MAX_ROOT_LENGTH = 157  # PostgreSQL has 200 characters for this, a run's id and 
 
 
 def experiment_for(store: Store, name: str) -> str:
-    """The id of that name's experiment, or of "name (2)" if we cannot write to that one."""
+    """The id of that name's experiment, or of "name (2)" if that one is not ours to use."""
     first = title = store.location.experiment_name(name)
     with folder_lock(store.location, "registry"):
         for number in itertools.count(2):
             found = store.client.get_experiment_by_name(title) or _create_experiment(store, title)
-            if found.lifecycle_stage == "active" and not _is_another_folders(store, found):
+            if _is_usable(store, found):
                 break
             title = f"{first} ({number})"
     if layout.FORMAT_TAG not in found.tags:
         store.client.set_experiment_tag(found.experiment_id, layout.FORMAT_TAG, layout.FORMAT)
     return found.experiment_id
+
+
+def _is_usable(store: Store, experiment: "Experiment") -> bool:
+    """One of ours, or an empty one, which the user may have made for us."""
+    if experiment.lifecycle_stage != "active" or _is_another_folders(store, experiment):
+        return False
+    if layout.FORMAT_TAG in experiment.tags:
+        return True
+    return not store.client.search_runs([experiment.experiment_id], max_results=1)
 
 
 def _is_another_folders(store: Store, experiment: "Experiment") -> bool:

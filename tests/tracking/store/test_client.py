@@ -85,6 +85,16 @@ def test_another_projects_experiment_gets_none_of_our_files(store, recording, tm
     assert find_model("churn").version == 1
 
 
+@pytest.mark.parametrize("has_runs", [False, True])
+def test_an_experiment_that_we_did_not_make_is_used_only_if_empty(store, recording, has_runs):
+    theirs = client().create_experiment("churn", (store / "artifacts").as_uri())
+    if has_runs:
+        client().create_run(theirs)
+    recording.interrupt(1)
+    assert bool(client().get_experiment(theirs).tags) != has_runs
+    assert (load_search("churn").run_id in str(client().search_runs([theirs]))) != has_runs
+
+
 def test_a_name_that_cannot_be_ours_is_refused(store, recording):
     client().create_registered_model("churn")
     client().create_model_version("churn", "s3://bucket/theirs")
