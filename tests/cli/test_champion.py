@@ -44,6 +44,7 @@ def table(searched):
         (lambda t: t.assign(churn=["unsure", *t["churn"][1:]]), "--metric roc_auc", "worse"),
         (lambda t: t.assign(refund=t["churn"] == "yes"), "", "leak in 'refund'"),
         (lambda t: t.rename(columns={"churn": "fraud"}), "--target fraud", "predicts 'fraud'"),
+        (lambda t: t.rename(columns={"churn": "y"}), "--target y", "predicts 'y'"),
     ],
 )
 def test_the_champion_stays(challenge, table, change, options, reason):

@@ -12,6 +12,7 @@ from autostack.model.service.evaluation import Answers
 from autostack.model.service.thresholds import for_other_class
 from autostack.search.records import Result, Setup
 from autostack.table import names
+from autostack.table.dataset import Dataset
 from autostack.tracking.models.evidence import duel, find_rows, has_skill
 from autostack.tracking.models.registry import Version
 from autostack.validation.objective import with_unseen_classes
@@ -82,7 +83,7 @@ def judge(result: Result, model_bytes: int, claim: Claim, champion: Champion) ->
 
 def _by_target(new: Setup, old: Setup) -> Verdict | None:
     ours, theirs = new.problem.data, old.problem.data
-    if len({names.fold(ours.target), names.fold(theirs.target)} - {UNNAMED_TARGET}) > 1:
+    if len({names.fold(data.target) for data in (ours, theirs) if _names_its_target(data)}) > 1:
         return Verdict(
             False, f"the new one predicts {ours.target!r} and the old one {theirs.target!r}"
         )
@@ -93,6 +94,11 @@ def _by_target(new: Setup, old: Setup) -> Verdict | None:
     if _quantiles(new) != _quantiles(old):
         return Verdict(True, "the old one was searched for other quantiles than are now asked for")
     return None
+
+
+def _names_its_target(data: Dataset) -> bool:
+    """An array's stand-in name may be any target, but a column of that name is only itself."""
+    return data.target != UNNAMED_TARGET or any(c.kind == "target" for c in data.encoder.columns_)
 
 
 def _by_columns(new: Setup, champion: Champion) -> Verdict | None:
