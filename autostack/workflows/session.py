@@ -126,6 +126,8 @@ class Session(ExitStack):
 
     def _log(self, result: Result, claim: Claim) -> Outcome:
         self._executor.close()
+        model, group = result.model, result.setup.options["groups"]
+        model.origin_ = model.origin_ and replace(model.origin_, group=group)
         if self._tracker is None:
             return Outcome(result, None)
         from autostack.report.page import render

@@ -64,6 +64,17 @@ def test_the_table_may_hold_the_target_and_the_weights(search):
             call()
 
 
+def test_a_group_that_is_also_a_feature_widens_the_interval(search):
+    X, y = mixed_table("regression")
+    X = X.assign(shop=np.arange(len(y)) % 40)
+    model = search(X, y, groups="shop", keep=["shop"], trials=1).model
+    once, repeated = (
+        np.ptp(model.evaluate(X.iloc[rows], y.iloc[rows]).interval)
+        for rows in (np.arange(40), np.arange(40).repeat(25))
+    )
+    assert repeated > 0.6 * once
+
+
 def test_a_model_carries_no_rows(search):
     X, y = mixed_table("binary", rows=300)
     X = X.assign(ssn=[f"secret-{n}" for n in range(300)]).rename(index="label-{}".format)

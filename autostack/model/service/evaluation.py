@@ -65,15 +65,15 @@ class Exam:
         if not len(labels):
             raise AutostackError(f"No row has a value of {origin.target!r} to score against.")
 
-        def column_for(role: str) -> str | None:
-            used = [column.name for column in encoder.columns_ if column.kind == role]
+        def column_for(role: str, known: str | None = None) -> str | None:
+            used = [known] if known else [c.name for c in encoder.columns_ if c.kind == role]
             return next(iter(names.match(used, list(self._columns)).values()), None)
 
         weight = column_for("weight") if sample_weight is None else sample_weight
         if weight is not None:
             weight = roles.read_weights(self._cells(weight, "weight"), self.kept, None)
         groups = None
-        if group := column_for("group"):
+        if group := column_for("group", origin.group):
             groups = roles.read_groups(self._cells(group, "group"), self.kept)
         self.rows = Rows(np.flatnonzero(self.kept), labels, weight, groups)
 

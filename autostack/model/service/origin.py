@@ -24,6 +24,7 @@ class Origin:
     estimate: Estimate | None
     scores: ScoreProfile | None
     thresholds: ThresholdTable | None  # for two classes
+    group: str | None = None  # the column, which the encoder does not mark if it is a feature too
 
     @classmethod
     def of(

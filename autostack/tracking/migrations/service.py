@@ -23,9 +23,9 @@ def load_in_service(stored: "StoredModel", only_predicts: bool = False) -> Model
         return old
     if only_predicts:
         classifies = hasattr(old, "predict_proba")
-        model = (SearchedClassifier if classifies else SearchedRegressor)(**old.get_params(False))
-        model.stack_ = old.stack_
-        return model
+        bare = (SearchedClassifier if classifies else SearchedRegressor)(**old.get_params(False))
+        bare.stack_ = old.stack_
+        return bare
 
     search, encoder = stored.search, old.stack_.encoder_
     encoder.word_sources_ = [name for name, kind in encoder.kinds_.items() if kind.kind == "text"]
@@ -37,7 +37,7 @@ def load_in_service(stored: "StoredModel", only_predicts: bool = False) -> Model
     assert old_code is not None
     X = old_code.Matrix(data.X.values, data.X.levels, data.X.names, data.X.words)
     threshold = getattr(old, "threshold", None)
-    return searched_model(
+    model = searched_model(
         old.stack_,
         replace(data, X=X),
         problem.metric,
@@ -46,3 +46,5 @@ def load_in_service(stored: "StoredModel", only_predicts: bool = False) -> Model
         search.estimate,
         uncertainty,
     )
+    model.origin_ = model.origin_ and replace(model.origin_, group=search.options["groups"])
+    return model
