@@ -24,6 +24,7 @@ from autostack.table.encoder import UnseenCategoryWarning
 from autostack.table.reading import read_table
 from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models.loader import DamagedModel
+from autostack.tracking.models.versions import list_versions
 from autostack.workers.inline import InlineExecutor
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("format-*.tar.xz"))
@@ -124,7 +125,7 @@ def test_an_old_search_is_reported_promoted_and_refitted(table, capsys):
 
 def test_an_old_search_is_resumed_on_its_own_table_only(table):
     old = load_search("price", version=1)
-    trials = old.trials
+    trials, result, predictions = old.trials, old.result, old.predictions()
     settings = Settings(trials=6, folds=3, drop=["churn"], space="space.yaml")
 
     def resume(frame):
@@ -137,6 +138,11 @@ def test_an_old_search_is_resumed_on_its_own_table_only(table):
     assert resume(table).logged.run_id == old.run_id
     resumed = load_search(run_id=old.run_id)
     assert (resumed.trials[:4], len(resumed.trials)) == (trials, 6)
+    first = load_search("price", version=1)
+    assert (first.winner, first.estimate) == (old.winner, old.estimate)
+    assert first.result.keys() == result.keys()
+    np.testing.assert_array_equal(first.predictions(), predictions)
+    assert list_versions("price")[0].estimate == pytest.approx(old.estimate[0])
     for trial in filter(lambda trial: trial.error is None, resumed.trials):
         assert len(load_meta_features(resumed.trial_run_ids[trial.number])) == len(table)
 

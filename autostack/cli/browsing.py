@@ -118,8 +118,9 @@ def _completed(page: str, stored: "StoredSearch", tracking_uri: str | None) -> s
         winner, importance = stored.winner, None
         members = [stored.member(m) for m in winner.candidate.members if m.name in stored.shares]
         with suppress(AutostackError):  # a deleted or damaged model leaves that section out
-            model = load_in_service(tracking.find_model(None, stored.run_id, tracking_uri))
-            importance = model.feature_importance()
+            run_id = None if stored.version else stored.run_id
+            found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
+            importance = load_in_service(found).feature_importance()
         problem = stored.setup.problem
         return slow.complete(page, stored.run_id, problem, winner, members, advance, importance)
 

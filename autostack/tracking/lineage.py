@@ -5,6 +5,8 @@ from autostack.tracking.retrieval import load_search
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.client import StoreError
 
+REFITTED_VERSION = "refitted_version"  # among a refit's options, as a resumed run has several
+
 
 def before_promotions(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch:
     """The search whose trials people mean."""
@@ -15,16 +17,22 @@ def before_promotions(stored: StoredSearch, tracking_uri: str | None) -> StoredS
 
 def before_refits(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch:
     """The search or promotion that chose the members."""
-    while (origin := _origin(stored, tracking_uri)) and not _same_table(stored, origin):
+    while True:
+        origin = _origin(stored, tracking_uri, stored.options.get(REFITTED_VERSION))
+        if origin is None or _same_table(stored, origin):
+            return stored
         stored = origin
-    return stored
 
 
-def _origin(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch | None:
+def _origin(
+    stored: StoredSearch, tracking_uri: str | None, version: int | None = None
+) -> StoredSearch | None:
     if not stored.derived_from:
         return None
     try:
-        return load_search(run_id=stored.derived_from, tracking_uri=tracking_uri)
+        return load_search(
+            stored.name, None if version else stored.derived_from, tracking_uri, version
+        )
     except StoreError:
         raise
     except AutostackError:  # it was deleted

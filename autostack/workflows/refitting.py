@@ -11,7 +11,7 @@ from autostack.space.schema import Space
 from autostack.table import names
 from autostack.table.dataset import Dataset
 from autostack.tracking import StoredSearch, find_model
-from autostack.tracking.lineage import before_refits
+from autostack.tracking.lineage import REFITTED_VERSION, before_refits
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.registry import THRESHOLD
 from autostack.workflows.preparing import REPEATED_BY_REFIT, Source, set_up
@@ -46,7 +46,8 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         space = Space.model_validate(stored.space)
         max_rows = affordable_rows(source.data, settings.time, session.workers)
         setup = set_up(_name_of(stored), source.data, space, settings, max_rows)
-        setup = replace(setup, derived_from=stored.run_id)
+        options = setup.options | {REFITTED_VERSION: stored.version}
+        setup = replace(setup, options=options, derived_from=stored.run_id)
         # A member that had no share last month may earn one now.
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
         threshold = _own_threshold(stored, session.tracking_uri)
@@ -69,7 +70,7 @@ def promote(
             name=_name_of(stored),
             seconds=None,
             trials=1,
-            options=stored.options | {"promoted_trial": picked},
+            options=stored.options | {"promoted_trial": picked, REFITTED_VERSION: None},
             derived_from=stored.run_id,
         )
         return session.fit(setup, trial.candidate, stored.sample, claim, stored.reusable_members())

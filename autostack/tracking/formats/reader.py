@@ -42,19 +42,24 @@ class SearchReader:
     def __init__(self, store: Store, search: "Run", facts: dict[str, Any]) -> None:
         self.store, self.search = store, search
         self.facts = facts  # setup.json
+        self.ending = ""  # the folder of the ENDING_FILES, if a resume has superseded them
 
     def read(self, name: str, reader: Callable[[Path], Any]) -> Any:
-        with self.store.fetch(self.search, name) as file:
+        path = f"{folder}/{name}" if (folder := self._folder_of(name)) else name
+        with self.store.fetch(self.search, path) as file:
             try:
                 return reader(file)
             except (FileNotFoundError, BadZipFile, EOFError, UnpicklingError, ValueError) as error:
                 raise DamagedFile(
-                    f"The search {self.search.info.run_id} is damaged: its {name} is missing or "
+                    f"The search {self.search.info.run_id} is damaged: its {path} is missing or "
                     "cannot be read. Restore it from a backup, or search again."
                 ) from error
 
     def has(self, name: str) -> bool:
-        return name in self.store.file_names(self.search)
+        return name in self.store.file_names(self.search, self._folder_of(name))
+
+    def _folder_of(self, name: str) -> str:
+        return self.ending if name in layout.ENDING_FILES else ""
 
     @cached_property
     def metric(self) -> Metric:

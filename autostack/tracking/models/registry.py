@@ -104,6 +104,17 @@ def add_version(
     return version
 
 
+def pin_figures(store: Store, search: "Run") -> None:
+    """An earlier release's version has only the run's figures, which a resume will overwrite."""
+    metrics = store.client.get_run(search.info.run_id).data.metrics
+    for version in versions_of(store, search):
+        for name, value in metrics.items():
+            if name in FIGURES and FIGURE + name not in version.tags:
+                store.client.set_model_version_tag(
+                    version.name, version.version, FIGURE + name, value
+                )
+
+
 def crown(store: Store, version: "ModelVersion") -> None:
     """Move the alias, and the mark on the search's run."""
     former = champion_of(store, version.name)

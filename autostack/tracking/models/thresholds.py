@@ -25,6 +25,7 @@ def store_threshold(
     name = layout.registered_name(str(model.name))
     tags = {key: value for key, value in model.tags.items() if key != registry.VERDICT}
     tags[registry.THRESHOLD] = repr(threshold)
+    tags.setdefault(layout.COPY_OF, model.model_id)
     if model.search.metric.on_labels:  # then the search's estimate was of another threshold
         tags |= {registry.FIGURE + f"estimate{end}": "nan" for end in ("", "_low", "_high")}
 

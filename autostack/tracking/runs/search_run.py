@@ -16,7 +16,7 @@ from autostack.tracking.formats.reader import member_file
 from autostack.tracking.formats.results import write_result
 from autostack.tracking.formats.samples import write_sample
 from autostack.tracking.formats.setups import write_setup
-from autostack.tracking.models import champion
+from autostack.tracking.models import champion, registry
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.logged import (
     describe_version,
@@ -176,6 +176,7 @@ class SearchRun:
         if not self._has_sample:
             self.log_sample(result.sample)
         logged = Logged(self.run_id, self.run.info.experiment_id, store.location.public_uri)
+        self._keep_former_ending()
         with self._staging() as folder:
             write_result(result, report_html, folder)
         tags = {
@@ -194,6 +195,21 @@ class SearchRun:
         store.log(self.run_id, metrics=metrics, tags=tags | {layout.ACTIVE_AT: timestamp()})
         self.end("FINISHED")
         return logged
+
+    def _keep_former_ending(self) -> None:
+        """The version from before a resume remains, and so must the files that describe it."""
+        store, model_id = self.store, self.run.data.tags.get(layout.MODEL_ID)
+        if not model_id or self._setup.name is None:
+            return
+        folder = f"{layout.SUPERSEDED_FOLDER}/{model_id}"
+        if layout.RESULT_FILE in store.file_names(self.run, folder):  # which is copied last
+            return
+        registry.pin_figures(store, self.run)
+        present = store.file_names(self.run)
+        for name in layout.ENDING_FILES:
+            if name in present:
+                with store.fetch(self.run, name) as file:
+                    self._files.log_artifact(str(file), folder)
 
     def _store_model(
         self, result: Result, claim: Claim, logged: Logged

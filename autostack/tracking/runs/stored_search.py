@@ -36,7 +36,11 @@ def reader_of(store: Store, search: "Run") -> SearchReader:
 
 
 class StoredSearch:
-    """Each part is read when it is first asked for. Only `setup` reads the whole table."""
+    """Each part is read when it is first asked for. Only `setup` reads the whole table.
+
+    With a `version`, the winner, result, predictions and report are that version's, even if the
+    search has been resumed since.
+    """
 
     def __init__(
         self, store: Store, search: "Run", named: "Run", version: int | None = None
@@ -45,17 +49,35 @@ class StoredSearch:
         tags = search.data.tags
         self.run_id: str = search.info.run_id
         self.name: str | None = tags.get(layout.NAME)
+        self.by_version = version is not None
         self.version = version or store.version_of(search)  # that its model is, if any
         self.target: str | None = search.data.params.get("target")
         self.derived_from: str | None = tags.get(layout.DERIVED_FROM)
-        self.finished = search.info.status == "FINISHED"
+        self.finished = search.info.status == "FINISHED" or (
+            self.by_version and layout.WINNER in tags
+        )
 
     @cached_property
     def _reader(self) -> SearchReader:
         if not self._search.data.params:
             raise self._nothing_yet()
         with using(self._store.location):
-            return reader_of(self._store, self._search)
+            reader = reader_of(self._store, self._search)
+        reader.ending = self._superseded
+        return reader
+
+    @cached_property
+    def _superseded(self) -> str:
+        """The folder in which a resume has kept the files that describe this version, if any."""
+        if not (self.by_version and self.name and self.version):
+            return ""
+        with using(self._store.location):
+            version = self._store.catalog.version(layout.registered_name(self.name), self.version)
+            tags = version.tags if version else {}
+            model_id = tags.get(layout.COPY_OF) or tags.get(layout.MODEL_ID)
+            folder = f"{layout.SUPERSEDED_FOLDER}/{model_id}"
+            is_kept = layout.RESULT_FILE in self._store.file_names(self._search, folder)
+        return folder if is_kept else ""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -107,6 +129,8 @@ class StoredSearch:
     def winner(self) -> Trial:
         """The trial that was delivered; in an unfinished search, the one in the lead."""
         number = self._search.data.tags.get(layout.WINNER) if self.finished else None
+        if self._superseded:
+            number = self.result["winner"]["number"]
         for trial in reversed(self.trials):
             if trial.leads if number is None else trial.number == int(number):
                 return trial
@@ -207,7 +231,7 @@ class StoredSearch:
         with suppress(AutostackError), using(self._store.location), TemporaryDirectory() as folder:
             file = Path(folder, layout.REPORT_FILE)
             file.write_text(html, encoding="utf-8")
-            self._store.files(self._search).log_artifact(str(file))
+            self._store.files(self._search).log_artifact(str(file), self._superseded or None)
 
     def _check_has_table(self) -> None:
         if self.name is None and not isinstance(self._reader, OldSearchReader):

@@ -33,6 +33,7 @@ RECORD = "autostack.record"
 WON = "autostack.won"
 
 # Other tags
+COPY_OF = "autostack.copy_of"  # of a version with another threshold: the search's own model's id
 MOVES_WITH_STORE = "autostack.moves_with_store"  # of an experiment
 EVALUATED_SEARCH = "autostack.evaluated_search"  # of an evaluation's run
 REQUEST = "autostack.request"  # of a run or model: finds it, if the server's answer was lost
@@ -46,6 +47,9 @@ RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.npy"
 MEMBERS_FOLDER = "members"
 REPORT_FILE = "report.html"
+# These describe the model. A resume copies them to SUPERSEDED_FOLDER/<model id> and writes anew.
+ENDING_FILES = (PREDICTIONS_FILE, REPORT_FILE, RESULT_FILE)
+SUPERSEDED_FOLDER = "superseded"
 
 MAX_PARAM_LENGTH = 6000
 MAX_TAG_LENGTH = 8000

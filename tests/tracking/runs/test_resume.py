@@ -4,15 +4,19 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from clusters import wait_until
+from numpy.testing import assert_array_equal
 from stores import client, customers, runs, tracking
 
 from autostack.errors import AutostackError
-from autostack.tracking import Tracker, load_best, load_search
+from autostack.tracking import Tracker, find_model, load_best, load_search
+from autostack.tracking.lineage import REFITTED_VERSION, before_refits
 from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.thresholds import store_threshold
 
 
 def assert_whole(trials):
@@ -91,6 +95,29 @@ def test_a_finished_search_can_be_extended(logged, recording):
     assert (again.run_id, again.version, again.champion) == (logged.run_id, 2, True)
     assert len(runs()[1]) == len(recording.result.trials)
     assert client().get_model_version("churn", "1").run_id == logged.run_id
+
+
+def test_a_version_keeps_its_own_ending_when_its_search_is_resumed(logged, recording):
+    first = recording.result
+    other = next(t for t in first.trials if t.score and t.number != first.winner.number)
+    second = replace(first, winner=other, predictions=1 - first.predictions)
+    copy, _ = store_threshold(find_model(), 0.3)
+    load_search().save_report("first")
+    resumed = replace(recording, result=second).play(resume=logged.run_id)
+    for version, result in ((1, first), (copy, first), (resumed.version, second)):
+        stored = load_search(version=version)
+        assert stored.winner.number == stored.result["winner"]["number"] == result.winner.number
+        assert_array_equal(stored.predictions(), result.predictions)
+        assert (stored.report_html() == "first") == (result is first)
+    load_search(version=1).save_report("completed")
+    assert load_search(version=1).report_html() == "completed" != load_search().report_html()
+
+    refit = recording.changed(
+        derived_from=logged.run_id,
+        fingerprints={"data": "next month"},
+        options=first.setup.options | {REFITTED_VERSION: 1},
+    ).play()
+    assert before_refits(load_search(run_id=refit.run_id), None).winner == first.winner
 
 
 def test_a_member_that_was_cut_short_is_fitted_again(store, recording):
