@@ -1,18 +1,40 @@
 """Giving a newly fitted model the threshold that the user set on an earlier one."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from autostack.errors import AutostackError
 from autostack.search.records import Result
+from autostack.tracking import StoredSearch, find_model
+from autostack.tracking.models.registry import THRESHOLD
 from autostack.validation.intervals import Jackknife
+
+
+def own_threshold(stored: StoredSearch, tracking_uri: str | None) -> float | None:
+    """That of the version which the user named, or else of the champion, or else of the run."""
+    if stored.name is None:
+        return None
+    versions = [None, stored.version]  # None finds the champion
+    for version in reversed(versions) if stored.by_version else versions:
+        with suppress(AutostackError):  # there is no champion, or its search is damaged
+            model = find_model(stored.name, tracking_uri=tracking_uri, version=version)
+            if THRESHOLD in model.tags and (
+                model.run_id == stored.run_id or _flags(model.search) == _flags(stored)
+            ):
+                return float(model.tags[THRESHOLD])
+    return None
+
+
+def _flags(stored: StoredSearch) -> tuple[str | None, str]:
+    """What a threshold is about: the target, and its positive class."""
+    return stored.target, str(stored.setup.problem.task.positive_label)
 
 
 def with_threshold(result: Result, threshold: float) -> Result:
     """A metric on labels is then estimated at that threshold, and not at the tuned one."""
     problem, model, estimate = result.setup.problem, result.model, result.estimate
-    if problem.task.positive is None:  # the new table has more classes
-        return result
     model.threshold = threshold
     if problem.metric.on_labels:
         rows = np.flatnonzero(~np.isnan(result.predictions[:, 0]))

@@ -10,10 +10,10 @@ from autostack.settings import Settings
 from autostack.space.schema import Space
 from autostack.table import names
 from autostack.table.dataset import Dataset
-from autostack.tracking import StoredSearch, find_model
+from autostack.tracking import StoredSearch
 from autostack.tracking.lineage import REFITTED_VERSION, before_refits
 from autostack.tracking.models.contest import Claim
-from autostack.tracking.models.registry import THRESHOLD
+from autostack.workflows.own_threshold import own_threshold
 from autostack.workflows.preparing import REPEATED_BY_REFIT, Source, set_up
 from autostack.workflows.session import Outcome, Session
 
@@ -50,7 +50,7 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         setup = replace(setup, options=options, derived_from=stored.run_id)
         # A member that had no share last month may earn one now.
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
-        threshold = _own_threshold(stored, session.tracking_uri)
+        threshold = own_threshold(stored, session.tracking_uri)
         claim = Claim(raw_rows=source.raw_rows, threshold=threshold)
         return session.fit(setup, candidate, source.sample, claim)
 
@@ -60,7 +60,7 @@ def promote(
 ) -> Outcome:
     """Fit the stack of the selected trial, or of that number, on the search's own rows."""
     with Session(settings, **wiring) as session:
-        claim = Claim(threshold=_own_threshold(stored, session.tracking_uri))
+        claim = Claim(threshold=own_threshold(stored, session.tracking_uri))
         trial = stored.selected if number is None else _trial(stored, number)
         if trial.error is not None:
             raise AutostackError(f"Trial {trial.number} has no stack to promote: {trial.error}")
@@ -86,13 +86,6 @@ def _trial(stored: StoredSearch, number: int) -> Trial:
         if trial.number == number:
             return trial
     raise AutostackError(f"The search {stored.run_id} has no trial {number}.")
-
-
-def _own_threshold(stored: StoredSearch, tracking_uri: str | None) -> float | None:
-    if stored.version is None:
-        return None
-    tags = find_model(stored.name, tracking_uri=tracking_uri, version=stored.version).tags
-    return float(tags[THRESHOLD]) if THRESHOLD in tags else None
 
 
 def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:

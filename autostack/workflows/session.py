@@ -93,6 +93,8 @@ class Session(ExitStack):
         """Score and deliver one candidate, whose `known` members need no nested fit."""
         search = replace(self._wire(setup, take_sample), resumed=Checkpoint([], list(known), 0.0))
         result = search.run_fixed(candidate)
+        if setup.problem.task.positive is None:  # a threshold is for two classes
+            claim = replace(claim, threshold=None)
         if claim.threshold is not None:
             result = with_threshold(result, claim.threshold)
         return self._log(result, claim)

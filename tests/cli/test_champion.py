@@ -122,3 +122,22 @@ def test_the_user_holds_a_version_back_crowns_it_and_rolls_back(autostack, searc
     assert autostack("champion --version 1").status == 0
     np.testing.assert_array_equal(load_best().predict_proba(new), before)
     assert (autostack("champion --version 9").status, champions()) == (1, [1])
+
+
+def test_a_threshold_does_not_shield_a_champion_from_a_better_search(autostack, searched):
+    Path("weak.yaml").write_text(WEAK)
+    line = "search churn.csv --target churn --metric f1 --name cut --json"
+    weak = autostack(f"{line} --trials 1 --folds 3 --space weak.yaml").json
+    assert autostack("threshold --set 0.3 --json").json["champion"]
+    better = autostack(f"{line} --trials 3 SEARCH").json
+    assert better["estimate"] > weak["estimate"]
+    assert better["champion"], better["champion_note"]
+
+
+def test_a_threshold_outlasts_a_promotion_or_refit_of_a_run(autostack, searched):
+    stored = load_search()
+    autostack("threshold --set 0.3")
+    assert autostack(f"promote {stored.trial_run_ids[0]} --json").json["threshold"] == 0.3
+    autostack("threshold --set 0.4")
+    assert autostack(f"refit new.csv --run {stored.run_id} --json").json["threshold"] == 0.4
+    assert autostack("refit new.csv --version 2 --json").json["threshold"] == 0.3

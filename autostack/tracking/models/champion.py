@@ -1,5 +1,7 @@
 """Entering a new model in the contest for the alias `champion`."""
 
+import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from autostack.search.records import Result
@@ -62,10 +64,13 @@ def _verdict(
     if claim.raw_rows is None:
         return Verdict(True, "you picked this trial")
     facts = registry.read_version(store, old)
-    if old.run_id == new.run_id:
-        return contest.judge_sequel(result, facts.estimate)
     try:
         stored = StoredModel.of_version(store, old.name, old.version)
+        # The user's threshold voids an estimate of decisions. Searches compare at their tuned ones.
+        if math.isnan(facts.estimate) and (searched := stored.search.estimate):
+            facts = replace(facts, estimate=searched[0])
+        if old.run_id == new.run_id:
+            return contest.judge_sequel(result, facts.estimate)
         setup = stored.search.setup
         if verdict := contest.unfit(result, setup):
             return verdict

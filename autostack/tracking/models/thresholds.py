@@ -22,7 +22,12 @@ def store_threshold(
     """
     from mlflow.models import Model as Header
 
-    name = layout.registered_name(str(model.name))
+    if model.name is None:
+        raise AutostackError(
+            f"The search {model.run_id} has no name, so it has no versions to add one to. "
+            "Give the estimator a name=, or pass the threshold to `predict`."
+        )
+    name = layout.registered_name(model.name)
     tags = {key: value for key, value in model.tags.items() if key != registry.VERDICT}
     tags[registry.THRESHOLD] = repr(threshold)
     tags.setdefault(layout.COPY_OF, model.model_id)
