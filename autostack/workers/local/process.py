@@ -22,6 +22,8 @@ _THREAD_LIMITS = (
     "OPENBLAS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+# A fit that asks for more threads must not spin while another program has their cores.
+_ENVIRONMENT = dict.fromkeys(_THREAD_LIMITS, "1") | {"OMP_WAIT_POLICY": "PASSIVE"}
 
 
 class WorkerLost(Exception):
@@ -50,7 +52,7 @@ class WorkerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=self._stderr,
-                env=os.environ | dict.fromkeys(_THREAD_LIMITS, "1"),
+                env=os.environ | _ENVIRONMENT,
                 **options,
             )
             self._files = ours.pop_all()
