@@ -1,6 +1,6 @@
-"""Turn the results of run.py into the tables and the plot of docs/benchmarks.md.
+"""Turn the results of run.py into the tables of docs/benchmarks.md.
 
-python benchmarks/summarise.py benchmarks/results.csv --plot docs/images/error-against-time.png
+python benchmarks/summarise.py benchmarks/results.csv [--plot error-against-time.png]
 """
 
 import argparse
