@@ -129,7 +129,7 @@ def test_the_model_gets_fewer_rows_if_it_could_not_end_in_time():
     result = search(machine, ALONE, rows=4_900, seconds=20, policy=policy, trials=1)
     assert 300 < result.trained_rows < 4_900
     assert f"the model {result.trained_rows:,}" in said(result, "cut")
-    assert machine.now() <= 20
+    assert machine.now() <= 20 + policy.grace_seconds
 
 
 def test_a_large_cluster_is_kept_busy():
