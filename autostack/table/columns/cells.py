@@ -143,7 +143,7 @@ class Table:
 
     def __init__(self, X: Any) -> None:
         self.spelling = Spelling.of(X)
-        # A mapping holds columns, or one row's cells; but one kind of sparse matrix is a mapping too.
+        # A mapping holds columns, or one row's cells, unless it is a sparse matrix.
         if isinstance(X, Mapping) and not hasattr(X, "shape"):
             X = pd.DataFrame(X if all(map(pd.api.types.is_list_like, X.values())) else [X])
         elif isinstance(X, list) and X and isinstance(X[0], Mapping):
