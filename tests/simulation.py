@@ -112,7 +112,7 @@ class Machine(Clock, Listener):
             job.outcome = JobFailed(repr(error))
         if isinstance(job.outcome, NestedScore):
             self.work(SCORING_SECONDS / self.seconds_per_row)
-            job.outcome = replace(job.outcome, seconds=SCORING_SECONDS)
+            job.outcome = replace(job.outcome, seconds=SCORING_SECONDS * self._slowness)
         job.ends_at, self.time = self.time, began
         if mishap == "crash":
             job.outcome = JobFailed("the worker died")

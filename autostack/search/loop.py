@@ -129,6 +129,8 @@ class Loop:
                 self._end_scored(trial, trial.scoring.result())
             elif has_fits and (trial.candidate or self._complete(trial)) and _has_quick_top(trial):
                 self._stop_jobs(trial)
+                if trial.member and not self.schedule.affords_scoring():  # it can still win alone
+                    trial.candidate = Candidate((trial.member,), UNTOUCHED)
                 try:
                     scored = score_candidate(self.state.problem, *self._to_score(trial))
                 except (ValueError, ArithmeticError) as error:
@@ -146,6 +148,8 @@ class Loop:
 
     def _end_scored(self, trial: RunningTrial, scored: NestedScore) -> None:
         assert trial.candidate is not None
+        if trial.kind in ("start", "grow"):
+            self.state.pool_scoring_seconds = max(self.state.pool_scoring_seconds, scored.seconds)
         facts = describe(self.state, trial.kind, trial.candidate, scored)
         self._end(trial, scored.seconds, **facts)
 

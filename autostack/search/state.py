@@ -30,6 +30,7 @@ class State:
     trials: list[Trial] = field(default_factory=list)  # in the order that they ended
     running: list[RunningTrial] = field(default_factory=list)
     leader: Trial | None = None
+    pool_scoring_seconds: float = 0.0  # the longest that a top over all useful members has taken
     _work: list[tuple[float, float]] = field(default_factory=list)  # jobs' ends and durations
 
     @property

@@ -67,4 +67,4 @@ def about_outcome(state: State, latency_ms: float, seconds_left: float) -> Itera
         yield Notice("latency", f"One row took {latency_ms:.2g} ms, which is over the cap.")
     if seconds_left < -NOTICEABLY_LATE:
         late = f"The search ended about {-seconds_left:.0f} s late"
-        yield Notice("late", f"{late}, as there was no trained model to deliver in time.")
+        yield Notice("late", f"{late}, rather than deliver an untrained or unscored model.")

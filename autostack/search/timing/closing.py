@@ -7,6 +7,7 @@ from autostack.search.records import Trial
 from autostack.search.state import State
 
 ESTIMATE_SECONDS_PER_CELL = 4e-6  # of the nested predictions
+REPLAY_FACTOR = 1.8  # a replay also weighs the members that the pool has let go
 
 
 def estimating_seconds(state: State, leader: Trial) -> float:
@@ -19,8 +20,9 @@ def estimating_seconds(state: State, leader: Trial) -> float:
     new = [m for m in leader.candidate.members if leader.base_fits and m.name == leader.new_member]
     scoring = leader.fit_seconds - sum(state.library[member].seconds for member in new)
     repeats = pooled_repeats(state.problem, state.policy, leader.candidate)
-    # It is scored again and replayed, and its top is fitted once on the pooled rows.
-    return seconds + scoring * (2 + repeats / len(plan.outer_folds))
+    # It is scored again, its top is fitted on the pooled rows, and the whole pool is replayed.
+    replaying = max(scoring, REPLAY_FACTOR * state.pool_scoring_seconds)
+    return seconds + scoring * (1 + repeats / len(plan.outer_folds)) + replaying
 
 
 def assembling_seconds(state: State, leader: Trial, unseen_rows: int) -> float:

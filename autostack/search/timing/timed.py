@@ -100,6 +100,11 @@ class TimedSchedule(Schedule):
         running = sum(trial.member is None for trial in state.running)
         return running < min(state.workers + 1, state.policy.recombining_at_once) and not enough
 
+    def affords_scoring(self) -> bool:
+        closing = self.final_fits.closing_seconds() if self.state.leader else 0.0
+        spare = self.seconds_left() - closing + self.state.policy.grace_seconds
+        return self.state.pool_scoring_seconds <= spare
+
     def fit_limits(self, member: Member) -> FitLimits:
         shortest = SHORTEST_ALLOWANCE if self.state.leader else SHORTEST_FIRST_ALLOWANCE
         allowance = max(self._allowance(member), shortest)

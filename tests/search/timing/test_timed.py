@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from simulation import Machine, simulate
+from simulation import SCORING_SECONDS, Machine, simulate
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import root_mean_squared_error
 
@@ -174,3 +174,12 @@ def test_a_queued_job_is_sent_the_seconds_that_are_left_and_no_time_of_day():
     assert pickle.loads(pickle.dumps(countdown)) == 8
     machine.time = 7.0
     assert pickle.loads(pickle.dumps(countdown)) == 3
+
+
+def test_slow_meta_fits_are_left_time_for_when_the_estimate_is_made():
+    def slow_tops(function, args):
+        return 25 if function == "score_candidate" and len(args[1]) > 1 else None
+
+    machine = Machine(mishap=slow_tops, seconds_per_row=2e-5)
+    search(machine, seconds=40)
+    assert machine.now() < 40 - 25 * SCORING_SECONDS
