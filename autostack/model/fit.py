@@ -1,7 +1,7 @@
 """A member at work: its recipe and its learner, fitted together."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +16,6 @@ from autostack.model.target import ClassTarget, NumberTarget
 from autostack.table.matrix import Matrix
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
-
-RECIPE_SWITCHES = tuple(field.name for field in fields(Recipe))
 
 
 def guess_seconds(
