@@ -3,6 +3,7 @@ import math
 import os
 import shutil
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -147,6 +148,10 @@ def test_every_score_can_be_recomputed_from_the_store(logged):
 def test_the_caller_finds_everything_as_it_was(store, project, recording, tmp_path, capfd):
     import mlflow
 
+    # An earlier test's abandoned tracker holds its settings until its thread ends.
+    for thread in threading.enumerate():
+        if thread.name == "autostack-tracking":
+            thread.join(20)
     theirs = tmp_path / "theirs.db"
     shutil.copy(store / "mlflow.db", theirs)
     mlflow.set_tracking_uri(f"sqlite:///{theirs}")
