@@ -19,7 +19,13 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
 COLUMNS = [
@@ -97,13 +103,48 @@ def flaml(path, target, task, seconds, seed):
     return lambda: (predictor(model, task, prepare), {})
 
 
-def lightgbm(path, target, task, seconds, seed):
+def booster(task, seed, **params):
     from lightgbm import LGBMClassifier, LGBMRegressor
 
-    X, y, prepare = read_with_categories(path, target)
     learner = LGBMRegressor if task == "regression" else LGBMClassifier
-    model = learner(random_state=seed, verbose=-1).fit(X, y)
+    return learner(random_state=seed, verbose=-1, **params)
+
+
+def lightgbm(path, target, task, seconds, seed, most_levels=None, **params):
+    X, y, prepare = read_with_categories(path, target)
+    kept = X.columns
+    if most_levels:
+        kept = [
+            name for name in X if X[name].dtype != "category" or X[name].nunique() <= most_levels
+        ]
+    model = booster(task, seed, **params).fit(X[kept], y)
+    return lambda: (predictor(model, task, lambda frame: prepare(frame)[kept]), {})
+
+
+def on_words(learner, longest_term, path, target, task):
+    """That learner on scaled numbers, and on TF-IDF with a vocabulary for each other column."""
+    X = pd.read_csv(path)
+    y = X.pop(target)
+    texts = list(X.select_dtypes(exclude="number"))
+    words = partial(TfidfVectorizer, token_pattern=r"\w+", ngram_range=(1, longest_term))
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    others = [name for name in X if name not in texts and X[name].notna().any()]
+    columns = make_column_transformer(*((words(), name) for name in texts), (numbers, others))
+
+    def prepare(frame):
+        return frame.assign(**{name: frame[name].astype(str).fillna("") for name in texts})
+
+    model = make_pipeline(columns, learner).fit(prepare(X), y)
     return lambda: (predictor(model, task, prepare), {})
+
+
+def for_text(path, target, task, seconds, seed):
+    linear = Ridge() if task == "regression" else LogisticRegression(C=2, max_iter=300)
+    return on_words(linear, 2, path, target, task)
+
+
+def for_phrases(path, target, task, seconds, seed):
+    return on_words(booster(task, seed, min_child_samples=2), 1, path, target, task)
 
 
 SYSTEMS = {
@@ -115,6 +156,19 @@ SYSTEMS = {
     "autogluon-medium": partial(autogluon, "medium_quality"),
     "flaml": flaml,
     "lightgbm": lightgbm,
+    # An expert's first try for each kind of table.
+    "hand-text": for_text,
+    "hand-phrases": for_phrases,
+    "hand-wide": partial(lightgbm, n_estimators=500, learning_rate=0.03, num_leaves=64),
+    "hand-large": partial(
+        lightgbm,
+        most_levels=1_000,
+        n_estimators=1_200,
+        learning_rate=0.04,
+        num_leaves=255,
+        max_bin=1_023,
+        colsample_bytree=0.7,
+    ),
 }
 
 
