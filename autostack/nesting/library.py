@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autostack.nesting.candidate import Member
-from autostack.validation.metrics import Metric
+from autostack.validation.metrics import Metric, mean_of_defined
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,13 @@ class NestedMember:
     latency_ms: float  # to predict one row
     batch_ms: float  # to predict 1,000 rows
     bytes: int = 0  # one nested fit, pickled
+
+    @property
+    def unsteadiness(self) -> float | None:
+        """How much higher one fit's loss is than that of a mean of fits, as a part of it."""
+        if len(self.views) == 1 or not self.loss > 0:  # in time order, nothing is averaged
+            return None
+        return float(mean_of_defined(self.inner_losses) / self.loss - 1)
 
     def view(self, outer: int) -> np.ndarray:
         return self.views[outer if len(self.views) > 1 else 0]

@@ -110,7 +110,7 @@ class Loop:
         if trial.member is not None and trial.fits:
             trial.fitted = add_member(self.state, trial.member, trial.finished_fits())
             trial.fits = []
-        if not self.proposer.complete(trial):
+        if not self.proposer.complete(trial, self.schedule):
             self.state.running.remove(trial)
             return False
         if trial.member is None:

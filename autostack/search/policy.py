@@ -69,18 +69,18 @@ class Policy:
     late_lead: float = 0.04
     most_pace: float = 2.5  # how much larger a booster's steps may be on a sampled table's rows
     highest_learning_rate: float = 0.3
-    seeds_part: float = (
-        0.28  # of a time limit, at most, for further seeds of the weightiest members
-    )
-    least_seed_gain: float = 0.003
-    seed_gain_per_nested_member: float = 0.03  # for a seed as dear as a usual member's nested fits
+    seeds_part: float = 0.28  # of a time limit, at most, for further seeds of the members
+    # Nested fits differ in their rows and in their seeds. On thirteen members, a second seed took
+    # off about a quarter of a member's unsteadiness, so that all seeds together take half.
+    seed_part_of_unsteadiness: float = 0.5
+    usual_unsteadiness: float = 0.04  # where it cannot be measured
+    least_seed_gain: float = 6e-5  # as a part of the loss, like the next
+    seed_gain_per_nested_member: float = 8e-4  # for a seed as dear as a usual member's nested fits
     # Further seeds are a small gain, so they may not take a model past these times, or this size.
     seeds_latency_ms: float = 12.0
     seeds_batch_ms: float = 110.0
     seeds_bytes: float = 16e6
-    # Seeds that each pick their own crosses or pairs differ this many times more than others.
-    picking_variance: float = 3.0
-    picking_seeds: int = 6
+    picking_seeds: int = 6  # for a member whose seeds each pick their own crosses or pairs
     pooled_rows: int = 20_000  # past this, more of a row's predictions only slow the last meta-fit
     headroom: float = 0.8  # expected latencies and sizes are rough, so a stack aims under a cap
 

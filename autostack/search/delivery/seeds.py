@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from autostack.learners import get_learner
 from autostack.nesting.candidate import Candidate, Member
+from autostack.search.delivery.top import price_of_fit
 from autostack.search.state import State
 from autostack.search.timing.serving import Seeds
 
@@ -23,16 +24,19 @@ def plan_seeds(
     policy, serving, seeds = state.policy, state.serving, dict(fewest_seeds(state, candidate))
 
     def gain(member: Member) -> float:
-        count, variance, useful = seeds[member.name], 1.0, get_learner(member.learner).useful_seeds
+        """As a part of the stack's loss."""
+        count, useful = seeds[member.name], get_learner(member.learner).useful_seeds
         if member.recipe.get("crosses") or member.recipe.get("pairs"):
-            variance, useful = policy.picking_variance, policy.picking_seeds
-        return (count < useful) * variance * shares[member.name] ** 2 / (count * (count + 1))
+            useful = policy.picking_seeds
+        unsteadiness = state.library[member].unsteadiness or policy.usual_unsteadiness
+        removable = policy.seed_part_of_unsteadiness * unsteadiness * shares[member.name] ** 2
+        return (count < useful) * removable / (count * (count + 1))
 
     growing = list(candidate.members)
     while growing and gain(member := max(growing, key=gain)) > policy.least_seed_gain:
         more = seeds | {member.name: seeds[member.name] + 1}
         if (
-            gain(member) > least_gain(member)
+            gain(member) > least_gain(member) + price_of_fit(state, member)
             and affords(more)
             and not serving.objection(serving.of(candidate, more))
         ):

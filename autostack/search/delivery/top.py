@@ -54,10 +54,7 @@ def lean_top(state: State, candidate: Candidate) -> Top:
         return final_top(problem, policy, stack, [library[member] for member in members])
 
     def price(member: Member) -> float:
-        cost, seeds = state.serving.of_fit(member), state.costs.fewest_seeds(member)
-        # Without a time limit, measured times have no say, so that the search repeats.
-        of_time = policy.price_of_batch_ms * cost.batch_ms if state.costs.measures else 0.0
-        return seeds * (of_time + policy.price_of_megabyte * cost.bytes / 2**20)
+        return state.costs.fewest_seeds(member) * price_of_fit(state, member)
 
     def loss(top: Top) -> float:
         rows = problem.plan.predicted_rows[:: len(problem.plan.predicted_rows) // 50_000 + 1]
@@ -78,6 +75,14 @@ def lean_top(state: State, candidate: Candidate) -> Top:
         if loss(lean) <= loss(whole) * (1 + sum(map(price, dear[:count]))):
             return lean
     return whole
+
+
+def price_of_fit(state: State, member: Member) -> float:
+    """The part of the loss that one more fit in the model must take off, for its time and size."""
+    policy, cost = state.policy, state.serving.of_fit(member)
+    # Without a time limit, measured times have no say, so that the search repeats.
+    of_time = policy.price_of_batch_ms * cost.batch_ms if state.costs.measures else 0.0
+    return of_time + policy.price_of_megabyte * cost.bytes / 2**20
 
 
 def pooled_repeats(problem: Problem, policy: Policy, candidate: Candidate) -> int:

@@ -73,9 +73,13 @@ class Proposer:
         self._fruitless_at = None if tuned else moment
         return tuned
 
-    def complete(self, trial: RunningTrial) -> bool:
+    def complete(self, trial: RunningTrial, schedule: Schedule) -> bool:
         """Give the trial its candidate, unless no new one is found."""
+        plainest = get_meta_learner(self.default([]).meta_learner).flexibility
         for kind, draft in self._drafts(trial):
+            is_flexible = get_meta_learner(draft.meta_learner).flexibility > plainest
+            if is_flexible and not schedule.affords_flexible_top():
+                continue
             candidate = self.state.serving.trim(draft, self.pool.share, keep=trial.member)
             is_new = trial.member is not None or candidate.key not in self._tried_candidates
             self._tried_candidates |= {draft.key, candidate.key}
@@ -181,11 +185,11 @@ class Proposer:
         elif trial.kind == "explore":
             drawn = self._included(list(self.space.slots), uniform=False)
             yield "explore", self._redraw_top(self.default([*self.pool.members(drawn), new]))
-        else:
-            others = self.pool.members()
-            if trial.kind == "grow":
+        if new is not None:
+            kind, others = "start" if trial.kind == "start" else "grow", self.pool.members()
+            if kind == "grow":
                 others = [member for member in others if self.pool.share(member)]
-            yield trial.kind, self.default([*others, new])
+            yield kind, self.default([*others, new])
 
     def _baselines(self) -> Iterator[tuple[str, Candidate]]:
         """The untried candidates that need no draw: those to beat, and the leader updated."""

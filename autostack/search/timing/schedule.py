@@ -70,6 +70,9 @@ class Schedule(ABC):
     def affords_recombining(self) -> bool:
         return True
 
+    def affords_flexible_top(self) -> bool:
+        return True
+
     def affords_scoring(self) -> bool:
         """Whether, the trials being over, there is time to fit one more top."""
         return True

@@ -18,6 +18,7 @@ from autostack.search.timing.costs import is_staged
 from autostack.search.timing.schedule import FitLimits, Schedule
 
 PAST_BEST = 1.5  # a nested fit takes this many times as long as training to its best round
+FLEXIBLE_TOP = 15  # one can take this many times as long to score as weights do
 SHORTEST_ALLOWANCE = 0.05
 SHORTEST_FIRST_ALLOWANCE = 0.25  # the first member may be the only one
 SHORTEST_TIMEOUT = 2.0
@@ -99,6 +100,10 @@ class TimedSchedule(Schedule):
         enough = enough and not any(trial.new_member for trial in latest)
         running = sum(trial.member is None for trial in state.running)
         return running < min(state.workers + 1, state.policy.recombining_at_once) and not enough
+
+    def affords_flexible_top(self) -> bool:
+        """It must not hold a worker that the final fits are about to need."""
+        return self._seconds_for_trials() > FLEXIBLE_TOP * self.state.pool_scoring_seconds
 
     def affords_scoring(self) -> bool:
         closing = self.final_fits.closing_seconds() if self.state.leader else 0.0

@@ -183,3 +183,21 @@ def test_slow_meta_fits_are_left_time_for_when_the_estimate_is_made():
     machine = Machine(mishap=slow_tops, seconds_per_row=2e-5)
     search(machine, seconds=40)
     assert machine.now() < 40 - 25 * SCORING_SECONDS
+
+
+def test_a_slow_flexible_top_ends_before_the_final_fits_need_its_worker():
+    flexible_ends, final_starts, slowness = [], [], 9
+
+    def slow_flexible_tops(function, args):
+        if function == "fit_finally":
+            final_starts.append(machine.now())
+        if function != "score_candidate" or args[0].meta_learner != "lightgbm":
+            return None
+        flexible_ends.append(machine.now() + slowness * SCORING_SECONDS)
+        return slowness
+
+    ranges = {"learning_rate": {"low": 0.01, "high": 0.3}}
+    tops = {"nonnegative": {}, "lightgbm": {"start": {"rounds": 3}, "ranges": ranges}}
+    machine = Machine(mishap=slow_flexible_tops)
+    search(machine, ALONE | {"meta_learners": tops}, rows=300, seconds=20, trials=500)
+    assert max(flexible_ends) <= min(final_starts) + 1e-6
