@@ -28,5 +28,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,dask,catboost]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,dask,catboost,embeddings]"
 	touch $@ $(VENV)/.installed

@@ -59,6 +59,20 @@ slots:
     start: {<<: *booster, words: 1000, num_leaves: 24, min_child_samples: 2, colsample_bytree: 0.3}
     ranges: {<<: *booster_ranges, words: [300, 1000, 3000], word_scores: [true, false]}
 
+  lightgbm_sparse:
+    learner: lightgbm
+    gain: 16
+    needs: sparse_columns
+    start: {<<: *booster, num_leaves: 48, min_child_samples: 16, colsample_bytree: 1.0, subsample: 0.7}
+    ranges: {<<: *booster_ranges, colsample_bytree: [1.0], crosses: [0], pairs: [0]}
+
+  lightgbm_wide:
+    learner: lightgbm
+    gain: 10
+    needs: many_columns
+    start: {<<: *booster, num_leaves: 40, min_child_samples: 5, colsample_bytree: 0.15, max_bin: 31}
+    ranges: {<<: *booster_ranges, colsample_bytree: {low: 0.05, high: 0.5, log: true}, top_columns: [0, 40, 150]}
+
   lightgbm_random:  # random thresholds, which smooth the steps of a tree
     learner: lightgbm
     gain: 3
@@ -147,6 +161,13 @@ slots:
     start: {<<: *mlp, width: 256, depth: 1, input_noise: 0.15, learning_rate: 0.012}
     ranges: {<<: *mlp_ranges, width: [128, 256, 512]}
 
+  mlp_sparse:
+    learner: mlp
+    gain: 8
+    needs: sparse_columns
+    start: {<<: *mlp, scaling: sparse, width: 64, activation: relu, dropout: 0.3, learning_rate: 0.004}
+    ranges: {<<: *mlp_ranges, scaling: [sparse], crosses: [0]}
+
   mlp_shrunk:
     learner: mlp
     gain: 2.5
@@ -190,6 +211,22 @@ slots:
     start: {metric: full, steps: 18, log_target: auto}
     ranges: {<<: *process_ranges, steps: [10, 18, 30], pairs: [0, 10], pair_bins: [0, 12]}
 
+  gaussian_process_narrow:  # among hundreds of columns, it cannot find the few that matter
+    learner: gaussian_process
+    gain: 6
+    needs: many_columns
+    max_rows: 20000
+    start: {top_columns: 20, scaling: log, target_encode: true, log_target: auto}
+    ranges: {<<: *process_ranges, top_columns: [10, 20, 40, 80]}
+
+  gaussian_process_sparse:
+    learner: gaussian_process
+    gain: 5
+    needs: sparse_columns
+    max_rows: 10000
+    start: {scaling: sparse, steps: 6, log_target: auto}
+    ranges: {smoothness: [0.5, 1.5, 2.5], steps: [3, 6, 15], top_columns: [0, 300]}
+
   extra_trees:
     gain: 3.5
     start: {n_estimators: 80, max_features: 0.5, target_encode: true, log_target: auto}
@@ -205,6 +242,13 @@ slots:
     task: classification
     start: {n_estimators: 60, max_features: 0.7, crosses: 24, target_encode: true}
     ranges: *forest_ranges
+
+  extra_trees_narrow:
+    learner: extra_trees
+    gain: 6
+    needs: many_columns
+    start: {n_estimators: 80, max_features: 0.5, top_columns: 30, target_encode: true, log_target: auto}
+    ranges: {<<: *forest_ranges, top_columns: [15, 30, 60, 150]}
 
   extra_trees_rotated:
     learner: extra_trees
@@ -243,6 +287,14 @@ slots:
       C: {low: 0.1, high: 30.0, log: true}
       word_scores: [true, false]
 
+  linear_sparse:
+    learner: linear
+    gain: 3
+    needs: sparse_columns
+    start: {C: 0.05, scaling: sparse, log_target: auto}
+    ranges:
+      C: {low: 0.005, high: 3.0, log: true}
+
   lda:
     gain: 0.5
     start: {shrinkage: 0.2, splines: 4}
@@ -275,9 +327,9 @@ slots:
 
 meta_learners:
   nonnegative:
-    start: {shrinkage: 30.0, min_weight: 0.02, robust: true}
+    start: {shrinkage: 10.0, min_weight: 0.02, robust: true}
     ranges:
-      shrinkage: [3.0, 30.0, 150.0]
+      shrinkage: [2.0, 10.0, 100.0]
       min_weight: [0.02, 0.06]
   greedy:
     start: {steps: 25}

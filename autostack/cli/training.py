@@ -91,7 +91,9 @@ def search(
     keep: Annotated[list[str] | None, option("COL", "Use a column that looks like an ID.")] = None,
     types: Annotated[
         list[str] | None,
-        option("COL=KIND", "number, category, boolean, text, time, date or date:FORMAT.", "--type"),
+        option(
+            "COL=KIND", "number, category, boolean, text, embedded, time, date[:FORMAT].", "--type"
+        ),
     ] = None,
     name: Annotated[
         str | None, option("NAME", "The model's name. Default: FILE-TARGET.", "--name")

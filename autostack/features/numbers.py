@@ -3,7 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-SCALINGS = ("standard", "log", "quantile")
+from autostack.features.shape import SPARSE
+
+SCALINGS = ("standard", "log", "quantile", "sparse")
+SPARSE_LENGTH = 5  # a row's sparse columns weigh as much as this many squared standard ones
 
 
 class Filler:
@@ -60,6 +63,28 @@ class Scaler:
         return z / np.sqrt(1 + z * z / 36)
 
 
+class SparseScaler:
+    """Weighs columns that are mostly zero as words are weighed, and scales the rest by "log".
+
+    Standardised, a rare column would shout whenever it is not zero.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.is_sparse = (values == 0).mean(axis=0) > SPARSE
+        sizes = np.abs(values[:, self.is_sparse])
+        filled = np.count_nonzero(sizes, axis=0)
+        self.unit = (sizes.sum(axis=0) / np.maximum(filled, 1) + 1e-9).astype(np.float32)
+        self.weight = (np.log(len(values) / (1 + filled)) ** 0.5 * (filled > 1)).astype(np.float32)
+        self.others = Scaler(values[:, ~self.is_sparse], "log")
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        sparse = values.compress(self.is_sparse, axis=1)
+        weighed = np.arcsinh(np.clip(sparse / self.unit, -1e6, 1e6), dtype=np.float32)
+        weighed *= self.weight
+        weighed *= SPARSE_LENGTH / (np.linalg.norm(weighed, axis=1, keepdims=True) + 1)
+        return np.hstack([weighed, self.others.transform(values[:, ~self.is_sparse])])
+
+
 def _normal_knots(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shares = np.linspace(0.01, 0.99, 33)
     knots, tie = np.unique(np.quantile(column, shares), return_inverse=True)
@@ -84,4 +109,7 @@ class Splines:
         self.centre = self.transform(values).mean(axis=0)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        return np.clip((values[:, self.columns] - self.starts) / self.widths, 0, 1) - self.centre
+        ramps = values.take(self.columns, axis=1)
+        ramps -= self.starts
+        ramps /= self.widths
+        return np.clip(ramps, 0, 1, out=ramps) - self.centre

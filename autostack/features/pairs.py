@@ -6,7 +6,7 @@ import numpy as np
 
 from autostack.features.categories import TargetMeans
 from autostack.features.labels import CodedRows
-from autostack.features.usefulness import SAMPLE_ROWS, split_gains
+from autostack.features.usefulness import SAMPLE_ROWS, categories_as_numbers, split_gains
 
 PARENTS = 8  # how many of the most useful columns are paired with each other
 PICKING_ROWS = 20_000  # more than a booster needs to rank pairs, as their means need rows too
@@ -27,13 +27,13 @@ class Pairs:
     def fit_transform(self, rows: CodedRows, levels: np.ndarray) -> np.ndarray:
         """Encode the training rows so that none sees its own label, group or future."""
         sample = rows.sample(PICKING_ROWS)
-        singles = sample.on(_categories_as_numbers(sample, levels)).sample(SAMPLE_ROWS)
+        singles = sample.on(categories_as_numbers(sample, levels)).sample(SAMPLE_ROWS)
 
-        self.cells: dict[int, _Values | _Quantiles] = {}
+        self.cells: dict[int, Values | _Quantiles] = {}
         for column in np.argsort(-split_gains(singles), kind="stable"):
             own = rows.X[:, column]
             if levels[column] or has_few_values(own):
-                self.cells[column] = _Values(own)
+                self.cells[column] = Values(own)
             elif self.bins:
                 self.cells[column] = _Quantiles(own, self.bins)
             if len(self.cells) == PARENTS:
@@ -51,7 +51,7 @@ class Pairs:
 
     def _fit_means(self, rows: CodedRows) -> np.ndarray:
         keys = self._keys(rows.X)
-        self.seen = [_Values(own) for own in keys]
+        self.seen = [Values(own) for own in keys]
         self.means = TargetMeans(np.array([seen.size for seen in self.seen], int), counts=True)
         return self.means.fit_transform(rows.on(self._codes(keys)))
 
@@ -67,7 +67,7 @@ class Pairs:
         return np.reshape(codes, keys.shape).T
 
 
-class _Values:
+class Values:
     """A cell for each value that training saw, a gap included, and a last one for any other."""
 
     def __init__(self, column: np.ndarray) -> None:
@@ -96,12 +96,3 @@ class _Quantiles:
 def has_few_values(column: np.ndarray) -> bool:
     """Whether a numeric column has few enough values for each to have a mean target."""
     return len(np.unique(column[:: len(column) // SAMPLE_ROWS + 1])) <= FEW_VALUES
-
-
-def _categories_as_numbers(rows: CodedRows, levels: np.ndarray) -> np.ndarray:
-    """Codes have no order, so a booster would underrate them. One class's mean stands for each."""
-    numbers, coded = np.clip(rows.X, -1e30, 1e30), levels > 0
-    if coded.any():
-        means = TargetMeans(levels[coded]).fit_transform(rows.on(rows.X[:, coded]))
-        numbers[:, coded] = means.reshape(len(numbers), coded.sum(), -1)[:, :, 0]
-    return numbers

@@ -25,6 +25,8 @@ class Recipe:
 
     encoding: Encoding
     target_encode: bool = False  # replace categories by their mean target
+    codes: bool = False  # also read whole numbers as categories, where they act like names
+    top_columns: int = 0  # keep only so many of the most useful columns
     crosses: int = 0  # how many arithmetic crosses to add
     pairs: int = 0  # how many pairs of columns to add the mean target of
     pair_bins: int = 0  # quantiles of a continuous column, for it to be paired too
@@ -32,7 +34,7 @@ class Recipe:
     projections: int = 0  # how many principal components to add; dense only
     scaling: str = "standard"  # dense only
     words: int = 0  # how many of the commonest words and word pairs to add, a column each
-    word_scores: bool = True  # add a linear model's scores on all of them
+    word_scores: bool = True  # add two linear models' scores on all of them
     topics: int = 16  # how many topics of free text to add
     log_target: bool = False  # regression only
 
@@ -51,7 +53,8 @@ class Recipe:
         idle = {
             "log_target": own_scale or y.min() < 0,
             "target_encode": not (X.levels > 2).any(),
-            "crosses": (X.levels == 0).sum() < 2,
+            "top_columns": switches.get("top_columns", 0) >= len(X.plain_levels),
+            "crosses": (X.plain_levels == 0).sum() < 2,
             "pairs": not pairs,
             "pair_bins": not pairs,
             "words": X.words is None,
@@ -68,8 +71,11 @@ class Recipe:
     def encoded(self, shape: Shape) -> Shape:
         """About the shape that the learner gets."""
         targets = min(shape.outputs, MAX_TARGET_COLUMNS) if shape.n_classes else 1
+        if 0 < self.top_columns < shape.columns:
+            shape = replace(shape, columns=self.top_columns, sparse_columns=0, sparse_cells=0)
         columns = shape.columns + self.crosses + self.pairs * (1 + targets) + self.projections
-        columns += self.topics * shape.free_text + targets * bool(self.word_scores and shape.terms)
+        columns += self.topics * (shape.free_text + shape.embedded)
+        columns += self.word_scores * targets * (2 * bool(shape.terms) + shape.embedded)
         columns += min(Splines.MAX_WIDTH, columns * self.splines) // 2
         words = min(self.words, int(shape.terms * shape.rows**0.65))
         return replace(
@@ -83,12 +89,14 @@ class Recipe:
         """A rough guess of the seconds that encoding takes in one fit."""
         picks = bool(self.crosses) + bool(self.pairs)
         picking = picks * (0.03 + min(shape.rows, SAMPLE_ROWS) * 4e-5)
+        if self.top_columns or picks:
+            picking += shape.columns * (1e-4 + min(shape.rows, SAMPLE_ROWS) * 4e-8)
         per_row = shape.columns * 1e-7 + bool(self.pairs) * 1e-5 + shape.terms * 3e-7
         return 0.005 + picking + shape.rows * per_row
 
 
 def _can_pair(X: Matrix) -> bool:
-    columns = zip(X.values.T, X.levels, strict=True)
+    columns = zip(X.plain_values.T, X.plain_levels, strict=True)
     pairable = (levels or has_few_values(column) for column, levels in columns)
     return any(pairable) and any(pairable)  # there is a first, and then a second
 

@@ -22,20 +22,22 @@ class Shape:
     sparse_cells: float = 0  # how many other values a row has in them
     terms: float = 0  # words and word pairs in a row
     free_text: bool = False
+    embedded: bool = False
 
     @classmethod
     def of(cls, X: Matrix, rows: int, objective: Objective) -> "Shape":
         """Of a fit on that many of X's rows."""
-        values = np.nan_to_num(X.values[:: len(X) // SAMPLE_ROWS + 1])
+        values = np.nan_to_num(X.plain_values[:: len(X) // SAMPLE_ROWS + 1])
         usual = (values == np.median(values, axis=0)).mean(axis=0)
         return cls(
             max(2, rows),
-            X.shape[1],
+            values.shape[1],
             objective,
             sparse_columns=int((usual > SPARSE).sum()),
             sparse_cells=float((1 - usual)[usual > SPARSE].sum()),
             terms=0 if X.words is None else X.words.nnz / len(X),
             free_text=-1 in X.word_columns,
+            embedded=bool(X.embedded),
         )
 
     @property

@@ -1,6 +1,7 @@
 """Text as columns: its weighed terms, its topics, and what a linear model makes of it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,10 @@ TOPIC_ROWS = 6_000
 SCORE_FOLDS = 5
 RIDGES = (4.0, 1.0, 0.25, 0.06)  # reviews want the first, and names that set a price the last
 RIDGE_STEPS = 7
+DOUBTING_ROWS = 2  # a term's lean is shrunk as if so many more rows had it, with no lean
+LEAST_LEAN = 0.05
+
+Weighed = Any  # a sparse matrix of terms, or an array of embeddings
 
 
 class Vocabulary:
@@ -52,7 +57,7 @@ class Vocabulary:
 class Topics:
     """A truncated SVD of the commonest of these `terms`."""
 
-    def __init__(self, weighed: sparse.csr_matrix, terms: np.ndarray, count: int) -> None:
+    def __init__(self, weighed: Weighed, terms: np.ndarray, count: int) -> None:
         from sklearn.utils.extmath import randomized_svd
 
         self.terms = terms[:TOPIC_TERMS]
@@ -60,12 +65,18 @@ class Topics:
         axes = randomized_svd(sample, min(count, *sample.shape), n_iter=2, random_state=0)[2]
         self.axes = np.ascontiguousarray(axes.T, np.float16)
 
-    def transform(self, weighed: sparse.csr_matrix) -> np.ndarray:
+    def transform(self, weighed: Weighed) -> np.ndarray:
         return weighed[:, self.terms] @ self.axes.astype(np.float32)
 
 
 class WordScores:
-    """A ridge regression's scores on all terms, which any learner can read as a few columns."""
+    """A ridge regression's scores on all terms, which any learner can read as a few columns.
+
+    If it is `selective`, terms whose rows lean one way get a lighter penalty, and others a heavier.
+    """
+
+    def __init__(self, selective: bool = False) -> None:
+        self.selective = selective
 
     def fit_transform(self, rows: CodedRows) -> np.ndarray:
         """Score the training rows so that none sees its own label, group or future."""
@@ -75,7 +86,7 @@ class WordScores:
         targets = rows.centred_columns()
         weights = (known * rows.weights[:, None]).astype(np.float32)
         least = np.inf
-        for coefficients, by_fold in _ridge_path(rows.X, targets, weights):
+        for coefficients, by_fold in _ridge_path(rows.X, targets, weights, self.selective):
             scores = by_fold[np.arange(len(held)), held.argmax(axis=1)]
             if (error := rows.weights @ ((scores - targets) ** 2).sum(axis=1)) >= least:
                 break
@@ -84,12 +95,12 @@ class WordScores:
             least, best, self.coefficients = error, scores, served.astype(np.float16)
         return best
 
-    def transform(self, weighed: sparse.csr_matrix) -> np.ndarray:
+    def transform(self, weighed: Weighed) -> np.ndarray:
         return weighed @ self.coefficients.astype(np.float32)
 
 
 def _ridge_path(
-    X: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray
+    X: Weighed, targets: np.ndarray, weights: np.ndarray, selective: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each of RIDGES, coefficients and fitted values, by column of `weights` and target.
 
@@ -98,9 +109,11 @@ def _ridge_path(
     """
     shape = weights.shape[1], targets.shape[1]
     weight, targets = weights.repeat(shape[1], axis=1), np.tile(targets, shape[0])
-    diagonal = (X.power(2).T @ weights).repeat(shape[1], axis=1)
+    squares = X.power(2) if sparse.issparse(X) else X**2
+    diagonal = (squares.T @ weights).repeat(shape[1], axis=1)
     solution, fitted = np.zeros_like(diagonal), np.zeros_like(targets)
-    for ridge in RIDGES:
+    firmness = _firmness(X, targets, weight, diagonal) if selective else np.float32(1)
+    for ridge in (strength * firmness for strength in RIDGES):
         residual = X.T @ (weight * (targets - fitted)) - ridge * solution
         direction, size = np.zeros_like(solution), np.float32(1)
         for _ in range(RIDGE_STEPS):
@@ -114,3 +127,14 @@ def _ridge_path(
             fitted += step * change
             residual -= step * pull
         yield solution.reshape(-1, *shape), fitted.reshape(-1, *shape)
+
+
+def _firmness(
+    X: sparse.csr_matrix, targets: np.ndarray, weight: np.ndarray, diagonal: np.ndarray
+) -> np.ndarray:
+    """What to multiply each term's penalty by, in each regression, from that one's rows alone."""
+    present = X.sign().T
+    spread = np.sqrt((weight * targets**2).sum(axis=0) / (weight.sum(axis=0) + 1e-12)) + 1e-12
+    lean = np.abs(present @ (weight * targets)) / (present @ weight + DOUBTING_ROWS) / spread
+    freedom = (lean + LEAST_LEAN) ** 2
+    return np.average(freedom, axis=0, weights=diagonal + 1e-12) / freedom

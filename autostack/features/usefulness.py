@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from autostack.features.categories import TargetMeans
 from autostack.features.labels import MAX_TARGET_COLUMNS, CodedRows
 
 SAMPLE_ROWS = 4_000  # enough to rank columns
@@ -32,3 +33,19 @@ def split_gains(rows: CodedRows) -> np.ndarray:
     rounds = max(4, 80 // max(rows.n_classes, 2))
     booster = lightgbm.train(params, data, rounds, keep_training_booster=True)
     return booster.feature_importance("gain")
+
+
+def most_useful(rows: CodedRows, levels: np.ndarray, count: int) -> np.ndarray:
+    """A mask of that many columns."""
+    sample = rows.sample(SAMPLE_ROWS)
+    gains = split_gains(sample.on(categories_as_numbers(sample, levels)))
+    return np.isin(np.arange(len(gains)), np.argsort(-gains, kind="stable")[:count])
+
+
+def categories_as_numbers(rows: CodedRows, levels: np.ndarray) -> np.ndarray:
+    """Codes have no order, so a booster would underrate them. One class's mean stands for each."""
+    numbers, coded = np.clip(rows.X, -1e30, 1e30), levels > 0
+    if coded.any():
+        means = TargetMeans(levels[coded]).fit_transform(rows.on(rows.X[:, coded]))
+        numbers[:, coded] = means.reshape(len(numbers), coded.sum(), -1)[:, :, 0]
+    return numbers

@@ -41,9 +41,10 @@ class Booster(StagedLearner):
         Larger trees learn more in a round, and so take smaller steps.
         """
         work = (shape.rows + 2_000) * (shape.cells + 10) * shape.outputs
-        rate = min(0.2, 0.05 * max(1, work / 1e5) ** 0.3) * min(1, 24 / cls._leaves(chosen)) ** 0.5
+        care = min(1, 24 / cls._leaves(chosen)) ** 0.5
+        rate = care * min(0.2, 0.05 * max(1, work / 1e5) ** 0.3)
         hurry = cls.cost(shape, {**chosen, "learning_rate": rate}) / shape.seconds
-        return {"learning_rate": round(min(0.25, rate * max(1, hurry)), 3)}
+        return {"learning_rate": round(min(care * 0.25, rate * max(1, hurry)), 3)}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
@@ -52,8 +53,9 @@ class Booster(StagedLearner):
         steps = (1.5 if shape.n_classes else 6) * shape.rows**0.3 * min(1, 16 / leaves) ** 0.6
         rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
         bins = (shape.columns - shape.sparse_columns) * min(params.get("max_bin", 255), 300)
-        # Deep in a tree, most sparse columns have nothing left to split.
-        splitting = (leaves**0.85 * bins + leaves**0.5 * 20 * shape.sparse_columns) * 1.4e-8
+        # Deep in a tree, most sparse columns have nothing left to split. Sampling them is slow.
+        sparse_bins = shape.sparse_columns * (20 if params.get("colsample_bytree", 1) < 1 else 6)
+        splitting = (leaves**0.85 * bins + leaves**0.5 * sparse_bins) * 1.4e-8
         per_tree = 2e-4 + shape.rows * (2.4e-8 + shape.cells * np.log2(leaves) * 3e-10) + splitting
         return float(rounds * shape.outputs**0.85 * per_tree)
 
@@ -148,7 +150,7 @@ class LightGBM(Booster):
             "num_threads": self.threads,
             # Left open, LightGBM picks a layout by timing both, and a fit would not repeat.
             "force_row_wise" if X.shape[1] > WIDE else "force_col_wise": True,
-            "feature_pre_filter": False,
+            "feature_pre_filter": X.shape[1] > WIDE,
             "verbosity": -1,
         }
         if self.loss is not None:

@@ -29,7 +29,9 @@ class _Forest(Adapter):
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         share = params.get("max_features")
         tried = shape.columns * (share if isinstance(share, float) else 0.4) + 2
-        per_row = np.log2(shape.rows) * tried * cls.seconds_per_split * (1 + shape.outputs / 60)
+        # A sparse column splits off few rows at a time, so trees grow deep.
+        depth = np.log2(shape.rows) * (1 + 2 * shape.sparse_columns / (shape.columns + 50))
+        per_row = depth * tried * cls.seconds_per_split * (1 + shape.outputs / 60)
         return float(params.get("n_estimators", 120) * (1.4e-3 + shape.rows * per_row))
 
     def arguments(self, rows: CodedRows) -> dict[str, Any]:

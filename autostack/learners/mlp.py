@@ -31,7 +31,7 @@ INPUT_SCALE_PACE = 4  # input scales learn this much faster, so useless columns 
 class MLP(StagedLearner):
     family = "network"
     useful_seeds = 5
-    first_rounds = 3
+    first_rounds = 2
     max_rounds = 200
 
     @classmethod

@@ -47,7 +47,10 @@ class Problem:
 
     def rows(self, rows: np.ndarray, features: bool = True) -> Rows:
         """What is fitted on, for these positions."""
-        return _rows(self.data, features).take(rows)
+        everything = _rows(self.data, features)
+        if features and len(rows) == len(everything.y) and (np.diff(rows) == 1).all():
+            return replace(everything, X=self.data.X[:])  # a view, as a large table's copy is dear
+        return everything.take(rows)
 
     def score(
         self,

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from autostack.errors import AutostackError, Notice
+from autostack.features.codes import Codes
+from autostack.features.labels import CodedRows
 from autostack.features.recipe import Recipe
 from autostack.features.shape import Shape
 from autostack.learners import get_learner
@@ -17,9 +19,11 @@ from autostack.nesting.candidate import Member, digest
 from autostack.nesting.problem import Problem
 from autostack.space.schema import Entry, Slot, Space
 from autostack.space.switches import split_settings
+from autostack.table.matrix import Matrix
 
 SMALL_TABLE = 150  # under this many rows, only the plainest meta-learners are worth the risk
 MANY_CLASSES = 40
+MANY_COLUMNS = 100
 RARE_CLASS = 5  # a class with fewer rows rules out meta-learners with weights per class
 
 
@@ -27,6 +31,15 @@ def fit_shape(problem: Problem) -> Shape:
     """The size of one of the nested fits."""
     rows = np.mean([len(problem.plan.training_rows(split)) for split in problem.plan.splits])
     return Shape.of(problem.data.X, int(rows), problem.objective)
+
+
+def _with_codes(problem: Problem) -> Matrix:
+    """The table as members will read it, if some of its numbers act like names."""
+    X, rows = problem.data.X, problem.rows(np.flatnonzero(problem.plan.fold >= 0))
+    coded = CodedRows(rows.X.plain_values, rows.y, n_classes=problem.task.n_classes)
+    if not (codes := Codes(coded, X.plain_levels)).columns:
+        return X
+    return replace(rows.X, values=codes.transform(coded.X), levels=codes.levels, embedded=())
 
 
 class BoundSpace:
@@ -42,6 +55,7 @@ class BoundSpace:
         self.classification = bool(problem.task.n_classes)
         self.task = "classification" if self.classification else "regression"
         self.y = problem.data.y[problem.plan.fold >= 0]
+        self._X = _with_codes(problem)
         self.notices: list[Notice] = []
         self.slots = self._usable_slots(space)
         self.meta_learners = self._usable_meta_learners(space)
@@ -61,7 +75,8 @@ class BoundSpace:
         learner = get_learner(slot.learner)
         params, switches = split_settings(slot.learner, slot.start | tuned)
         params = learner.defaults(self.shape, params) | params
-        recipe = Recipe.effective(switches, problem.data.X, self.y, problem.objective)
+        switches["codes"] = self._X is not problem.data.X and switches.get("codes", True)
+        recipe = Recipe.effective(switches, self._X, self.y, problem.objective)
         other_task = "regression" if self.classification else "classification"
         if issubclass(learner, Adapter) and other_task in learner.tasks:
             own, other = map(
@@ -86,6 +101,8 @@ class BoundSpace:
     def _usable_slots(self, space: Space) -> dict[str, Slot]:
         has = {None: True, "text": self.shape.free_text, "words": self.shape.terms > 0}
         has["many_classes"] = self.shape.n_classes > MANY_CLASSES
+        has["many_columns"] = self.shape.columns > MANY_COLUMNS
+        has["sparse_columns"] = self.shape.sparse_columns > MANY_COLUMNS
         usable = {
             name: slot
             for name, slot in space.slots.items()

@@ -73,8 +73,8 @@ class Entry(_Strict):
 class Slot(Entry):
     gain: PositiveFloat = 1.0  # what it is expected to add to a stack, relative to other slots
     # "words" are those of free text, or of categories that are phrases
-    needs: Literal["text", "words", "many_classes"] | None = Field(
-        default=None, exclude_if=_is_unset
+    needs: Literal["text", "words", "many_classes", "many_columns", "sparse_columns"] | None = (
+        Field(default=None, exclude_if=_is_unset)
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -72,8 +73,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     Parameters
     ----------
     types : mapping of column name to str, optional
-        Overrides what is inferred: "number", "category", "boolean", "date", "time" or "text".
-        "number:," gives a decimal mark and "date:%d/%m/%Y" a date format.
+        Overrides what is inferred: "number", "category", "boolean", "date", "time", "text" or
+        "embedded". "number:," gives a decimal mark, "date:%d/%m/%Y" a date format, and
+        "embedded:FOLDER" a sentence model.
     drop : sequence of str
         Columns to leave out. They need not be present.
 
@@ -132,9 +134,11 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.levels_ = np.array([levels for _, _, levels in outputs], dtype=int)
         self.word_sources_ = tuple(name for name, kind in kinds.items() if _as_text(kind))
         self.word_columns_ = tuple(
-            self.sources_.index(name) if name in self.sources_ else -1
+            -1 if isinstance(kinds[name], Text) else self.sources_.index(name)
             for name in self.word_sources_
         )
+        is_text = (isinstance(kinds[name], Text) for name in self.sources_)
+        self.embedded_ = tuple(compress(range(len(outputs)), is_text))
         return self
 
     def leave_out(self, reasons: Mapping[str, str]) -> None:
@@ -190,7 +194,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 values[:, position : position + len(block)] = block.T
                 waiting, position = [], position + len(block)
         words = sparse.hstack(counts, format="csr") if counts else None
-        matrix = Matrix(values, self.levels_, self.names_, words, self.word_columns_)
+        matrix = Matrix(
+            values, self.levels_, self.names_, words, self.word_columns_, self.embedded_
+        )
         return matrix, [warning(counted) for warning, counted in lost.items()]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -223,7 +229,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 def _parts(column: Column) -> list[tuple[str, int]]:
     """The name and number of levels of each column of the matrix that this one makes."""
     if isinstance(column, Text):
-        return []
+        return [(f"embedding {number}", 0) for number in range(column.size)]
     if isinstance(column, Category):
         return [("", len(column.codes))]
     parts = [(part, 0) for part in (column.parts if isinstance(column, Date) else [""])]
@@ -235,7 +241,7 @@ def _parts(column: Column) -> list[tuple[str, int]]:
 def _outputs(name: str, column: Column, cells: Cells, lost: _Lost) -> list[np.ndarray]:
     """The values of each of the column's `_parts`."""
     if isinstance(column, Text):
-        return []
+        return list(column.embed(cells).T) if column.model else []
     values, odd = column.read(cells)
     if not isinstance(column, Quantity):
         if odd is not None and (count := np.count_nonzero(odd)):
@@ -280,4 +286,6 @@ def _describe(column: Column, present: np.ndarray) -> str:
         return column.describe(present.min(), present.max()) + remarks
     if isinstance(column, Category):
         return f"{len(column.codes):,} level{'s' * (len(column.codes) > 1)}"
-    return "counted by word" if isinstance(column, Text) else "true or false"
+    if isinstance(column, Text):
+        return "counted by word" + (", and embedded" if column.model else "")
+    return "true or false"

@@ -31,8 +31,10 @@ def fingerprint(
     """The date that orders the rows is among the `arrays`, and does not count as a feature."""
     kinds = {n: k for n, k in encoder.kinds_.items() if not isinstance(k, Date) or k.trend}
     values = X.values
-    if len(kinds) < len(encoder.kinds_):
-        values = values.compress([source in kinds for source in encoder.sources_], axis=1)
+    # The last digits of embeddings differ between processors, so their model stands for them.
+    exact = [name in kinds and not isinstance(kinds[name], Text) for name in encoder.sources_]
+    if not all(exact):
+        values = values.compress(exact, axis=1)
     words = []
     if texts := [name for name, kind in kinds.items() if isinstance(kind, Text)]:
         coarse = Text(_WORD_BUCKETS // len(texts), pairs=False)
@@ -47,6 +49,7 @@ def fingerprint(
     digest = hashlib.sha256(
         ascii((schema, values.shape, task.kind, classes, task.positive)).encode()
     )
+    digest.update("".join(k.digest for k in kinds.values() if isinstance(k, Text)).encode())
     for array in [values, *words, *arrays]:
         digest.update(b"-" if array is None else b"+")
         for block in _blocks(array):

@@ -19,11 +19,21 @@ class Matrix:
     names: tuple[str, ...]  # per column of `values`, as reports show it
     words: sparse.csr_matrix | None = None  # term counts: an equal block for each `word_columns`
     word_columns: tuple[int, ...] = ()  # a category's position in `values`, or -1 for free text
+    embedded: tuple[int, ...] = ()  # the columns of `values` that are embeddings of text
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # encodings
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
+
+    @property
+    def plain_values(self) -> np.ndarray:
+        """Without the embeddings."""
+        return np.delete(self.values, self.embedded, axis=1) if self.embedded else self.values
+
+    @property
+    def plain_levels(self) -> np.ndarray:
+        return np.delete(self.levels, self.embedded)
 
     def __len__(self) -> int:
         return len(self.values)

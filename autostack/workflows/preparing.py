@@ -48,7 +48,8 @@ class Source:
 
     def sample(self) -> Any:
         """A few raw rows, to time and check the model on."""
-        rows = self.raw_rows(np.arange(min(SAMPLE_ROWS, len(self.data.y))))
+        count = SAMPLE_ROWS // 10 if self.data.X.embedded else SAMPLE_ROWS  # embedding is slow
+        rows = self.raw_rows(np.arange(min(count, len(self.data.y))))
         with warnings.catch_warnings(action="ignore"):  # the dataset's notices have said it all
             self.data.encoder.transform(rows)  # fails now, if it is going to
         return rows

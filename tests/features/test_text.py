@@ -11,6 +11,9 @@ from tables import fit_member, member_of, problem_of
 
 from autostack.features.labels import CodedRows
 from autostack.features.text import RIDGES, WordScores, _ridge_path
+from autostack.model.fit import Fit
+from autostack.validation.objective import Objective
+from autostack.validation.rows import Rows
 
 FILLER = [f"word{letter}{other}" for letter in "abcdef" for other in "ghijkl"]
 ROUTES = [
@@ -61,13 +64,38 @@ def test_the_ridge_path_solves_weighted_ridge_regressions():
     rng = np.random.default_rng(0)
     X = sparse.random(80, 6, 0.5, "csr", np.float32, rng=rng)
     targets, weights = rng.random((2, 80, 2), np.float32)
-    for ridge, (solution, _) in zip(RIDGES, _ridge_path(X, targets, weights), strict=True):
+    path = _ridge_path(X, targets, weights, selective=False)
+    for ridge, (solution, _) in zip(RIDGES, path, strict=True):
         exact = Ridge(ridge, fit_intercept=False).fit(X.toarray(), targets, weights[:, 1])
         np.testing.assert_allclose(solution[:, 1], exact.coef_.T, atol=1e-3)
 
 
+@pytest.mark.parametrize("selective", [False, True])
 @pytest.mark.parametrize("role", ["groups", "order"])
-def test_word_scores_see_neither_their_own_group_nor_the_future(role):
+def test_word_scores_see_neither_their_own_group_nor_the_future(role, selective):
     unit = np.arange(200) // 10
     own_word = sparse.csr_matrix(np.eye(20, dtype=np.float32)[unit])
-    assert not WordScores().fit_transform(CodedRows(own_word, unit * 1.0, **{role: unit})).any()
+    rows = CodedRows(own_word, unit * 1.0, **{role: unit})
+    assert not WordScores(selective).fit_transform(rows).any()
+
+
+def test_selective_word_scores_find_a_few_telling_words_among_many():
+    rng = np.random.default_rng(0)
+    terms = sparse.csr_matrix(rng.random((600, 1_500)) < 0.04, dtype=np.float32)
+    y = terms[:, :10] @ np.tile([1.0, -1.0], 5)
+    rows = CodedRows(terms / 8, y - y.mean())
+    plain, selective = (WordScores(on).fit_transform(rows)[:, 0] - rows.y for on in (False, True))
+    assert selective.std() < 0.7 * plain.std()
+
+
+@pytest.mark.parametrize("learner", ["linear", "lightgbm"])
+def test_embeddings_reach_a_learner_as_a_few_columns(learner):
+    rng = np.random.default_rng(0)
+    values = rng.normal(0, 0.1, (600, 101))
+    y = values[:, 1:].sum(axis=1)
+    values[::50, 1:] = np.nan  # rows with no text
+    X = replace(problem_of(values, y).data.X, embedded=tuple(range(1, 101)))
+    fit = Fit(learner, {}, {"topics": 4}, Objective(), 0, Rows(X[:500], y[:500]))
+    fit.advance(50)
+    assert fit.encoder.transform(X).shape == (600, 1 + 4 + 1)
+    assert (fit.finish().predict(X[500:])[:, 0] - y[500:]).std() < 0.5 * y.std()

@@ -29,7 +29,10 @@ class Background:
         slices = np.empty((count, X.shape[1]))
         for source in np.unique(sources.of_values):
             parts = np.flatnonzero(sources.of_values == source)
-            slices[:, parts] = _sliced(X.values[:, parts], count, X.levels[parts[0]] > 0)
+            if sources.kinds[source] == "text":  # one row's embedding would give its text away
+                slices[:, parts] = np.nan_to_num(X.values[:, parts]).mean(axis=0)
+            else:
+                slices[:, parts] = _sliced(X.values[:, parts], count, X.levels[parts[0]] > 0)
         found = np.zeros(0, int) if X.words is None else X.words.indices
         words, rows_with = np.unique(found, return_counts=True)
         common = np.argsort(-rows_with, kind="stable")[:MAX_WORDS]

@@ -80,7 +80,7 @@ class ColumnProfile:
         self.sources = sources
         valued, main = sources.main_values()
         # Dates leave their range as time passes, which is no news.
-        measured = (X.levels[main] == 0) & (np.array(sources.kinds)[valued] != "date")
+        measured = (X.levels[main] == 0) & ~np.isin(sources.kinds, ["date", "text"])[valued]
         self.measured, self.measures = valued[measured], main[measured]
         self.low = np.fmin.reduce(X.values)[self.measures]
         self.high = np.fmax.reduce(X.values)[self.measures]

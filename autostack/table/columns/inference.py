@@ -16,10 +16,11 @@ from autostack.table.columns.kinds import Boolean, Category, Column, Text
 from autostack.table.columns.moments import Date, Time
 from autostack.table.columns.numbers import Number
 from autostack.table.parsing.dates import parse_moment, parse_time
+from autostack.table.parsing.embedding import DEFAULT_MODEL
 from autostack.table.parsing.numerals import ADDRESS, GAPS, parse_number
 from autostack.table.parsing.words import words_in
 
-KINDS = ("number", "category", "boolean", "date", "time", "text")
+KINDS = ("number", "category", "boolean", "date", "time", "text", "embedded")
 
 _TRIED = 40  # distinct cells that are enough to rule a kind out
 _COMMONEST = 12  # cells that are always among them
@@ -101,8 +102,10 @@ def _has_codes(cells: Cells) -> bool:
     A lone 0450 among amounts of all lengths is a slip.
     """
     texts = pc.ascii_ltrim_whitespace(cells.array)
+    lengths = pc.binary_length(texts)
     zero_first = pc.and_not(pc.starts_with(texts, "0"), pc.starts_with(texts, "0."))
-    suspects = texts.filter(pc.or_(zero_first, pc.greater(pc.binary_length(texts), 20)))
+    padded = pc.and_(zero_first, pc.greater(lengths, 1))
+    suspects = texts.filter(pc.or_(padded, pc.greater(lengths, 20)))
     if not len(suspects):  # which spares most columns the slow pattern
         return False
     codes = suspects.filter(pc.match_substring_regex(suspects, r"^(0\d+|\d{21,})\s*$"))
@@ -147,7 +150,11 @@ def _declared(cells: Cells, declared: str) -> Column:
     if kind not in KINDS:
         hint = did_you_mean(kind, KINDS)
         raise AutostackError(f"Unknown type {kind!r} for column {cells.name!r}. {hint}")
-    if option and kind != "date" and (kind != "number" or option not in (".", ",")):
+    if (
+        option
+        and kind not in ("date", "embedded")
+        and (kind != "number" or option not in (".", ","))
+    ):
         raise AutostackError(
             f"Unknown format {declared!r} for column {cells.name!r}. The formats are "
             "'number:.', 'number:,' and dates such as 'date:%d/%m/%Y'."
@@ -158,6 +165,8 @@ def _declared(cells: Cells, declared: str) -> Column:
             return Category.of(cells)
         case "text":
             return Text()
+        case "embedded":
+            return Text.embedded_by(option or DEFAULT_MODEL)
         case "boolean":
             values, odd = Boolean().read(cells)
             if odd is not None and odd.sum() > np.isfinite(values).sum():

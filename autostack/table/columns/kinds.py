@@ -12,10 +12,12 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
+from autostack.errors import AutostackError
 from autostack.table.columns.cells import Cells
 from autostack.table.columns.moments import Date, Time
 from autostack.table.columns.numbers import Number
 from autostack.table.columns.quantity import Reading
+from autostack.table.parsing.embedding import load_model
 from autostack.table.parsing.numerals import GAPS
 from autostack.table.parsing.words import WIDTH
 
@@ -77,11 +79,28 @@ class Category:
 
 @dataclass(frozen=True)
 class Text:
-    """Free text, as hashed counts of its words."""
+    """Free text, as hashed counts of its words and, if it has a `model`, as embeddings."""
 
     kind: ClassVar[str] = "text"
     width: int = WIDTH
     pairs: bool = True
+    model: str = ""
+    digest: str = ""  # of that model's files
+    size: int = 0  # of an embedding
+
+    @classmethod
+    def embedded_by(cls, source: str) -> "Text":
+        model = load_model(source)
+        return cls(model=model.source, digest=model.digest, size=model.size)
+
+    def embed(self, cells: Cells) -> np.ndarray:
+        """A row for each cell."""
+        if (model := load_model(self.model)).digest != self.digest:
+            raise AutostackError(
+                f"The sentence model {self.model!r} has changed since it read column "
+                f"{cells.name!r} in training. Put its files back, or search again."
+            )
+        return np.array(cells.each(model.embed))[cells.distinct[1]]
 
     def count(self, cells: Cells) -> sparse.csr_matrix:
         return cells.words.count(self.width, pairs=self.pairs)[cells.distinct[1]]

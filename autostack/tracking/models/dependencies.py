@@ -13,6 +13,8 @@ from typing import IO, Any
 import cloudpickle
 
 from autostack.errors import AutostackError
+from autostack.table.columns import Text
+from autostack.table.parsing import embedding
 
 # What autostack's own code may import to predict, whichever learners the model has.
 _ALWAYS = {
@@ -57,6 +59,8 @@ class _NotingPickler(cloudpickle.Pickler):
         if type(obj).__module__.startswith("autostack."):
             # Ours may pickle a library's object as bytes, and need that library all the same.
             self.packages |= _packages_of(map(type, getattr(obj, "__dict__", {}).values()))
+        if isinstance(obj, Text) and obj.model:
+            self.packages |= set(embedding.PACKAGES)
         return super().reducer_override(obj)
 
 

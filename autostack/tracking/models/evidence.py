@@ -89,14 +89,15 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
 
 def find_rows(wanted: Matrix, table: Matrix) -> np.ndarray:
     """For each wanted row, the position of one with the same features in the table, or -1."""
-    hashes = _row_hashes(table)
+    hashes = _row_hashes(table, table.embedded)
     distinct, first = np.unique(hashes, return_index=True)
-    found = pd.Index(distinct).get_indexer(_row_hashes(wanted))
+    found = pd.Index(distinct).get_indexer(_row_hashes(wanted, table.embedded))
     return np.where(found < 0, -1, first[found])
 
 
-def _row_hashes(X: Matrix) -> np.ndarray:
-    columns = pd.DataFrame(canonical(X.values))
+def _row_hashes(X: Matrix, embedded: tuple[int, ...]) -> np.ndarray:
+    """Without the embeddings, whose last digits differ between processors."""
+    columns = pd.DataFrame(canonical(np.delete(X.values, embedded, axis=1)))
     if X.words is not None:
         columns["words"] = X.words @ np.random.default_rng(0).random(X.words.shape[1])
     return pd.util.hash_pandas_object(columns, index=False).to_numpy()
