@@ -16,7 +16,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-# Needs Chromium on PATH, and reaches the package index for its fresh installs.
+# Needs Chromium on PATH, and reaches the package index and the Hugging Face hub.
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -m slow
 

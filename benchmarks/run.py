@@ -149,7 +149,9 @@ def for_phrases(path, target, task, seconds, seed):
 
 SYSTEMS = {
     "autostack": autostack,
-    "autostack-random": partial(autostack, options=["--sampler", "random"]),
+    # On one core each, a pair can run side by side and so meet the same machine.
+    "one-core-tpe": partial(autostack, options=["--jobs", "1"]),
+    "one-core-random": partial(autostack, options=["--jobs", "1", "--sampler", "random"]),
     "autostack-starts": starting_members,
     "autogluon-best": partial(autogluon, "best_quality"),
     "autogluon-best-v150": partial(autogluon, "best_quality_v150"),

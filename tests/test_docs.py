@@ -56,3 +56,13 @@ def test_the_example_space_loads(tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+        return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
+    assert [to for file, to in links if to not in anchors(page.parent / (file or page.name))] == []

@@ -1,6 +1,9 @@
 """Text that a pretrained sentence model reads. The slow tests fetch it from the hub."""
 
+import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +33,7 @@ def folder(tmp_path):
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):
-    with pytest.raises(AutostackError, match=r"cannot be loaded.*tokenizer\.json"):
+    with pytest.raises(AutostackError, match=r"cannot be loaded.*No such file.*tokenizer\.json"):
         TableEncoder({"note": f"embedded:{tmp_path}"}).fit(sightings(ANIMALS))
 
 
@@ -68,3 +71,25 @@ def test_a_folder_reads_like_the_hub_until_its_files_change(folder):
     embedding.load_model.cache_clear()
     with pytest.raises(AutostackError, match="has changed since it read column 'note'"):
         own.transform(X)
+
+
+@pytest.mark.slow
+def test_a_refit_finds_the_model_and_a_lost_model_costs_no_crown(folder, monkeypatch):
+    def run(*arguments):
+        command = [Path(sys.executable).with_name("autostack"), *arguments, "--json"]
+        command += ["--tracking-uri", folder.parent / "mlruns"]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+    monkeypatch.chdir(folder.parent)
+    table = sightings(ANIMALS + VEHICLES).assign(alive=np.repeat([1, 0], len(ANIMALS)))
+    table.to_csv("seen.csv", index=False)
+    table.assign(note=table.note + table.alive.map({1: " run", 0: " roll"})).to_csv("told.csv")
+    search = ["--target=alive", "--name=alive", "--trials=1", "--space=fast", "--jobs=1"]
+    assert run("search", "seen.csv", *search, "--type=note=embedded:model")["champion"]
+
+    monkeypatch.chdir(folder / "onnx")
+    assert run("refit", "../../seen.csv", "--name=alive")["estimate"] > 0.8
+
+    monkeypatch.chdir(folder.parent)
+    shutil.rmtree(folder)
+    assert not run("search", "told.csv", *search, "--type=note=text")["champion"]

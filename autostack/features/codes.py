@@ -20,7 +20,8 @@ class Codes:
         spans = np.fmax.reduce(some) - np.fmin.reduce(some)
         varied = np.flatnonzero((levels == 0) & (spans > FEW_VALUES))
         whole = varied[~(some[:, varied] % 1 > 0).any(axis=0)].tolist()
-        tested = slice(None, None, len(rows.y) // TESTED_ROWS + 1)
+        tested = _independent(rows)
+        tested = tested[:: len(tested) // TESTED_ROWS + 1]
         targets = rows.centred_columns()[tested]
         named = (column for column in whole if _are_names(rows.X[tested, column], targets))
         self.columns = {column: Values(rows.X[:, column]) for column in named}
@@ -30,6 +31,14 @@ class Codes:
         """The columns given, followed by the new categories."""
         codes = [own(values[:, column]) for column, own in self.columns.items()]
         return np.column_stack([values, *codes])
+
+
+def _independent(rows: CodedRows) -> np.ndarray:
+    """One row of each group, whose own rows would agree whatever the column meant."""
+    weighty = np.flatnonzero(rows.weights)
+    if rows.groups is None or rows.order is not None:  # in time order, groups come again
+        return weighty
+    return weighty[np.unique(rows.groups[weighty], return_index=True)[1]]
 
 
 def _are_names(column: np.ndarray, targets: np.ndarray) -> bool:

@@ -150,7 +150,8 @@ class LightGBM(Booster):
             "num_threads": self.threads,
             # Left open, LightGBM picks a layout by timing both, and a fit would not repeat.
             "force_row_wise" if X.shape[1] > WIDE else "force_col_wise": True,
-            "feature_pre_filter": X.shape[1] > WIDE,
+            # Dropping columns too rare to split is quicker, but our losses need one to be left.
+            "feature_pre_filter": X.shape[1] > WIDE and self.loss is None,
             "verbosity": -1,
         }
         if self.loss is not None:

@@ -33,13 +33,16 @@ def fit_shape(problem: Problem) -> Shape:
     return Shape.of(problem.data.X, int(rows), problem.objective)
 
 
-def _with_codes(problem: Problem) -> Matrix:
-    """The table as members will read it, if some of its numbers act like names."""
-    X, rows = problem.data.X, problem.rows(np.flatnonzero(problem.plan.fold >= 0))
-    coded = CodedRows(rows.X.plain_values, rows.y, n_classes=problem.task.n_classes)
-    if not (codes := Codes(coded, X.plain_levels)).columns:
-        return X
-    return replace(rows.X, values=codes.transform(coded.X), levels=codes.levels, embedded=())
+def _with_codes(problem: Problem) -> Matrix | None:
+    """The table as members will read it, if some of its numbers act like names.
+
+    This only says whether members should look. Each fit picks such columns from its own rows.
+    """
+    rows = problem.rows(np.flatnonzero(problem.plan.fold >= 0))
+    X, coded = rows.X, CodedRows(**vars(rows), n_classes=problem.task.n_classes)
+    if not (codes := Codes(coded.on(X.plain_values), X.plain_levels)).columns:
+        return None
+    return replace(X, values=codes.transform(X.plain_values), levels=codes.levels, embedded=())
 
 
 class BoundSpace:
@@ -55,7 +58,7 @@ class BoundSpace:
         self.classification = bool(problem.task.n_classes)
         self.task = "classification" if self.classification else "regression"
         self.y = problem.data.y[problem.plan.fold >= 0]
-        self._X = _with_codes(problem)
+        self._with_codes = _with_codes(problem)
         self.notices: list[Notice] = []
         self.slots = self._usable_slots(space)
         self.meta_learners = self._usable_meta_learners(space)
@@ -75,8 +78,9 @@ class BoundSpace:
         learner = get_learner(slot.learner)
         params, switches = split_settings(slot.learner, slot.start | tuned)
         params = learner.defaults(self.shape, params) | params
-        switches["codes"] = self._X is not problem.data.X and switches.get("codes", True)
-        recipe = Recipe.effective(switches, self._X, self.y, problem.objective)
+        switches.setdefault("codes", self._with_codes is not None)
+        X = self._with_codes or problem.data.X
+        recipe = Recipe.effective(switches, X, self.y, problem.objective)
         other_task = "regression" if self.classification else "classification"
         if issubclass(learner, Adapter) and other_task in learner.tasks:
             own, other = map(

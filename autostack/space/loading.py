@@ -29,6 +29,7 @@ SWITCH_CHOICES: dict[str, Collection[Any]] = {
     "scaling": SCALINGS,
     "log_target": (True, False, "auto"),
     "target_encode": (True, False),
+    "codes": (True, False),
 }
 
 

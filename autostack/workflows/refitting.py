@@ -9,6 +9,7 @@ from autostack.search.timing.budget import affordable_rows
 from autostack.settings import Settings
 from autostack.space.schema import Space
 from autostack.table import names
+from autostack.table.columns import Text
 from autostack.table.dataset import Dataset
 from autostack.tracking import StoredSearch
 from autostack.tracking.lineage import REFITTED_VERSION, before_refits
@@ -95,6 +96,10 @@ def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
     features = names.find(earlier.encoder.required_, header)
     wanted = {*features, *names.find(special, header)}
     types = {k: v for k, v in (settings.types or {}).items() if names.match([k], list(wanted))}
+    for name, kind in zip(features, earlier.encoder.kinds_.values(), strict=True):
+        if isinstance(kind, Text) and kind.model:  # that very one, from whichever folder
+            types = {k: v for k, v in types.items() if not names.match([k], [name])}
+            types[name] = f"embedded:{kind.model}"
     dropped = [name for name in header if name not in wanted]
     # An order's calendar parts are features without `keep`, which would add its trend.
     by_order = settings.order and not names.match([settings.order], list(settings.keep))

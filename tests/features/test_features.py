@@ -86,6 +86,11 @@ def test_only_numbers_that_act_like_names_become_categories():
     assert known < new == codes.levels[3] - 1
 
 
+def test_a_number_that_only_marks_a_group_is_no_category():
+    X, y = shops()
+    assert not Codes(CodedRows(X, y, groups=X[:, 1].astype(int)), np.zeros(3, int)).columns
+
+
 def test_the_default_space_reads_a_shops_number_as_a_category():
     problem = problem_of(*shops())
     space = BoundSpace(load_space("default"), problem)
@@ -127,3 +132,10 @@ def test_slots_follow_the_tables_width(columns, filled, expected):
     X = rng.normal(size=(100, columns)) * (rng.random((100, columns)) < filled)
     slots = BoundSpace(load_space("default"), problem_of(X, rng.normal(size=100))).slots
     assert {"lightgbm_wide", "mlp_sparse"} & set(slots) == expected
+
+
+@pytest.mark.parametrize("metric", ["rmse", "mae"])
+def test_a_wide_table_whose_columns_are_all_too_rare_to_split_is_fitted(metric):
+    X = np.tile(np.eye(160), (2, 1))
+    problem = problem_of(X, np.random.default_rng(0).normal(size=len(X)), metric=metric)
+    assert fit_member(problem, member_of("lightgbm")).score < 1.2

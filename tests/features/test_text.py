@@ -70,13 +70,23 @@ def test_the_ridge_path_solves_weighted_ridge_regressions():
         np.testing.assert_allclose(solution[:, 1], exact.coef_.T, atol=1e-3)
 
 
-@pytest.mark.parametrize("selective", [False, True])
 @pytest.mark.parametrize("role", ["groups", "order"])
-def test_word_scores_see_neither_their_own_group_nor_the_future(role, selective):
+def test_word_scores_see_neither_their_own_group_nor_the_future(role):
     unit = np.arange(200) // 10
     own_word = sparse.csr_matrix(np.eye(20, dtype=np.float32)[unit])
     rows = CodedRows(own_word, unit * 1.0, **{role: unit})
-    assert not WordScores(selective).fit_transform(rows).any()
+    assert not WordScores().fit_transform(rows).any()
+
+
+def test_a_folds_labels_have_no_say_in_its_own_selective_scores():
+    rng = np.random.default_rng(0)
+    X, known = sparse.random(80, 30, 0.2, "csr", np.float32, rng=rng), np.arange(80)[:, None] < 60
+    targets = rng.normal(size=(80, 1)).astype(np.float32)
+    before, after = (
+        next(_ridge_path(X, own, known.astype(np.float32), selective=True))[1]
+        for own in (targets, np.where(known, targets, 9))
+    )
+    np.testing.assert_array_equal(before, after)
 
 
 def test_selective_word_scores_find_a_few_telling_words_among_many():

@@ -29,8 +29,8 @@ class Background:
         slices = np.empty((count, X.shape[1]))
         for source in np.unique(sources.of_values):
             parts = np.flatnonzero(sources.of_values == source)
-            if sources.kinds[source] == "text":  # one row's embedding would give its text away
-                slices[:, parts] = np.nan_to_num(X.values[:, parts]).mean(axis=0)
+            if sources.kinds[source] == "text":
+                slices[:, parts] = _blended(np.nan_to_num(X.values[:, parts]), count)
             else:
                 slices[:, parts] = _sliced(X.values[:, parts], count, X.levels[parts[0]] > 0)
         found = np.zeros(0, int) if X.words is None else X.words.indices
@@ -63,6 +63,14 @@ def _sliced(parts: np.ndarray, count: int, is_category: bool) -> np.ndarray:
         if not np.isnan(middle[0]):
             middle[0] = np.nanmean(values)
     return middles
+
+
+def _blended(embeddings: np.ndarray, count: int) -> np.ndarray:
+    """The means of slices along the main axis, as one row's embedding would give its text away."""
+    centred = embeddings - embeddings.mean(axis=0)
+    axis = np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
+    ranked = embeddings[np.argsort(centred @ axis)]
+    return np.array([own.mean(axis=0) for own in np.array_split(ranked, count)])
 
 
 def _middles(length: int, count: int) -> np.ndarray:

@@ -28,7 +28,8 @@ def plan_seeds(
         count, useful = seeds[member.name], get_learner(member.learner).useful_seeds
         if member.recipe.get("crosses") or member.recipe.get("pairs"):
             useful = policy.picking_seeds
-        unsteadiness = state.library[member].unsteadiness or policy.usual_unsteadiness
+        if (unsteadiness := state.library[member].unsteadiness) is None:
+            unsteadiness = policy.usual_unsteadiness
         removable = policy.seed_part_of_unsteadiness * unsteadiness * shares[member.name] ** 2
         return (count < useful) * removable / (count * (count + 1))
 

@@ -33,6 +33,7 @@ class Proposer:
         self.rng = np.random.default_rng(seed)
         self.pool = Pool(list(space.slots), state.library, state.policy.members_per_slot)
         self._averaged = False
+        self._affords_flexible_top = True
         self._empty_draws = 0
         self._fruitless_at: tuple[int, int] | None = None
         self._tried_members: dict[str, Member] = {}
@@ -58,6 +59,7 @@ class Proposer:
             return None
         if self.state.leader is None:
             return self._opener(schedule)
+        self._affords_flexible_top = schedule.affords_flexible_top()
         can_recombine = not self.is_exhausted and schedule.affords_recombining()
         late = schedule.progress() >= self.policy.starts_part
         if late and can_recombine and any(self._baselines()):
@@ -75,10 +77,9 @@ class Proposer:
 
     def complete(self, trial: RunningTrial, schedule: Schedule) -> bool:
         """Give the trial its candidate, unless no new one is found."""
-        plainest = get_meta_learner(self.default([]).meta_learner).flexibility
+        self._affords_flexible_top = schedule.affords_flexible_top()
         for kind, draft in self._drafts(trial):
-            is_flexible = get_meta_learner(draft.meta_learner).flexibility > plainest
-            if is_flexible and not schedule.affords_flexible_top():
+            if not self._affords_top(draft):
                 continue
             candidate = self.state.serving.trim(draft, self.pool.share, keep=trial.member)
             is_new = trial.member is not None or candidate.key not in self._tried_candidates
@@ -204,7 +205,14 @@ class Proposer:
         leading = self.state.leader.candidate
         if useful and leading.meta_learner not in (UNTOUCHED, self.default([]).meta_learner):
             offered.append(("recombine", replace(leading, members=tuple(useful))))
-        yield from (pair for pair in offered if pair[1].key not in self._tried_candidates)
+        for kind, candidate in offered:
+            if candidate.key not in self._tried_candidates and self._affords_top(candidate):
+                yield kind, candidate
+
+    def _affords_top(self, candidate: Candidate) -> bool:
+        """The default one scores every new member, so there is time for any that is as plain."""
+        own, usual = (get_meta_learner(c.meta_learner) for c in (candidate, self.default([])))
+        return self._affords_flexible_top or own.flexibility <= usual.flexibility
 
     def _recombine(self, attempt: int) -> Candidate:
         """The leader with a few include flags, or the top of the stack, drawn again.

@@ -30,6 +30,7 @@ def find_copies(X: Matrix, y: np.ndarray, encoder: TableEncoder) -> Copies | Non
     stamps = _stamps(X, encoder)
     for ignored in dict.fromkeys([stamps, ()]):
         columns = np.flatnonzero([source not in ignored for source in encoder.sources_])
+        columns = np.setdiff1d(columns, X.embedded)  # the words stand for them
         codes = _equal_rows(X, columns, y)
         if codes is not None and (not ignored or codes.max() < (1 - _RESTAMPED) * len(X) - 1):
             return Copies(codes, ignored)

@@ -37,7 +37,8 @@ def find_leaks(
         threshold += (1 - threshold) * np.bincount(y).max() / len(y)
     leaks: dict[str, float] = {}
     repeating = []
-    for values, levels, source in zip(X.values[rows].T, X.levels, sources, strict=True):
+    plain = X[rows].plain_values.T, X.plain_levels, np.delete(sources, X.embedded).tolist()
+    for values, levels, source in zip(*plain, strict=True):
         score = _score(values, y, task, is_category=levels > 0)
         if not score >= threshold:
             continue

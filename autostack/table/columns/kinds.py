@@ -12,12 +12,11 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from autostack.errors import AutostackError
 from autostack.table.columns.cells import Cells
 from autostack.table.columns.moments import Date, Time
 from autostack.table.columns.numbers import Number
 from autostack.table.columns.quantity import Reading
-from autostack.table.parsing.embedding import load_model
+from autostack.table.parsing.embedding import SentenceModelError, load_model
 from autostack.table.parsing.numerals import GAPS
 from autostack.table.parsing.words import WIDTH
 
@@ -96,7 +95,7 @@ class Text:
     def embed(self, cells: Cells) -> np.ndarray:
         """A row for each cell."""
         if (model := load_model(self.model)).digest != self.digest:
-            raise AutostackError(
+            raise SentenceModelError(
                 f"The sentence model {self.model!r} has changed since it read column "
                 f"{cells.name!r} in training. Put its files back, or search again."
             )

@@ -15,6 +15,10 @@ FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 MAX_TOKENS = 128
 
 
+class SentenceModelError(AutostackError):
+    """The model is not at hand. That says nothing against the rows that it was to read."""
+
+
 class SentenceModel:
     """From a folder, or from the Hugging Face hub as `owner/name` or `owner/name@revision`."""
 
@@ -48,12 +52,12 @@ class SentenceModel:
 @cache
 def load_model(source: str) -> SentenceModel:
     if missing := [package for package in PACKAGES if not find_spec(package)]:
-        raise AutostackError(f"Embedded text needs `pip install {' '.join(missing)}`.")
+        raise SentenceModelError(f"Embedded text needs `pip install {' '.join(missing)}`.")
     try:
         return SentenceModel(source)
     except Exception as error:  # the three libraries' errors have no narrower base
         reason = str(error).strip().partition("\n")[0]
-        raise AutostackError(
+        raise SentenceModelError(
             f"The sentence model {source!r} cannot be loaded. It must be a folder, or a model on "
             f"the Hugging Face hub, with {' and '.join(FILES)}. {reason}"
         ) from error

@@ -13,6 +13,7 @@ from autostack.model.service.thresholds import for_other_class
 from autostack.search.records import Result, Setup
 from autostack.table import names
 from autostack.table.dataset import Dataset
+from autostack.table.parsing.embedding import SentenceModelError
 from autostack.tracking.models.evidence import duel, find_rows, has_skill
 from autostack.tracking.models.registry import Version
 from autostack.validation.objective import with_unseen_classes
@@ -144,12 +145,15 @@ def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:
         return _by_estimates(result, champion)
 
     new = Answers(result.predictions, result.model.threshold)
-    rows = np.random.default_rng(problem.seed).permutation(np.flatnonzero(new.given))[:MOST_ROWS]
+    most = MOST_ROWS // 10 if earlier.data.X.embedded else MOST_ROWS  # embedding is slow
+    rows = np.random.default_rng(problem.seed).permutation(np.flatnonzero(new.given))[:most]
     assert claim.raw_rows
     raw = claim.raw_rows(rows)
     with warnings.catch_warnings(action="ignore"):  # they are about a model that may be leaving
         try:
             encoded = champion.model.stack_.encoder_.transform(raw)
+        except SentenceModelError:
+            raise
         except AutostackError as error:
             return Verdict(True, f"the old one cannot read these rows ({str(error).rstrip('.')})")
         twins = find_rows(encoded, earlier.data.X)
