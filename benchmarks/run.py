@@ -110,15 +110,29 @@ def booster(task, seed, **params):
     return learner(random_state=seed, verbose=-1, **params)
 
 
-def lightgbm(path, target, task, seconds, seed, most_levels=None, **params):
+def lightgbm(path, target, task, seconds, seed, **params):
     X, y, prepare = read_with_categories(path, target)
-    kept = X.columns
-    if most_levels:
-        kept = [
-            name for name in X if X[name].dtype != "category" or X[name].nunique() <= most_levels
-        ]
-    model = booster(task, seed, **params).fit(X[kept], y)
-    return lambda: (predictor(model, task, lambda frame: prepare(frame)[kept]), {})
+    model = booster(task, seed, **params).fit(X, y)
+    return lambda: (predictor(model, task, prepare), {})
+
+
+def for_large(path, target, task, seconds, seed):
+    """Dates become numbers, and categories with over a thousand levels are left out."""
+    X = pd.read_csv(path)
+    y = X.pop(target)
+    texts = X.select_dtypes(exclude="number")
+    dates = [name for name in texts if X[name].str.match(r"\d{4}-\d\d-\d\d").all()]
+    levels = {n: pd.CategoricalDtype(X[n].dropna().unique()) for n in texts if n not in dates}
+    dropped = [name for name, kind in levels.items() if len(kind.categories) > 1_000]
+
+    def prepare(frame):
+        moments = {name: pd.to_datetime(frame[name]).astype("int64") for name in dates}
+        coded = {n: frame[n].where(frame[n].isin(kind.categories)) for n, kind in levels.items()}
+        return frame.assign(**moments, **coded).astype(levels).drop(columns=dropped)
+
+    params = {"n_estimators": 1_200, "learning_rate": 0.04, "num_leaves": 255, "max_bin": 1_023}
+    model = booster(task, seed, colsample_bytree=0.7, **params).fit(prepare(X), y)
+    return lambda: (predictor(model, task, prepare), {})
 
 
 def on_words(learner, longest_term, path, target, task):
@@ -162,15 +176,7 @@ SYSTEMS = {
     "hand-text": for_text,
     "hand-phrases": for_phrases,
     "hand-wide": partial(lightgbm, n_estimators=500, learning_rate=0.03, num_leaves=64),
-    "hand-large": partial(
-        lightgbm,
-        most_levels=1_000,
-        n_estimators=1_200,
-        learning_rate=0.04,
-        num_leaves=255,
-        max_bin=1_023,
-        colsample_bytree=0.7,
-    ),
+    "hand-large": for_large,
 }
 
 
