@@ -9,6 +9,7 @@ from autostack.clock import Countdown
 from autostack.model.fit import Fit
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.delivery.assembly import FinalFit, fit_finally
+from autostack.search.delivery.queues import line_up, loads_of
 from autostack.search.delivery.seeds import fewest_seeds, plan_seeds
 from autostack.search.delivery.sizing import Sizing
 from autostack.search.delivery.top import Top, lean_top
@@ -83,7 +84,7 @@ class FinalFits:
         return estimating_seconds(self.state, self._leader) + self._assembling_seconds()
 
     def begin(self, seconds_left: float, hurry: bool = False) -> None:
-        """Submit those that the leader lacks, longest first, with the seeds that time allows."""
+        """Submit those that the leader lacks, with the seeds that time allows."""
         state, top = self.state, self.top
         seconds = seconds_left - (self.closing_seconds() + self._assembling_seconds()) / 2
         fewest = fewest_seeds(state, top.candidate)
@@ -93,13 +94,11 @@ class FinalFits:
         self.seeds = fewest
         if not hurry and self.sizing.threads == 1:
             self.seeds = self._plan(top.candidate, top.shares, seconds / state.policy.safety)
+        # The fits that share a worker are all cut short, or let run on, alike.
         loads = self._loads(top.candidate, self.seeds)
+        slack = {job: seconds / max(load, 1e-9) for job, load in loads.items()}
         for seeds in (fewest, self.seeds):
-            wanted = self._wanted(top.candidate, seeds)
-            for job in sorted(wanted, key=lambda job: -self.sizing.seconds(wanted[job])):
-                if job not in self._jobs:
-                    # The fits that share a worker are all cut short, or let run on, alike.
-                    self._submit(job, wanted[job], seconds / max(loads[job], 1e-9), seconds)
+            self._submit_all(self._wanted(top.candidate, seeds), slack, seconds)
 
     def pending(self) -> list[Future[FinalFit]]:
         return [future for future in self._jobs.values() if not future.done()]
@@ -161,7 +160,7 @@ class FinalFits:
         policy, serving = self.state.policy, self.state.serving
         most_batch_ms = max(policy.seeds_batch_ms, policy.safety * serving.of(candidate).batch_ms)
 
-        # A fit that is longer than the time will be cut to it, and so holds up no other worker.
+        # A fit that is longer than the time is cut to it if it can be, and holds up no other.
         longest = max(seconds, policy.closing_seconds)
         first = self._loads(candidate, fewest_seeds(self.state, candidate), longest=longest)
         seconds = max(seconds, min(max(first.values(), default=0.0), longest))
@@ -179,6 +178,15 @@ class FinalFits:
         return plan_seeds(
             self.state, candidate, shares, affords, lambda m: price * self.sizing.seconds(m)
         )
+
+    def _submit_all(
+        self, wanted: dict[_Job, Member], slack: dict[_Job, float], seconds: float
+    ) -> None:
+        best = {job: self.sizing.seconds(m) for job, m in wanted.items() if job not in self._jobs}
+        granted = {job: best[job] * min(slack[job], 1) for job in best}
+        least = {job: self.sizing.seconds(wanted[job], fewest_rounds=True) for job in best}
+        for job, behind in line_up(granted, least, self.state.workers).items():
+            self._submit(job, wanted[job], slack[job], seconds - self.state.policy.safety * behind)
 
     def _submit(self, job: _Job, member: Member, slack: float, seconds: float) -> None:
         """It may take `slack` times what is expected, if it then ends within `seconds`."""
@@ -209,17 +217,19 @@ class FinalFits:
         fewest_rounds: bool = False,
         longest: float = math.inf,
     ) -> dict[_Job, float]:
-        """For each of those fits, the seconds that its worker is busy, if the longest go first."""
+        """For each of those fits, the seconds that its worker is busy."""
+
+        def seconds(member: Member) -> float:
+            whole = self.sizing.seconds(member, fewest_rounds)
+            if whole <= longest:
+                return whole
+            return max(longest, self.sizing.seconds(member, fewest_rounds=True))
+
         wanted = self._wanted(candidate, seeds).items()
-        todo = {
-            job: self.sizing.seconds(m, fewest_rounds) for job, m in wanted if job not in self._jobs
-        }
-        todo |= {job: self._seconds_to_go(job) for job, fit in self._jobs.items() if not fit.done()}
-        loads, worker_of = [0.0] * min(self.state.workers, len(todo)), {}
-        for job in sorted(todo, key=lambda job: -todo[job]):
-            worker_of[job] = loads.index(min(loads))
-            loads[worker_of[job]] += min(todo[job], longest)
-        return {job: loads[worker] for job, worker in worker_of.items()}
+        todo = {job: seconds(member) for job, member in wanted if job not in self._jobs}
+        under_way = (job for job, fit in self._jobs.items() if not fit.done())
+        todo |= {job: min(self._seconds_to_go(job), longest) for job in under_way}
+        return loads_of(todo, self.state.workers)
 
     def _seconds_to_go(self, job: _Job) -> float:
         now, expected = self.state.clock.now(), self._expected[job]

@@ -36,10 +36,12 @@ class Sizing:
 
     def seconds(self, member: Member, fewest_rounds: bool = False) -> float:
         """With the rounds that would be best, or with the fewest that will do."""
-        costs = self.state.costs
-        seconds = costs.of_final_fit(self.state.library[member], self.n_rows)
-        if fewest_rounds:
-            seconds *= costs.shortest(member, self.n_rows) / self._most_pace(member)
+        costs, fitted = self.state.costs, self.state.library[member]
+        seconds = costs.of_final_fit(fitted, self.n_rows)
+        if fewest_rounds and fitted.rounds:
+            # They are whole, and on many rows one epoch can be most of a network's training.
+            _, (fewest, _) = self.training(member, slack=0.0)
+            seconds *= fewest / (fitted.rounds * costs.rounds_factor(member, self.n_rows))
         return seconds / self.threads**THREAD_EXPONENT if is_staged_booster(member) else seconds
 
     def training(self, member: Member, slack: float) -> tuple[Member, tuple[int, int]]:
