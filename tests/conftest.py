@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import yaml
 from threadpoolctl import threadpool_limits
@@ -5,6 +7,9 @@ from threadpoolctl import threadpool_limits
 from autostack import workflows
 from autostack.settings import Settings
 from autostack.workers.inline import InlineExecutor
+
+# Some tests import MLflow themselves, and its telemetry thread changes the environment at any time.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 QUICK_SPACE = {
     "slots": {

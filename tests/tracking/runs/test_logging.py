@@ -185,6 +185,7 @@ def test_mlflow_is_imported_late_and_without_telemetry():
 import json, os, sys
 for name in ("CI", "GITHUB_ACTIONS", "PYTEST_CURRENT_TEST", "DO_NOT_TRACK"):
     os.environ.pop(name, None)
+del os.environ["MLFLOW_DISABLE_TELEMETRY"]
 import autostack.tracking
 early = "mlflow" in sys.modules
 with autostack.tracking.isolated():
