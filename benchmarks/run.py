@@ -80,16 +80,21 @@ def autogluon(preset, path, target, task, seconds, seed):
     return lambda: (model.predict if task == "regression" else model.predict_proba, {})
 
 
+def levels_of(X):
+    return {name: sorted(X[name].dropna().unique()) for name in X.select_dtypes(exclude="number")}
+
+
+def with_categories(frame, levels):
+    """Also with plain names, which LightGBM needs."""
+    coded = {n: pd.Categorical(frame[n].where(frame[n].isin(v)), v) for n, v in levels.items()}
+    return frame.assign(**coded).set_axis([f"x{i}" for i in range(frame.shape[1])], axis=1)
+
+
 def read_with_categories(path, target):
-    """The training table, and a function that gives any table its categories and plain names."""
+    """The training table, and a function that gives any table its categories."""
     X = pd.read_csv(path)
     y = X.pop(target)
-    levels = {name: sorted(X[name].dropna().unique()) for name in X.select_dtypes(exclude="number")}
-
-    def prepare(frame):
-        coded = {n: pd.Categorical(frame[n].where(frame[n].isin(v)), v) for n, v in levels.items()}
-        return frame.assign(**coded).set_axis([f"x{i}" for i in range(frame.shape[1])], axis=1)
-
+    prepare = partial(with_categories, levels=levels_of(X))
     return prepare(X), y, prepare
 
 
@@ -120,15 +125,14 @@ def for_large(path, target, task, seconds, seed):
     """Dates become numbers, and categories with over a thousand levels are left out."""
     X = pd.read_csv(path)
     y = X.pop(target)
-    texts = X.select_dtypes(exclude="number")
-    dates = [name for name in texts if X[name].str.match(r"\d{4}-\d\d-\d\d").all()]
-    levels = {n: pd.CategoricalDtype(X[n].dropna().unique()) for n in texts if n not in dates}
-    dropped = [name for name, kind in levels.items() if len(kind.categories) > 1_000]
+    levels = levels_of(X)
+    dates = [name for name in levels if X[name].str.match(r"\d{4}-\d\d-\d\d").all()]
+    dropped = [name for name in levels if name not in dates and len(levels[name]) > 1_000]
+    levels = {name: levels[name] for name in levels if name not in dates + dropped}
 
     def prepare(frame):
         moments = {name: pd.to_datetime(frame[name]).astype("int64") for name in dates}
-        coded = {n: frame[n].where(frame[n].isin(kind.categories)) for n, kind in levels.items()}
-        return frame.assign(**moments, **coded).astype(levels).drop(columns=dropped)
+        return with_categories(frame.assign(**moments).drop(columns=dropped), levels)
 
     params = {"n_estimators": 1_200, "learning_rate": 0.04, "num_leaves": 255, "max_bin": 1_023}
     model = booster(task, seed, colsample_bytree=0.7, **params).fit(prepare(X), y)

@@ -6,7 +6,7 @@ from scipy.special import ndtri
 from autostack.features.shape import SPARSE
 
 SCALINGS = ("standard", "log", "quantile", "sparse")
-SPARSE_LENGTH = 5  # a row's sparse columns weigh as much as this many squared standard ones
+SPARSE_LENGTH = 5  # of a row's sparse columns together, in standard deviations
 
 
 class Filler:

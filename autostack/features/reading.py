@@ -48,9 +48,9 @@ class Embeddings:
 
     def fit_transform(self, rows: CodedRows, recipe: Recipe) -> list[np.ndarray]:
         X = rows.X
-        self.centre = np.float32(0)
-        self.centre = self._centred(X).mean(axis=0)
-        centred = self._centred(X)
+        centred = _embeddings(X)
+        self.centre = centred.mean(axis=0)
+        centred -= self.centre
         fitted = []
         if recipe.topics:
             make = partial(_topics, centred, np.arange(centred.shape[1]), recipe.topics)
@@ -62,15 +62,17 @@ class Embeddings:
         return [columns for _, columns in fitted]
 
     def transform(self, X: Matrix) -> list[np.ndarray]:
-        centred = self._centred(X).astype(float)  # float32's rounding would depend on the batch
+        # float32's rounding would depend on the batch.
+        centred = (_embeddings(X) - self.centre).astype(float)
         return [step.transform(centred) for step in self.steps]
-
-    def _centred(self, X: Matrix) -> np.ndarray:
-        return np.nan_to_num(X.values[:, X.embedded].astype(np.float32), copy=False) - self.centre
 
 
 def digest(value: Any) -> bytes:
     return hashlib.sha1(pickle.dumps(value), usedforsecurity=False).digest()
+
+
+def _embeddings(X: Matrix) -> np.ndarray:
+    return np.nan_to_num(X.values[:, X.embedded].astype(np.float32), copy=False)
 
 
 def _topics(weighed: Any, terms: np.ndarray, count: int) -> Fitted:

@@ -96,8 +96,8 @@ class Recipe:
 
 
 def _can_pair(X: Matrix) -> bool:
-    columns = zip(X.plain_values.T, X.plain_levels, strict=True)
-    pairable = (levels or has_few_values(column) for column, levels in columns)
+    plain = np.delete(np.arange(X.shape[1]), X.embedded)
+    pairable = (X.levels[at] or has_few_values(X.values[:, at]) for at in plain)
     return any(pairable) and any(pairable)  # there is a first, and then a second
 
 

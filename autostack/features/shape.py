@@ -27,7 +27,7 @@ class Shape:
     @classmethod
     def of(cls, X: Matrix, rows: int, objective: Objective) -> "Shape":
         """Of a fit on that many of X's rows."""
-        values = np.nan_to_num(X.plain_values[:: len(X) // SAMPLE_ROWS + 1])
+        values = np.nan_to_num(X[:: len(X) // SAMPLE_ROWS + 1].plain_values)
         usual = (values == np.median(values, axis=0)).mean(axis=0)
         return cls(
             max(2, rows),

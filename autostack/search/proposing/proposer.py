@@ -33,7 +33,6 @@ class Proposer:
         self.rng = np.random.default_rng(seed)
         self.pool = Pool(list(space.slots), state.library, state.policy.members_per_slot)
         self._averaged = False
-        self._affords_flexible_top = True
         self._empty_draws = 0
         self._fruitless_at: tuple[int, int] | None = None
         self._tried_members: dict[str, Member] = {}
@@ -59,16 +58,17 @@ class Proposer:
             return None
         if self.state.leader is None:
             return self._opener(schedule)
-        self._affords_flexible_top = schedule.affords_flexible_top()
         can_recombine = not self.is_exhausted and schedule.affords_recombining()
         late = schedule.progress() >= self.policy.starts_part
-        if late and can_recombine and any(self._baselines()):
+        baseline_waits = can_recombine and any(self._baselines(schedule))
+        if late and baseline_waits:
             return RunningTrial("recombine")
         early = schedule.begun < self.policy.starts_part * schedule.trials
         if early and (start := self._start(schedule.affords)):
             return start
         if can_recombine:
-            return self._tune(schedule.affords, surely=False) or RunningTrial("recombine")
+            tuned = None if baseline_waits else self._tune(schedule.affords, surely=False)
+            return tuned or RunningTrial("recombine")
         # What was too slow a moment ago still is, and draws are not free.
         moment = len(self.state.trials), int(50 * schedule.progress())
         tuned = None if moment == self._fruitless_at else self._tune(schedule.affords, surely=True)
@@ -77,9 +77,8 @@ class Proposer:
 
     def complete(self, trial: RunningTrial, schedule: Schedule) -> bool:
         """Give the trial its candidate, unless no new one is found."""
-        self._affords_flexible_top = schedule.affords_flexible_top()
-        for kind, draft in self._drafts(trial):
-            if not self._affords_top(draft):
+        for kind, draft in self._drafts(trial, schedule):
+            if not self._affords_top(draft, schedule):
                 continue
             candidate = self.state.serving.trim(draft, self.pool.share, keep=trial.member)
             is_new = trial.member is not None or candidate.key not in self._tried_candidates
@@ -126,8 +125,7 @@ class Proposer:
     def _tune(self, affords: Affords, surely: bool) -> RunningTrial | None:
         """A trial with a retuned member; unless `surely`, only on its part of the calls."""
         policy, chance = self.policy, self.rng.random()
-        tunes = chance <= policy.grow_chance + policy.explore_chance
-        if not surely and (not tunes or any(self._baselines())):
+        if not surely and chance > policy.grow_chance + policy.explore_chance:
             return None
         kind = "explore" if chance < policy.explore_chance else "grow"
         tunable = [name for name, slot in self.space.slots.items() if slot.ranges]
@@ -177,10 +175,10 @@ class Proposer:
         )
         return share / self.state.costs.of_member(self.space.starts[name]) ** 0.5
 
-    def _drafts(self, trial: RunningTrial) -> Iterator[tuple[str, Candidate]]:
+    def _drafts(self, trial: RunningTrial, schedule: Schedule) -> Iterator[tuple[str, Candidate]]:
         new = trial.member
         if new is None:
-            yield from self._baselines()
+            yield from self._baselines(schedule)
             for attempt in range(self.policy.attempts if self.state.leader else 0):
                 yield "recombine", self._recombine(attempt)
         elif trial.kind == "explore":
@@ -192,7 +190,7 @@ class Proposer:
                 others = [member for member in others if self.pool.share(member)]
             yield kind, self.default([*others, new])
 
-    def _baselines(self) -> Iterator[tuple[str, Candidate]]:
+    def _baselines(self, schedule: Schedule) -> Iterator[tuple[str, Candidate]]:
         """The untried candidates that need no draw: those to beat, and the leader updated."""
         if self.state.leader is None:
             return
@@ -206,13 +204,15 @@ class Proposer:
         if useful and leading.meta_learner not in (UNTOUCHED, self.default([]).meta_learner):
             offered.append(("recombine", replace(leading, members=tuple(useful))))
         for kind, candidate in offered:
-            if candidate.key not in self._tried_candidates and self._affords_top(candidate):
+            if candidate.key not in self._tried_candidates and self._affords_top(
+                candidate, schedule
+            ):
                 yield kind, candidate
 
-    def _affords_top(self, candidate: Candidate) -> bool:
+    def _affords_top(self, candidate: Candidate, schedule: Schedule) -> bool:
         """The default one scores every new member, so there is time for any that is as plain."""
         own, usual = (get_meta_learner(c.meta_learner) for c in (candidate, self.default([])))
-        return self._affords_flexible_top or own.flexibility <= usual.flexibility
+        return own.flexibility <= usual.flexibility or schedule.affords_flexible_top()
 
     def _recombine(self, attempt: int) -> Candidate:
         """The leader with a few include flags, or the top of the stack, drawn again.
