@@ -81,7 +81,8 @@ def autogluon(preset, path, target, task, seconds, seed):
 
 
 def levels_of(X):
-    return {name: sorted(X[name].dropna().unique()) for name in X.select_dtypes(exclude="number")}
+    texts = X.select_dtypes(exclude="number")
+    return {name: sorted(X[name].dropna().unique(), key=str) for name in texts}
 
 
 def with_categories(frame, levels):

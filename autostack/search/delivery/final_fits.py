@@ -172,8 +172,8 @@ class FinalFits:
             if not self.state.costs.measures:  # measured times have no say, so that it repeats
                 return True
             quick = cost.latency_ms < policy.seeds_latency_ms and cost.batch_ms < most_batch_ms
-            loads = self._loads(candidate, seeds, longest=longest).values()
-            return quick and max(loads, default=0.0) <= seconds + 1e-3
+            loads = self._loads(candidate, seeds, longest=longest)
+            return quick and all(loads[j] <= max(seconds, first.get(j, 0)) + 1e-3 for j in loads)
 
         return plan_seeds(
             self.state, candidate, shares, affords, lambda m: price * self.sizing.seconds(m)
@@ -184,7 +184,7 @@ class FinalFits:
     ) -> None:
         best = {job: self.sizing.seconds(m) for job, m in wanted.items() if job not in self._jobs}
         granted = {job: best[job] * min(slack[job], 1) for job in best}
-        least = {job: self.sizing.seconds(wanted[job], fewest_rounds=True) for job in best}
+        least = {job: self.sizing.least_seconds(wanted[job], slack[job]) for job in best}
         for job, behind in line_up(granted, least, self.state.workers).items():
             self._submit(job, wanted[job], slack[job], seconds - self.state.policy.safety * behind)
 
@@ -192,7 +192,7 @@ class FinalFits:
         """It may take `slack` times what is expected, if it then ends within `seconds`."""
         state, expected = self.state, self.sizing.seconds(member)
         paced, rounds = self.sizing.training(member, slack)
-        least = self.sizing.seconds(member, fewest_rounds=True)
+        least = self.sizing.least_seconds(member, slack)
         self._expected[job], self._due[job] = max(expected * min(slack, 1), least), math.inf
         self._jobs[job] = state.submit(
             fit_finally,
@@ -220,10 +220,10 @@ class FinalFits:
         """For each of those fits, the seconds that its worker is busy."""
 
         def seconds(member: Member) -> float:
-            whole = self.sizing.seconds(member, fewest_rounds)
-            if whole <= longest:
-                return whole
-            return max(longest, self.sizing.seconds(member, fewest_rounds=True))
+            if fewest_rounds:
+                return self.sizing.least_seconds(member)
+            best = self.sizing.seconds(member)
+            return best if best <= longest else max(longest, self.sizing.least_seconds(member))
 
         wanted = self._wanted(candidate, seeds).items()
         todo = {job: seconds(member) for job, member in wanted if job not in self._jobs}

@@ -34,15 +34,19 @@ class Sizing:
         chosen[more] = True
         return np.flatnonzero(chosen | (problem.held_out & with_holdout))
 
-    def seconds(self, member: Member, fewest_rounds: bool = False) -> float:
-        """With the rounds that would be best, or with the fewest that will do."""
-        costs, fitted = self.state.costs, self.state.library[member]
-        seconds = costs.of_final_fit(fitted, self.n_rows)
-        if fewest_rounds and fitted.rounds:
-            # They are whole, and on many rows one epoch can be most of a network's training.
-            _, (fewest, _) = self.training(member, slack=0.0)
-            seconds *= fewest / (fitted.rounds * costs.rounds_factor(member, self.n_rows))
+    def seconds(self, member: Member) -> float:
+        """With the rounds that would be best."""
+        seconds = self.state.costs.of_final_fit(self.state.library[member], self.n_rows)
         return seconds / self.threads**THREAD_EXPONENT if is_staged_booster(member) else seconds
+
+    def least_seconds(self, member: Member, slack: float = 0.0) -> float:
+        """With the fewest rounds that will do, at the pace that `slack` leads to."""
+        if not (scored := self.state.library[member].rounds):
+            return self.seconds(member)
+        # Rounds are whole, and on many rows one epoch can be most of a network's training.
+        _, (fewest, _) = self.training(member, slack)
+        best = scored * self.state.costs.rounds_factor(member, self.n_rows)
+        return self.seconds(member) * fewest / best
 
     def training(self, member: Member, slack: float) -> tuple[Member, tuple[int, int]]:
         """The member as it is to be trained, and its fewest and its best number of rounds.

@@ -6,11 +6,12 @@ def test_the_longest_job_gets_a_worker_to_itself():
 
 
 def test_a_job_that_cannot_be_cut_goes_first_and_each_leaves_time_for_the_next():
-    granted = {"booster": 14, "other booster": 12, "third booster": 6, "network": 1}
-    least = {"booster": 5, "other booster": 4, "third booster": 3, "network": 4}
-    assert list(line_up(granted, least, workers=2).items()) == [
-        ("network", 4),
-        ("booster", 3),
-        ("other booster", 0),
-        ("third booster", 0),
-    ]
+    granted = {"long": 12, "short": 6, "network": 1}
+    least = {"long": 5, "short": 3, "network": 4}
+    assert [*line_up(granted, least, 1).items()] == [("network", 8), ("long", 3), ("short", 0)]
+
+
+def test_jobs_that_cannot_be_cut_do_not_delay_one_that_needs_a_whole_worker():
+    granted = {"long": 50, "short": 30, "forest": 9, "svm": 9}
+    least = {"long": 43, "short": 14, "forest": 10, "svm": 10}
+    assert list(line_up(granted, least, workers=2)) == ["long", "forest", "svm", "short"]
