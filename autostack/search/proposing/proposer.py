@@ -204,9 +204,8 @@ class Proposer:
         if useful and leading.meta_learner not in (UNTOUCHED, self.default([]).meta_learner):
             offered.append(("recombine", replace(leading, members=tuple(useful))))
         for kind, candidate in offered:
-            if candidate.key not in self._tried_candidates and self._affords_top(
-                candidate, schedule
-            ):
+            is_new = candidate.key not in self._tried_candidates
+            if is_new and self._affords_top(candidate, schedule):
                 yield kind, candidate
 
     def _affords_top(self, candidate: Candidate, schedule: Schedule) -> bool:
