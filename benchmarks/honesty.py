@@ -6,6 +6,8 @@ Every search here has a trial count and no time limit, so the figures repeat on 
 """
 
 import argparse
+import sys
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -14,7 +16,9 @@ from joblib import Parallel, delayed
 
 from autostack import workflows
 from autostack.settings import Settings
-from autostack.workers.inline import InlineExecutor
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from inline import InlineExecutor
 
 TEST_ROWS = 30_000
 

@@ -2,11 +2,11 @@ import os
 
 import pytest
 import yaml
+from inline import InlineExecutor
 from threadpoolctl import threadpool_limits
 
 from autostack import workflows
 from autostack.settings import Settings
-from autostack.workers.inline import InlineExecutor
 
 # Some tests import MLflow themselves, and its telemetry thread changes the environment at any time.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from inline import InlineExecutor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -16,7 +17,6 @@ from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
 from autostack.estimators import SearchWarning
 from autostack.space.schema import Space
 from autostack.tracking.models.versions import list_versions
-from autostack.workers.inline import InlineExecutor
 
 WEIGHTS_ARE_NOT_COPIES = "copies of a row change the folds, and weights do not"
 EXPECTED_FAILURES = {

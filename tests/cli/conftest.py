@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from inline import InlineExecutor
 from threadpoolctl import threadpool_limits
 
 from autostack.cli.app import run
-from autostack.workers.inline import InlineExecutor
 
 SPACE = """
 slots:

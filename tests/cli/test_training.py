@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from inline import InlineExecutor
 
 from autostack import AutoStackClassifier
 from autostack.tracking import load_search
-from autostack.workers.inline import InlineExecutor
 
 
 def test_a_footnote_is_not_timed_and_an_encoding_is_named(autostack, searched):

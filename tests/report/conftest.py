@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from inline import InlineExecutor
 from threadpoolctl import threadpool_limits
 
 from autostack import workflows
 from autostack.settings import Settings
-from autostack.workers.inline import InlineExecutor
 
 SPACE = """
 slots: {linear: {}, knn: {}}

@@ -8,10 +8,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 from clusters import running_cluster, wait_until
+from inline import InlineExecutor
 
 from autostack.workers.cluster import DaskExecutor
 from autostack.workers.executor import JobFailed, JobTimedOut
-from autostack.workers.inline import InlineExecutor
 from autostack.workers.local import LocalExecutor
 
 DASK = pytest.param("dask", marks=pytest.mark.slow)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from inline import InlineExecutor
 from sklearn.metrics import make_scorer
 from stores import customers, snapshot
 
@@ -18,7 +19,6 @@ from autostack.tracking import (
 )
 from autostack.tracking.formats.plain import read_arrays, write_arrays
 from autostack.tracking.formats.samples import read_sample, write_sample
-from autostack.workers.inline import InlineExecutor
 
 SPACE = {"slots": {"linear": {}, "knn": {}}}
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from inline import InlineExecutor
 from stores import client, customers
 
 from autostack.errors import AutostackError
@@ -8,7 +9,6 @@ from autostack.tracking import find_model
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.thresholds import store_threshold
 from autostack.tracking.models.versions import list_versions
-from autostack.workers.inline import InlineExecutor
 from autostack.workflows import search
 from autostack.workflows.session import Session
 
