@@ -9,6 +9,6 @@ from typing import Any
 
 
 def _load_pyfunc(data_folder: str) -> Any:
-    from autostack.tracking.migrations.models import load_pyfunc
+    from autostack.tracking.old_models import load_pyfunc
 
     return load_pyfunc(Path(data_folder).parent)

@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import autostack
 from autostack.errors import AutostackError
-from autostack.tracking.migrations import models as old_models
+from autostack.tracking import old_models
 from autostack.tracking.models import carried, loader
 from autostack.tracking.store.layout import to_json
 
@@ -99,7 +99,7 @@ def folder_bytes(folder: Path) -> int:
 def checked_facts(folder: Path) -> dict[str, Any]:
     """What is known of a model without loading it. Raises `DamagedModel` if it is."""
     facts = loader.read_facts(folder)
-    if facts["format"] < loader.FORMAT:
+    if old_models.is_before_format_3(facts):
         old_models.check_whole(folder)
     return facts
 

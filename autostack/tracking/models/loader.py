@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from . import carried
 
-FORMAT = 3
+FORMAT = 4
 FACTS_FILE = "data/model.json"
 MODEL_FILE = "data/model.pkl"
 PACKAGE_FILE = "code/autostack.zip"

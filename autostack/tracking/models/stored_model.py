@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from autostack.errors import AutostackError, Notice
-from autostack.tracking.migrations import models as old_models
+from autostack.tracking import old_models
 from autostack.tracking.models.folder import checked_facts, load_native
-from autostack.tracking.models.loader import FORMAT, DamagedModel
+from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store, using
 
@@ -99,7 +99,7 @@ class StoredModel:
             )
             for name in facts["missing"]
         ]
-        if facts["format"] < FORMAT:
+        if old_models.is_before_format_3(facts):
             notices.append(old_models.ROW_LABELS)
             facts["row_keepers"] = old_models.row_keepers(self.search.winner)
         if keepers := facts["row_keepers"]:

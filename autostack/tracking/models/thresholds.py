@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from autostack.errors import AutostackError
+from autostack.tracking import old_models
 from autostack.tracking.models import loader, registry
 from autostack.tracking.models.logged import describe_version, discard_model
 from autostack.tracking.models.stored_model import StoredModel
@@ -40,7 +41,7 @@ def store_threshold(
         TemporaryDirectory() as draft,
     ):
         facts = loader.read_facts(original)
-        if facts["format"] < loader.FORMAT:
+        if old_models.is_before_format_3(facts):
             raise AutostackError(
                 f"A model of autostack {facts['autostack']} would lose its threshold when "
                 f"exported. Fit it afresh with `autostack promote {model.run_id}`, then set it."

@@ -6,7 +6,7 @@ from typing import Any
 
 from autostack.errors import AutostackError
 
-FORMAT = 3
+FORMAT = 4
 CHAMPION = "champion"
 UNNAMED_EXPERIMENT = "autostack"
 

@@ -22,6 +22,11 @@ ROW_LABELS = Notice(
 )
 
 
+def is_before_format_3(facts: dict[str, Any]) -> bool:
+    """Tell whether a model is of format 1 or 2, from the contents of its model.json."""
+    return facts["format"] < 3
+
+
 def check_whole(folder: Path) -> None:
     """They have no checksums, but a file that was cut short cannot be read to its end."""
     try:
