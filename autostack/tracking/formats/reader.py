@@ -63,9 +63,19 @@ class SearchReader:
 
     @cached_property
     def metric(self) -> Metric:
-        stored = self.facts["metric"]
-        code = self.read(layout.SCORER_FILE, Path.read_bytes) if stored["has_scorer"] else b""
-        return metric_from_dict(stored, Task(self.facts["task"]), partial(load_scorer, code))
+        stored = self.metric_data()
+        loader = self.scorer_loader() if stored["has_scorer"] else partial(load_scorer, b"")
+        return metric_from_dict(stored, self.task, loader)
+
+    @property
+    def task(self) -> Task:
+        return Task(self.facts["task"])
+
+    def metric_data(self) -> dict[str, Any]:
+        return self.facts["metric"]
+
+    def scorer_loader(self) -> Callable[[], Any]:
+        return partial(load_scorer, self.read(layout.SCORER_FILE, Path.read_bytes))
 
     def problem_data(self) -> dict[str, Any]:
         return self.read(layout.PROBLEM_FILE, read_arrays)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from autostack import __version__
 from autostack.errors import AutostackError
 from autostack.search.records import Setup, Trial
+from autostack.tracking import old_formats
 from autostack.tracking.formats.plain import read_json
 from autostack.tracking.formats.reader import SearchReader
-from autostack.tracking.migrations.reader import OldSearchReader
 from autostack.tracking.runs.trial_runs import read_trial
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store, using
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 def reader_of(store: Store, search: "Run") -> SearchReader:
     """The search must have its params, as they are logged after its first files."""
     facts = SearchReader(store, search, {}).read(layout.SETUP_FILE, read_json)
-    reader = SearchReader if facts["format"] == layout.FORMAT else OldSearchReader
-    return reader(store, search, facts)
+    if facts["format"] < layout.FORMAT:
+        return old_formats.old_reader(store, search, facts)
+    return SearchReader(store, search, facts)
 
 
 class StoredSearch:
@@ -104,11 +105,9 @@ class StoredSearch:
 
     def setup_to_resume(self, setup: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
         """`setup` itself, unless an earlier release read the same table in another way."""
-        if not isinstance(self._reader, OldSearchReader):
+        if not (isinstance(self._reader, old_formats.OldSearchReader) and self._has_table):
             return setup
-        from autostack.tracking.migrations.resuming import continued
-
-        return continued(self.setup, setup, X, y, max_latency)
+        return old_formats.setup_to_resume(self.setup, setup, X, y, max_latency)
 
     @cached_property
     def _trials_by_run(self) -> dict[str, Trial]:
@@ -233,8 +232,12 @@ class StoredSearch:
             file.write_text(html, encoding="utf-8")
             self._store.files(self._search).log_artifact(str(file), self._superseded or None)
 
+    @property
+    def _has_table(self) -> bool:
+        return self.name is not None or isinstance(self._reader, old_formats.PickledSearchReader)
+
     def _check_has_table(self) -> None:
-        if self.name is None and not isinstance(self._reader, OldSearchReader):
+        if not self._has_table:
             raise AutostackError(
                 f"The search {self.run_id} has no name, so its table was not stored. "
                 "Give the estimator a name."

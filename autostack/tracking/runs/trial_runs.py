@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.records import Trial
 from autostack.tracking.formats.plain import to_data
-from autostack.tracking.migrations import records as old_records
+from autostack.tracking.old_formats import upgrade_trial
 from autostack.tracking.runs import view
 from autostack.tracking.store import layout
 from autostack.tracking.store.client import Store
@@ -56,7 +56,7 @@ def read_trial(run: "Run") -> Trial | None:
     record = json.loads(_join(layout.RECORD, run.data.tags))
     candidate = record["candidate"]
     candidate["members"] = [json.loads(_join(key, run.data.params)) for key in candidate["members"]]
-    record = old_records.trial(record)
+    record = upgrade_trial(record)
     return Trial(candidate=Candidate.from_dict(record.pop("candidate")), **record)
 
 

@@ -1,0 +1,457 @@
+"""Read the searches that earlier releases stored.
+
+A search is stored as plain data that names the fields of its records, and no module or class. A
+class may therefore move or change its name, and a new field needs only a default. A field that
+is renamed or removed needs an entry in `CHANGED_FIELDS`. A value that changes its meaning needs
+a few lines in the `upgrade_` function of its record.
+
+Resuming an old search adds records of the present format to it, so every upgrade must leave a
+record of the present format as it is.
+
+======  =======  ===========================================================================
+Format  Release  What differs from the next format
+======  =======  ===========================================================================
+1, 2    to 0.2   The problem and the sample are pickles. A member's recipe is in its params.
+3       0.3      See `CHANGED_FIELDS` and the `upgrade_` functions.
+======  =======  ===========================================================================
+"""
+
+import io
+import pickle
+import warnings
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autostack.errors import AutostackError
+from autostack.nesting.candidate import Candidate, Member, digest
+from autostack.nesting.library import NestedMember
+from autostack.search.records import Setup
+from autostack.tracking.formats.reader import SearchReader
+from autostack.tracking.formats.scorers import load_scorer, unloadable
+from autostack.tracking.store import layout
+from autostack.validation.choosing import get_metric
+from autostack.validation.task import Task
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+    from autostack.table.dataset import Dataset
+    from autostack.tracking.store.client import Store
+
+Record = dict[str, Any]
+
+# For each record, the fields of format 3 that have another name today, or None if they are gone.
+CHANGED_FIELDS: dict[str, dict[str, str | None]] = {
+    # In setup.json
+    "setup": {},
+    "options": {},
+    "metric": {},
+    "objective": {},
+    # In problem.npz
+    "problem": {},
+    "plan": {},
+    "dataset": {},
+    "task": {},
+    "matrix": {},
+    "encoder": {},
+    "column_summary": {},
+    "boolean column": {},
+    "category column": {},
+    "date column": {},
+    "number column": {},
+    "text column": {},
+    "time column": {},
+    # In the trials' runs and in members/
+    "trial": {},
+    "candidate": {},
+    "member": {},
+    "recipe": {},
+    "nested_member": {},
+    # In result.json
+    "result": {},
+}
+
+
+def _renamed(kind: str, record: Record) -> Record:
+    """Return a copy of a record, with its entry of `CHANGED_FIELDS` applied."""
+    changes = CHANGED_FIELDS[kind]
+    renamed = {}
+    for old_name, value in record.items():
+        name = changes.get(old_name, old_name)
+        if name is not None:
+            renamed[name] = value
+    return renamed
+
+
+def upgrade_setup(setup: Record) -> Record:
+    """Upgrade the fields of a `Setup`, other than its problem."""
+    setup = _renamed("setup", setup)
+    setup["options"] = _renamed("options", setup["options"])
+    return setup
+
+
+def upgrade_metric(metric: Record) -> Record:
+    """Upgrade what `Metric.to_dict` wrote."""
+    metric = _renamed("metric", metric)
+    metric["objective"] = _renamed("objective", metric["objective"])
+    return metric
+
+
+def upgrade_problem(problem: Record) -> Record:
+    """Upgrade the fields of a `Problem`, other than its metric."""
+    problem = _renamed("problem", problem)
+    problem["plan"] = _renamed("plan", problem["plan"])
+    dataset = problem["data"] = _renamed("dataset", problem["data"])
+    dataset["task"] = _renamed("task", dataset["task"])
+    dataset["X"] = _renamed("matrix", dataset["X"])
+    dataset["target_format"] = upgrade_column(dataset["target_format"])
+    if dataset["encoder"] is not None:
+        dataset["encoder"] = upgrade_encoder(dataset["encoder"])
+    return problem
+
+
+def upgrade_encoder(encoder: Record) -> Record:
+    """Upgrade what `encoder_to_data` wrote."""
+    encoder = _renamed("encoder", encoder)
+    encoder["kinds"] = {name: upgrade_column(kind) for name, kind in encoder["kinds"].items()}
+    encoder["columns"] = [_renamed("column_summary", summary) for summary in encoder["columns"]]
+    return encoder
+
+
+def upgrade_column(column: Record) -> Record:
+    """Upgrade what `column_to_data` wrote of a feature or of the target."""
+    kind = f"{column['kind']} column"
+    if kind not in CHANGED_FIELDS:
+        return column
+    return _renamed(kind, column)
+
+
+def upgrade_trial(trial: Record) -> Record:
+    """Upgrade the fields of a `Trial`."""
+    trial = _renamed("trial", trial)
+    candidate = trial["candidate"] = _renamed("candidate", trial["candidate"])
+    candidate["members"] = [upgrade_member(member) for member in candidate["members"]]
+    return trial
+
+
+def upgrade_member(member: Record) -> Record:
+    """Upgrade the fields of a `Member`."""
+    member = _renamed("member", member)
+    if "recipe" not in member:  # formats 1 and 2
+        mixed = member["params"]
+        member["params"] = {name: mixed[name] for name in mixed if name not in _FIRST_SWITCHES}
+        member["recipe"] = {name: mixed[name] for name in mixed if name in _FIRST_SWITCHES}
+    member["recipe"] = _renamed("recipe", member["recipe"])
+    return member
+
+
+def upgrade_nested_member(nested: Record) -> Record:
+    """Upgrade the fields of a `NestedMember`."""
+    nested = _renamed("nested_member", nested)
+    nested["member"] = upgrade_member(nested["member"])
+    return nested
+
+
+def upgrade_result(result: Record) -> Record:
+    """Upgrade the contents of result.json."""
+    result = _renamed("result", result)
+    result["winner"] = upgrade_trial(result["winner"])
+    if "shares" not in result:  # formats 1 and 2
+        weights = result["winner"]["weights"]
+        result["shares"] = {name: weight for name, weight in weights.items() if weight}
+    return result
+
+
+def old_reader(store: "Store", search: "Run", facts: Record) -> "OldSearchReader":
+    """Return the reader for a search whose setup.json holds these facts."""
+    facts = facts | {"setup": upgrade_setup(facts["setup"])}
+    if facts["format"] < 3:
+        return PickledSearchReader(store, search, facts)
+    return OldSearchReader(store, search, facts)
+
+
+class OldSearchReader(SearchReader):
+    """A reader that upgrades each record of format 3 as it is read."""
+
+    def metric_data(self) -> Record:
+        return upgrade_metric(super().metric_data())
+
+    def problem_data(self) -> Record:
+        return upgrade_problem(super().problem_data())
+
+    def member_data(self, name: str) -> Record:
+        return upgrade_nested_member(super().member_data(name))
+
+    def result(self) -> Record:
+        return upgrade_result(super().result())
+
+    def member(self, member: Member) -> NestedMember:
+        """Find a member by its fields, since its file is named for those that it had before."""
+        if member.key not in self._members_by_key:
+            return super().member(member)  # which reports the file as missing
+        return self._members_by_key[member.key]
+
+    @cached_property
+    def _members_by_key(self) -> dict[str, NestedMember]:
+        return {nested.member.key: nested for nested in self.members()}
+
+
+# Resuming
+
+_OPTIONS_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep", "types")
+
+
+def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
+    """Return the setup with which to resume a search that an earlier release began.
+
+    Today's code may type and fold the same table in another way, and its fingerprints then differ
+    from the stored ones. The table is recognised instead by the stored encoder, which must turn
+    it into exactly the stored matrix. The search continues on the stored problem, so that its
+    trials stay comparable.
+
+    Parameters
+    ----------
+    old : Setup
+        The stored setup.
+    new : Setup
+        The setup that a new search of `X` and `y` would have.
+    X, y : table and target
+        As the user gave them.
+    max_latency : float or None
+        The cap on latency, which is part of the space's fingerprint.
+
+    Returns
+    -------
+    Setup
+        `new`, with the old problem and with the old fingerprint of each part that is unchanged.
+    """
+    from autostack.space.schema import Space
+
+    def same_options(*names: str) -> bool:
+        return all((old.options[name] or None) == (new.options[name] or None) for name in names)
+
+    data = old.problem.data
+    kept = _find_stored_rows(data, X, y)
+    same_roles = all(
+        np.array_equal(getattr(data, role), getattr(new.problem.data, role))
+        for role in ("weight", "order")
+    )
+    # Formats 1 and 2 named a user's metric for its scorer, and had no cap on size.
+    metric_names = [new.problem.metric.name]
+    scorer = new.problem.metric.scorer
+    if scorer is not None:
+        metric_names.append(getattr(scorer, "__name__", repr(scorer)))
+    caps = [max_latency], [max_latency, new.options["max_size"]]
+    is_same = {
+        "data": kept is not None and same_roles and same_options(*_OPTIONS_ABOUT_THE_TABLE),
+        "folds": same_options("seed", "folds")
+        and old.problem.held_out.any() == new.problem.held_out.any(),
+        "metric": old.problem.metric.name in metric_names,
+        "space": Space.model_validate(old.space) == Space.model_validate(new.space)
+        and old.fingerprints["space"] in [digest([old.space, *each]) for each in caps],
+    }
+    fingerprints = dict(old.fingerprints)
+    for part, same in is_same.items():
+        if not same:
+            fingerprints[part] = "changed"
+    if kept is None:
+        return replace(new, fingerprints=fingerprints)
+    return replace(
+        new,
+        problem=replace(old.problem, data=replace(data, kept=kept)),
+        fingerprints=fingerprints,
+        options=new.options | {"positive": old.options["positive"]},  # its default has changed
+    )
+
+
+def _find_stored_rows(old: "Dataset", X: Any, y: Any) -> np.ndarray | None:
+    """Return the positions in X of the stored rows, or None if X is another table."""
+    from autostack.table import names
+
+    try:
+        if isinstance(y, str):
+            y = X[names.find([y], list(X.columns))[0]]
+        with warnings.catch_warnings(action="ignore"):
+            target, kept = old.encode_target(y)
+            matrix = old.encoder.transform(X)[kept]
+    except AutostackError:
+        return None
+    is_same = (
+        np.array_equal(target, old.y)
+        and np.array_equal(matrix.values, old.X.values, equal_nan=True)
+        and (old.X.words is None or not (matrix.words != old.X.words).nnz)
+    )
+    return np.flatnonzero(kept) if is_same else None
+
+
+# Formats 1 and 2. Their pickles are turned into the records of format 3, which are then upgraded.
+
+_PICKLED_PROBLEM_FILE = "problem.pkl"
+_FIRST_SWITCHES = {
+    "encoding",
+    "target_encode",
+    "crosses",
+    "pairs",
+    "pair_bins",
+    "splines",
+    "projections",
+    "scaling",
+    "log_target",
+}
+_WORD_BUCKETS = 2**15  # which the text columns divided among them
+_ARRAY_MAKERS = {
+    ("numpy", "dtype"),
+    ("numpy", "ndarray"),
+    ("numpy._core.multiarray", "_reconstruct"),
+    ("numpy._core.multiarray", "scalar"),
+    ("numpy._core.numeric", "_frombuffer"),
+}
+
+
+class PickledSearchReader(OldSearchReader):
+    """A reader for formats 1 and 2, which unpickles the problem without running its code."""
+
+    sample_file = "sample.pkl"
+
+    @cached_property
+    def _pickle(self) -> bytes:
+        return self.read(_PICKLED_PROBLEM_FILE, Path.read_bytes)
+
+    @cached_property
+    def _blank_problem(self) -> Any:
+        return self.read(_PICKLED_PROBLEM_FILE, lambda file: _load_blank(file.read_bytes()))
+
+    @property
+    def task(self) -> Task:
+        return Task(self._blank_problem.data.task.kind)
+
+    def metric_data(self) -> Record:
+        """Describe the metric with no objective, as members had the same loss under any metric."""
+        old = self._blank_problem.metric
+        is_built_in = old.perfect is not None
+        if is_built_in:
+            return get_metric(old.name, self.task).to_dict() | {"objective": {}}
+        metric = _pick(old, "name tasks greater_is_better perfect worst on_labels smooth")
+        return upgrade_metric(metric | {"objective": {}, "has_scorer": True})
+
+    def scorer_loader(self) -> "_PickledScorerLoader":
+        return _PickledScorerLoader(self._pickle)
+
+    def problem_data(self) -> Record:
+        return upgrade_problem(_problem_as_format_3(self._blank_problem))
+
+    def sample(self) -> Any:
+        """Unpickle the sample, a pandas frame that only `promote` asks for."""
+        return self.read(self.sample_file, lambda file: pickle.loads(file.read_bytes()))
+
+    def predictions(self) -> np.ndarray:
+        """Compute the winner's nested predictions, unless a resume has stored some."""
+        from autostack.nesting.scoring import predict_folds
+
+        if self.has(layout.PREDICTIONS_FILE):
+            return super().predictions()
+        candidate = Candidate.from_dict(self.result()["winner"]["candidate"])
+        members = [self.member(member) for member in candidate.members]
+        predicted = np.full((len(self.problem.data.y), self.problem.objective.width), np.nan)
+        for fold in predict_folds(self.problem, candidate, members):
+            predicted[fold.rows] = fold.predicted
+        return predicted
+
+
+def _problem_as_format_3(problem: Any) -> Record:
+    """Turn a problem of blank objects into the plain data that format 3 stored."""
+    data = problem.data
+    kinds = {name: _column_as_format_3(kind) for name, kind in data.encoder.kinds_.items()}
+    texts = [column for column in kinds.values() if column["kind"] == "text"]
+    for column in texts:
+        column |= {"width": _WORD_BUCKETS // len(texts), "pairs": False}
+    encoder = _pick(data.encoder, "types drop") | {
+        "kinds": kinds,
+        "columns": [vars(summary) for summary in data.encoder.columns_],
+        "named": data.encoder.named_,
+    }
+    matrix = _pick(data.X, "values levels names words") | {"word_columns": (-1,) * len(texts)}
+    if data.X.words is not None:
+        counts = data.X.words
+        matrix["words"] = _pick(counts, "data indices indptr") | {"shape": counts._shape}
+    dataset = _pick(data, "y target weight groups order row_ids fingerprint") | {
+        "encoder": encoder,
+        "X": matrix,
+        "task": _pick(data.task, "kind classes positive reason"),
+        "notices": [vars(notice) for notice in data.notices],
+        "target_format": _column_as_format_3(data.target_format),
+    }
+    plan = _pick(problem.plan, "fold ordered")
+    return _pick(problem, "seed held_out") | {"data": dataset, "plan": plan}
+
+
+def _column_as_format_3(column: Any) -> Record:
+    return {"kind": column.class_name.lower(), **vars(column)}
+
+
+def _pick(record: Any, names: str) -> Record:
+    return {name: getattr(record, name) for name in names.split()}
+
+
+class _PickledScorerLoader:
+    """A function that takes the user's scorer out of a pickled problem, and so runs its code."""
+
+    def __init__(self, problem: bytes) -> None:
+        self._problem = problem
+
+    def __call__(self) -> Any:
+        try:
+            return _load_blank(self._problem, run_foreign_code=True).metric.function.scorer
+        except Exception as error:  # a user's code can raise anything
+            raise unloadable(error) from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the scorer alone, since a model keeps its metric and must not keep the table."""
+        import cloudpickle
+
+        return partial, (load_scorer, cloudpickle.dumps(self()))
+
+
+class _Blank:
+    """A stand-in for any class, function or object, which keeps the attributes that it is given."""
+
+    class_name = ""
+
+    def __new__(cls, *_: Any, **__: Any) -> "_Blank":
+        return super().__new__(cls)
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):
+            vars(self).update(state)
+
+    def _ignore(self, *_: Any) -> "_Blank":
+        return self
+
+    __call__ = __setitem__ = append = extend = add = _ignore
+
+
+class _BlankUnpickler(pickle.Unpickler):
+    run_foreign_code = False
+
+    def find_class(self, module: str, name: str) -> Any:
+        is_ours = module.partition(".")[0] == "autostack"
+        if (module, name) in _ARRAY_MAKERS or (self.run_foreign_code and not is_ours):
+            return super().find_class(module, name)
+        return type("Blank", (_Blank,), {"class_name": name})
+
+
+def _load_blank(pickled: bytes, *, run_foreign_code: bool = False) -> Any:
+    """Unpickle into arrays and blank objects, so that no stored code runs.
+
+    With `run_foreign_code`, only autostack's own classes, which may no longer exist, are blank.
+    """
+    unpickler = _BlankUnpickler(io.BytesIO(pickled))
+    unpickler.run_foreign_code = run_foreign_code
+    return unpickler.load()
