@@ -163,3 +163,18 @@ for folder in sys.argv[1:]:
 assert ".zip" not in sys.modules["autostack"].__file__
 """
     python(code, *projects, cwd=tmp_path)
+
+
+def test_an_old_search_of_a_panel_is_refitted_and_resumed(tmp_path, monkeypatch):
+    monkeypatch.chdir(unpack(ARCHIVES[2], tmp_path / "project"))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    panel, old = read_table("panel.csv"), load_search("sales")
+    np.testing.assert_array_equal(load_best("sales").predict(panel), np.load("sales-predicted.npy"))
+    data = old.setup.problem.data
+    np.testing.assert_array_equal(data.encoder.transform(panel).values, data.X.values)
+
+    assert workflows.promote(old, executor=InlineExecutor()).logged.version == 2
+    assert workflows.refit(old, panel, executor=InlineExecutor()).logged.version == 3
+    settings = Settings(trials=6, folds=3, space="space.yaml", groups="shop", order="month")
+    workflows.search(panel, "sales", settings, resume=old.run_id, executor=InlineExecutor())
+    assert len(load_search(run_id=old.run_id).trials) == 6

@@ -3,8 +3,8 @@
     git worktree add /tmp/release COMMIT
     PYTHONPATH=/tmp/release python tests/released/make.py
 
-It writes format-N.tar.xz beside itself. Formats 1 and 2 are from 9d638cf and cfbf684, and
-format 3 from 0.3.0.
+It writes format-N.tar.xz beside itself. Formats 1, 2 and 3 are from 9d638cf, cfbf684 and
+d1f9d0e (0.3.0). The script calls the release's internals, so it is adapted for each new format.
 """
 
 import os
@@ -39,6 +39,8 @@ SMALL = {
 SWITCHES = {
     "encoding": "dense",
     "target_encode": True,
+    "codes": True,
+    "top_columns": 6,
     "crosses": 2,
     "pairs": 2,
     "pair_bins": 4,
@@ -70,6 +72,23 @@ def table(rows=90):
         "comment": [" ".join(rng.choice(words, 7)) for _ in range(rows)],
         "churn": np.where(signal > 0.6, "left", "stayed"),
         "price": np.exp(signal / 2).round(3),
+    }
+    return pd.DataFrame(columns)
+
+
+def panel(months=30):
+    """Monthly sales of four shops, with cells whose reading depends on the release."""
+    rng = np.random.default_rng(1)
+    month, shop = np.divmod(np.arange(4 * months), 4)
+    staff = rng.integers(1, 9, len(shop))
+    columns = {
+        "month": [f"{2019 + n // 12}-{n % 12 + 1:02}-01" for n in month],
+        "shop": np.array(["north", "south", "east", "west"])[shop],
+        "staff": staff,
+        "opened": [f"15/03/{year % 100:02}" for year in rng.integers(1960, 2018, len(shop))],
+        "stock": [f"{n} kg" if n < 9 else f"{n}00 g" for n in rng.integers(1, 19, len(shop))],
+        "budget": [f"${n / 10}K" for n in rng.integers(10, 99, len(shop))],
+        "sales": (50 + month + 9 * shop + 3 * staff + rng.normal(size=len(shop))).round(1),
     }
     return pd.DataFrame(columns)
 
@@ -114,6 +133,15 @@ def search(name, other_target, metric):
     return stored._search.data.tags["autostack.format"]
 
 
+def search_panel():
+    """Search with groups and a time order. The stores of formats 1 and 2 lack this name."""
+    panel().to_csv("panel.csv", index=False)
+    frame = read_table("panel.csv")
+    settings = Settings(trials=4, folds=3, jobs=1, space="space.yaml", groups="shop", order="month")
+    workflows.search(frame, "sales", settings, name="sales")
+    np.save("sales-predicted.npy", autostack.load_best("sales").predict(frame))
+
+
 def anonymous(entry):
     entry.uname = entry.gname = ""
     return None if entry.name.endswith("__pycache__") else entry
@@ -127,5 +155,6 @@ if __name__ == "__main__":
         Path("space.yaml").write_text(yaml.safe_dump(space(), sort_keys=False))
         search("churn", "price", make_scorer(hits))
         number = search("price", "churn", "rmse")
+        search_panel()
         with tarfile.open(home / f"format-{number}.tar.xz", "w:xz", preset=9) as archive:
             archive.add(".", filter=anonymous)
