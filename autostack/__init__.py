@@ -2,7 +2,8 @@
 
 import sys
 from importlib import import_module
-from typing import Any
+
+from autostack.lazy import lazy_getattr
 
 __version__ = "0.3.0"
 
@@ -19,15 +20,10 @@ _HOMES = {
     "nested_score": "nesting.hand_built",
 }
 __all__ = list(_HOMES)
+__getattr__ = lazy_getattr(__name__, _HOMES)
 
 if __name__ == "autostack":  # and not a copy that a model carries
     sys.modules["autostack_loader"] = import_module("autostack.tracking.migrations.loader_stand_in")
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

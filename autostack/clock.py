@@ -9,22 +9,22 @@ from typing import Any
 
 
 class Clock:
-    """Only differences between readings mean anything, and only within one process."""
+    """The real clock. Only the difference of two readings in one process means anything."""
 
     def now(self) -> float:
-        """Seconds, on a clock that stands still while a laptop sleeps."""
+        """Return the time in seconds, on a clock that stands still while a laptop sleeps."""
         return time.monotonic()
 
     def worked(self) -> float:
-        """Seconds for which this thread has had a core."""
+        """Return the seconds for which this thread has had a core."""
         return time.thread_time()
 
     def wait(self, jobs: Collection[Future[Any]], seconds: float) -> None:
-        """Until one of the jobs is done, but no longer than that."""
+        """Block until one of the jobs is done, or until `seconds` have passed."""
         wait(jobs, None if math.isinf(seconds) else max(seconds, 0), FIRST_COMPLETED)
 
     def milliseconds(self, call: Callable[[], object], repeats: int = 1) -> float:
-        """The quickest of a few calls, without the time that other programs took."""
+        """Time the quickest of a few calls, leaving out the time that other programs took."""
         times = []
         for _ in range(repeats):
             began, worked = time.perf_counter(), self.worked()
@@ -34,11 +34,13 @@ class Clock:
         return 1_000 * min(times)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Countdown:
-    """Seconds until a moment, but at most `most`, counted when they are read or sent to a worker.
+    """The seconds that are left until a moment on a clock, but at most `most`.
 
-    So a job that waited in a queue knows what is left, whatever its machine's clock says.
+    Clocks of different machines do not agree, so a pickle holds the seconds that were left when
+    it was made, and the copy counts down from there. A job that waited in a queue therefore knows
+    how long it may run. Read the seconds with `float`.
     """
 
     clock: Clock
@@ -48,5 +50,9 @@ class Countdown:
     def __float__(self) -> float:
         return min(self.moment - self.clock.now(), self.most)
 
-    def __reduce__(self) -> tuple[type[float], tuple[float]]:
-        return float, (float(self),)
+    def __getstate__(self) -> tuple[Clock, float, float]:
+        return self.clock, self.moment - self.clock.now(), self.most
+
+    def __setstate__(self, state: tuple[Clock, float, float]) -> None:
+        self.clock, seconds_left, self.most = state
+        self.moment = self.clock.now() + seconds_left

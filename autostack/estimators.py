@@ -19,6 +19,9 @@ from autostack.validation.rows import count_rows
 from autostack.workflows.enclosure import enclosure_of
 from autostack.workflows.progress import ProgressBar
 
+# Every other parameter of the estimators is a field of `Settings`.
+_NOT_SETTINGS = ("name", "tracking", "tracking_uri", "verbose", "n_jobs", "random_state")
+
 
 class SearchWarning(UserWarning):
     """Something about the data or the search that the user should know."""
@@ -248,7 +251,9 @@ class _AutoStack(BaseEstimator):
             "seed": int(seed),
             "jobs": None if self.n_jobs == -1 else self.n_jobs,
         }
-        return Settings.of(self.get_params(deep=False) | own | per_row)
+        params = self.get_params(deep=False)
+        shared = {name: value for name, value in params.items() if name not in _NOT_SETTINGS}
+        return Settings.from_data(shared | own | per_row)
 
     def _repr_html_inner(self) -> str:
         return getattr(self, "_display", None) or super()._repr_html_inner()

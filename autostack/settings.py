@@ -1,9 +1,16 @@
-"""Everything that a user can say about a search."""
+"""The options of a search, as one typed and frozen record.
+
+The command line and the estimators both build a `Settings`, and a stored search keeps one. To add
+an option, add a field here, an option to `autostack search` and a parameter to the estimators.
+`tests/test_settings.py` fails until the three agree.
+
+This module imports no library, so that the command line can check its options at once.
+"""
 
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self
@@ -11,76 +18,96 @@ from typing import Any, Self
 from autostack.errors import AutostackError, did_you_mean
 
 DEFAULT_SECONDS = 60.0
-MAX_FOLDS = 20  # the nested fits grow as the square of this
-SECONDS_IN = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3_600.0}
-BYTES_IN = {
-    prefix + suffix: float(1024**power)
-    for power, prefix in enumerate("kmgt", start=1)
-    for suffix in ("", "b", "ib")
-}
+MAX_FOLDS = 20  # the number of nested fits grows as the square of the number of folds
+MAX_SEED = 2**31 - 1  # the boosters take a signed 32-bit seed
 SAMPLERS = ("tpe", "random")
+PER_ROW = ("groups", "order", "weight")  # the options that are a column's name or an array
+
+
+@dataclass(frozen=True)
+class Units:
+    """The units in which one kind of amount can be written, each with its factor."""
+
+    factors: Mapping[str, float]
+    description: str
+
+    def parse(self, written: str) -> float:
+        """Convert text such as "2m" or "8 GB" to a positive number of the base unit."""
+        found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z%]*)", written.strip().lower())
+        if not found or found[2] not in self.factors or not float(found[1]):
+            raise AutostackError(f"{written!r} is not a positive {self.description}.")
+        return float(found[1]) * self.factors[found[2]]
+
+
+def _byte_factors() -> dict[str, float]:
+    factors: dict[str, float] = {}
+    for power, prefix in enumerate("kmgt", start=1):
+        factors[prefix] = factors[f"{prefix}b"] = 1000**power
+        factors[f"{prefix}ib"] = 1024**power
+    return factors
+
+
+_SECONDS_IN = {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3_600.0}
+DURATION = Units(_SECONDS_IN | {"": 1.0}, "duration such as 90s, 2m or 1h")
+# A latency needs its unit, because most people who write "5" mean milliseconds.
+LATENCY = Units(_SECONDS_IN, "duration such as 5ms or 0.1s")
+SIZE = Units(_byte_factors(), "size such as 20MB or 8GB")
+FRACTION = Units({"": 1.0, "%": 0.01}, "fraction such as 0.2 or 20%")
+
+# Marks an option that a stored search neither keeps nor passes on to a later run.
+_ONE_RUN = {"stored": False}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Light to import, so that the command line can check it before anything else loads."""
+    """Everything that a user can say about a search.
 
-    time: float | None = None  # seconds
-    trials: int | None = None
-    metric: str | Callable[..., float] | None = None
-    quantiles: tuple[float, ...] | None = None  # rising
+    The estimators' docstring describes each option. Here, durations are in seconds and sizes are
+    in bytes; `from_data` also reads them from text. A bad value raises `AutostackError`.
+    """
+
+    # What to predict, and from which columns
     task: str | None = None
     positive: Any = None
-    seed: int = 0
-    space: str | PathLike[str] | Mapping[str, Any] = "default"
-    include: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    learners: Mapping[str, Any] | None = None  # the user's own estimators, by name
-    sampler: Any = "tpe"  # one of SAMPLERS, or an Optuna sampler
-    folds: int | None = None
-    # Each of these three is a column's name, or an array.
     groups: Any = None
     order: Any = None
     weight: Any = None
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     types: Mapping[str, str] | None = None
-    holdout: float | None = None
-    jobs: int | None = None
-    memory: int | None = None  # bytes
-    max_latency: float | None = None  # seconds for one row
-    max_size: int | None = None  # bytes of the model
-    cluster: Any = None  # a Dask scheduler's address, or a client
-    promote: bool = True  # whether the model may become the champion
 
-    @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """From the arguments that are named like a field. Text is read; None means the default."""
-        names = {field.name for field in fields(cls)}
-        given = {k: v for k, v in arguments.items() if k in names and v is not None}
-        return cls(**given | {k: read(k, given[k]) for k, read in _READERS.items() if k in given})
+    # How to score it
+    metric: str | Callable[..., float] | None = None
+    quantiles: tuple[float, ...] | None = None  # in rising order
+    folds: int | None = None
+    holdout: float | None = None
+    seed: int = 0
+
+    # Which models to try. A stored search keeps the space that the first four resolve to.
+    space: str | PathLike[str] | Mapping[str, Any] = field(default="default", metadata=_ONE_RUN)
+    include: Sequence[str] = field(default=(), metadata=_ONE_RUN)
+    exclude: Sequence[str] = field(default=(), metadata=_ONE_RUN)
+    learners: Mapping[str, Any] | None = field(default=None, metadata=_ONE_RUN)
+    sampler: Any = "tpe"  # one of SAMPLERS, or an Optuna sampler
+    max_latency: float | None = None
+    max_size: int | None = None
+
+    # How long and where to run
+    time: float | None = field(default=None, metadata=_ONE_RUN)
+    trials: int | None = field(default=None, metadata=_ONE_RUN)
+    jobs: int | None = field(default=None, metadata=_ONE_RUN)
+    memory: int | None = field(default=None, metadata=_ONE_RUN)
+    cluster: Any = field(default=None, metadata=_ONE_RUN)  # a Dask scheduler's address or client
+    promote: bool = field(default=True, metadata=_ONE_RUN)
 
     def __post_init__(self) -> None:
-        whole = {
-            "trials": (1, math.inf),
-            "jobs": (1, math.inf),
-            "memory": (1, math.inf),
-            "max_size": (1, math.inf),
-            "folds": (3, MAX_FOLDS),
-            "seed": (0, 2**31 - 1),
-        }
-        for name, (low, high) in whole.items():
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, Integral) and low <= int(value) <= high
-            ):
-                span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-                raise AutostackError(f"{name} must be a whole number {span}, not {value!r}.")
-        for name, high in {"time": math.inf, "max_latency": math.inf, "holdout": 1}.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < high):
-                span = "above 0" if high == math.inf else f"between 0 and {high}"
-                raise AutostackError(f"{name} must be a number {span}, not {value!r}.")
+        for name in ("trials", "jobs", "memory", "max_size"):
+            _check_integer(name, getattr(self, name), 1, math.inf)
+        _check_integer("folds", self.folds, 3, MAX_FOLDS)
+        _check_integer("seed", self.seed, 0, MAX_SEED)
+        _check_positive("time", self.time, math.inf)
+        _check_positive("max_latency", self.max_latency, math.inf)
+        _check_positive("holdout", self.holdout, 1)
         if not isinstance(self.space, str | PathLike | Mapping):
             raise AutostackError(f"space must be a name, a path or a dict, not {self.space!r}.")
         if not isinstance(self.learners, Mapping | None):
@@ -89,58 +116,145 @@ class Settings:
             hint = did_you_mean(self.sampler, SAMPLERS)
             raise AutostackError(f"Unknown sampler {self.sampler!r}. {hint}")
 
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Self:
+        """Build the record from plain data, such as keyword arguments or a stored search's JSON.
+
+        An amount may be text with a unit, and a list of names may be one name. None stands for
+        the default. A key that is not an option is refused.
+
+        >>> settings = Settings.from_data({"time": "2m", "max_size": "20MB", "drop": "id"})
+        >>> settings.time, settings.max_size, settings.drop
+        (120.0, 20000000, ('id',))
+        """
+        known = [option.name for option in fields(cls)]
+        values = {}
+        for name, value in data.items():
+            if name not in known:
+                raise AutostackError(f"Unknown option {name!r}. {did_you_mean(name, known)}")
+            if value is None:
+                continue
+            try:
+                values[name] = _READERS[name](value) if name in _READERS else value
+            except AutostackError as error:
+                raise AutostackError(f"Invalid value for {name}: {error}") from None
+        return cls(**values)
+
     @property
     def seconds(self) -> float | None:
-        """The time limit: a minute, unless the user set a time or a number of trials."""
-        return DEFAULT_SECONDS if self.time is None and self.trials is None else self.time
+        """Return the time limit, which is a minute unless the user set a time or a trial count."""
+        if self.time is None and self.trials is None:
+            return DEFAULT_SECONDS
+        return self.time
+
+    def record(self, **facts: Any) -> "RecordedSettings":
+        """Reduce these settings to the plain data that a search stores.
+
+        An array, a metric function and a sampler object are not plain data, so each is recorded as
+        the default. `facts` sets further fields of the result.
+        """
+        values = {name: getattr(self, name) for name in _STORED}
+        objects = [name for name in (*PER_ROW, "metric", "sampler") if _is_object(values[name])]
+        for name in objects:
+            del values[name]
+        values["given_as_arrays"] = tuple(name for name in objects if name in PER_ROW)
+        values["drop"] = tuple(map(str, self.drop))
+        values["keep"] = tuple(map(str, self.keep))
+        return RecordedSettings(**values | facts)
+
+    def inherit(self, earlier: "RecordedSettings") -> Self:
+        """Take from an earlier search each stored option that is at its default here."""
+        defaults = Settings()
+        inherited = {}
+        for name in _STORED:
+            value, default = getattr(self, name), getattr(defaults, name)
+            if type(value) is type(default) and value == default:  # arrays compare by element
+                inherited[name] = getattr(earlier, name)
+        return replace(self, **inherited)
 
 
-def parse_amount(written: str, units: Mapping[str, float]) -> float | None:
-    """A number and its unit, such as "2m" or "8 GB"; None if the text is not that."""
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z]*)", written.strip().lower())
-    return float(found[1]) * units[found[2]] if found and found[2] in units else None
+_STORED = [option.name for option in fields(Settings) if option.metadata.get("stored", True)]
 
 
-def _seconds(name: str, value: float | str) -> float:
-    if not isinstance(value, str):
-        return value
-    if (seconds := parse_amount(value, SECONDS_IN | {"": 1.0})) is None:
-        raise AutostackError(
-            f"{name} must be a duration such as 90s, 2m, 1h or 5ms, not {value!r}."
-        )
-    return seconds
+@dataclass(frozen=True)
+class PromotedTrial:
+    """The trial of an earlier search that `promote` fitted."""
+
+    number: int
+    run_id: str
 
 
-def _bytes(name: str, value: float | str) -> float:
-    if not isinstance(value, str):
-        return int(value) if isinstance(value, float) and math.isfinite(value) else value
-    if (size := parse_amount(value, BYTES_IN)) is None:
-        raise AutostackError(f"{name} must be a size such as 20MB or 8GB, not {value!r}.")
-    return int(size)
+@dataclass(frozen=True)
+class RecordedSettings(Settings):
+    """The settings that a search stores, and the facts about its run that a later run needs.
+
+    An option that an earlier release did not store reads as its default. Before format 4, those
+    are `task`, `metric`, `quantiles`, `holdout` and `sampler`.
+    """
+
+    given_as_arrays: tuple[str, ...] = ()  # the PER_ROW options that no column's name can repeat
+    max_rows: int | None = None  # the most rows that the time limit allowed in the nested folds
+    promoted_trial: PromotedTrial | None = None
+    refitted_version: int | None = None  # the version that a refit started from
 
 
-def _quantiles(name: str, value: Any) -> tuple[float, ...]:
-    parts = value.split(",") if isinstance(value, str) else value
+def parse_quantiles(written: Any) -> tuple[float, ...]:
+    """Convert "0.9,0.1", a number or a sequence to distinct levels in rising order."""
+    parts = written.split(",") if isinstance(written, str) else _as_tuple(written)
     try:
-        levels = sorted({float(part) for part in ([parts] if isinstance(parts, Real) else parts)})
+        levels = sorted({float(part) for part in parts})
     except (TypeError, ValueError):
         levels = []
     if not levels or not all(0 < level < 1 for level in levels):
-        raise AutostackError(
-            f"{name} must be numbers between 0 and 1, such as 0.1,0.5,0.9, not {value!r}."
-        )
+        raise AutostackError(f"Give numbers between 0 and 1, such as 0.1,0.5,0.9, not {written!r}.")
     return tuple(levels)
 
 
-def _names(_name: str, value: Any) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
+def _amount_in(units: Units) -> Callable[[Any], Any]:
+    return lambda value: units.parse(value) if isinstance(value, str) else value
 
 
-_READERS: dict[str, Callable[[str, Any], Any]] = {
-    "time": _seconds,
-    "max_latency": _seconds,
-    "memory": _bytes,
-    "max_size": _bytes,
-    "quantiles": _quantiles,
-    **dict.fromkeys(("include", "exclude", "drop", "keep"), _names),
+def parse_bytes(value: Any) -> Any:
+    """Convert "20MB" or 2e7 to a whole number of bytes. A MB is 10**6 bytes, and a MiB 2**20."""
+    if isinstance(value, str):
+        value = SIZE.parse(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return round(value)
+    return value
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return (value,)
+    return tuple(value)
+
+
+# How `from_data` converts each option that has more than one spelling.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "time": _amount_in(DURATION),
+    "max_latency": _amount_in(LATENCY),
+    "holdout": _amount_in(FRACTION),
+    "memory": parse_bytes,
+    "max_size": parse_bytes,
+    "quantiles": parse_quantiles,
+    "promoted_trial": lambda stored: PromotedTrial(**stored),
+    **dict.fromkeys(("include", "exclude", "drop", "keep", "given_as_arrays"), _as_tuple),
 }
+
+
+def _is_object(value: Any) -> bool:
+    return not isinstance(value, str | None)
+
+
+def _check_integer(name: str, value: Any, low: int, high: float) -> None:
+    if value is None or (isinstance(value, Integral) and low <= int(value) <= high):
+        return
+    bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+    raise AutostackError(f"{name} must be a whole number {bounds}, not {value!r}.")
+
+
+def _check_positive(name: str, value: Any, below: float) -> None:
+    if value is None or (isinstance(value, Real) and 0 < float(value) < below):
+        return
+    bounds = "above 0" if below == math.inf else f"above 0 and below {below}"
+    raise AutostackError(f"{name} must be a number {bounds}, not {value!r}.")

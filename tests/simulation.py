@@ -15,6 +15,7 @@ from autostack.search.policy import Policy
 from autostack.search.records import Listener, Setup
 from autostack.search.run import Search
 from autostack.search.timing.budget import affordable_rows
+from autostack.settings import RecordedSettings
 from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space
 from autostack.table.dataset import prepare
@@ -138,7 +139,9 @@ def simulate(X, y, space, machine, seconds=60, trials=None, seed=0, policy=Polic
     def charged_advance(fit, rounds, out_of_time=lambda: False):
         advance(fit, rounds, lambda: machine.work(fit.n_rows) or out_of_time())
 
-    setup = Setup(None, problem, space.model_dump(mode="json"), {}, seconds, trials, {})
+    setup = Setup(
+        None, problem, space.model_dump(mode="json"), {}, seconds, trials, RecordedSettings()
+    )
     bound = BoundSpace(space, problem)
     search = Search(
         setup, bound, machine, [machine], X[:5], 0.0, clock=machine, policy=policy, **options

@@ -1,37 +1,25 @@
 """Options that several commands share, and the parsing of values with units."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from autostack.settings import BYTES_IN, SECONDS_IN, parse_amount
+from autostack.errors import AutostackError
+from autostack.settings import parse_bytes
 
 
-def _quantity(written: str, units: Mapping[str, float], examples: str) -> float:
-    if not (amount := parse_amount(written, units)):
-        raise typer.BadParameter(f"{written!r} is not a positive amount such as {examples}.")
-    return amount
+def parser(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Adapt a parser of `settings`, so that a bad value is a usage error that names its option."""
 
+    def parse_option(written: str) -> Any:
+        try:
+            return parse(written)
+        except AutostackError as error:
+            raise typer.BadParameter(str(error)) from None
 
-def parse_time(written: str) -> float:
-    return _quantity(written, SECONDS_IN | {"": 1.0}, "90s, 2m or 1h")
-
-
-def parse_latency(written: str) -> float:
-    return _quantity(written, SECONDS_IN, "5ms or 0.1s")
-
-
-def parse_size(written: str) -> int:
-    return int(_quantity(written, BYTES_IN, "8GB or 500MB"))
-
-
-def parse_share(written: str) -> float:
-    share = _quantity(written.replace("%", "pct"), {"": 1.0, "pct": 0.01}, "0.2 or 20%")
-    if share >= 1:
-        raise typer.BadParameter(f"{written!r} is not a share below 1, such as 0.2 or 20%.")
-    return share
+    return parse_option
 
 
 def parse_types(pairs: Iterable[str]) -> dict[str, str]:
@@ -74,7 +62,9 @@ TrackingUri = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone on stdout.")]
 Jobs = Annotated[int | None, option("N", "Worker processes. Default: one per core.", min=1)]
-Memory = Annotated[int | None, option("8GB", "For all workers together.", parser=parse_size)]
+Memory = Annotated[
+    int | None, option("8GB", "For all workers together.", parser=parser(parse_bytes))
+]
 Cluster = Annotated[str | None, option("ADDRESS", "Fit on the Dask cluster with this scheduler.")]
 Promote = Annotated[
     bool, typer.Option("--promote/--no-promote", help="Whether the model may become the champion.")

@@ -57,8 +57,7 @@ def _show_headline(console: Console, result: Result) -> None:
         say(console, text(headline, "bold yellow"), advice)
     warn(filter(_is_repeated, result.notices), console)
     if setup.derived_from:
-        picked = setup.options.get("promoted_trial", {})
-        say(console, wording.origin(setup.derived_from, picked.get("number")))
+        say(console, wording.origin(setup.derived_from, setup.options.promoted_trial))
 
 
 def _top_columns(result: Result) -> list[str]:
@@ -98,8 +97,8 @@ def _facts(
     if (threshold := result.model.threshold) is not None:
         positive = problem.task.positive_label
         yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
-    if picked := setup.options.get("promoted_trial"):
-        yield "Promoted", f"trial {picked['number']}, fitted in {wording.duration(seconds)}"
+    if picked := setup.options.promoted_trial:
+        yield "Promoted", f"trial {picked.number}, fitted in {wording.duration(seconds)}"
     else:
         yield "Refit" if setup.derived_from else "Search", wording.effort(result, seconds)
     yield "Model", f"{setup.name} version {logged.version}, which predicts {problem.data.target!r}"

@@ -12,7 +12,7 @@ import typer
 from autostack.cli import options
 from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
 from autostack.cli.terminal import warn, working
-from autostack.settings import Settings
+from autostack.settings import DURATION, FRACTION, LATENCY, Settings, parse_bytes, parse_quantiles
 
 if TYPE_CHECKING:
     from autostack.cli.progress import SearchProgress
@@ -30,7 +30,7 @@ def search(
         option(
             "60s",
             "For the whole command: 90s, 2m, 1h. Default: a minute, unless --trials is given.",
-            parser=options.parse_time,
+            parser=options.parser(DURATION.parse),
         ),
     ] = None,
     trials: Annotated[int | None, option("N", "Stop after N trials.", min=1)] = None,
@@ -44,7 +44,12 @@ def search(
         str | None, option("NAME", "Default: roc_auc, log_loss or rmse, by the task.")
     ] = None,
     quantiles: Annotated[
-        str | None, option("0.1,0.5,0.9", "Predict these quantiles, by the pinball loss.")
+        Any,
+        option(
+            "0.1,0.5,0.9",
+            "Predict these quantiles, by the pinball loss.",
+            parser=options.parser(parse_quantiles),
+        ),
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
@@ -55,10 +60,13 @@ def search(
     ] = None,
     max_latency: Annotated[
         float | None,
-        option("5ms", "The longest that one prediction may take.", parser=options.parse_latency),
+        option(
+            "5ms", "The longest that one prediction may take.", parser=options.parser(LATENCY.parse)
+        ),
     ] = None,
     max_size: Annotated[
-        int | None, option("20MB", "The largest that the model may be.", parser=options.parse_size)
+        int | None,
+        option("20MB", "The largest that the model may be.", parser=options.parser(parse_bytes)),
     ] = None,
     space: Annotated[
         str, option("NAME|FILE", "default, fast, full, classic, or your own YAML file.")
@@ -81,7 +89,11 @@ def search(
     weight: Annotated[str | None, option("COL", "Weigh each row by this column.")] = None,
     holdout: Annotated[
         float | None,
-        option("0.2", "Score the final model on this share of rows.", parser=options.parse_share),
+        option(
+            "0.2",
+            "Score the final model on this share of rows.",
+            parser=options.parser(FRACTION.parse),
+        ),
     ] = None,
     test: Annotated[
         Path | None,
@@ -105,7 +117,33 @@ def search(
     """Find the best stack for a table, and log every trial to MLflow."""
     if holdout and test:
         raise typer.BadParameter("Give --holdout or --test, not both.")
-    settings = Settings.of(locals() | {"types": options.parse_types(types or ()) or None})
+    settings = Settings(
+        task=task,
+        positive=positive,
+        groups=groups,
+        order=order,
+        weight=weight,
+        drop=tuple(drop or ()),
+        keep=tuple(keep or ()),
+        types=options.parse_types(types or ()) or None,
+        metric=metric,
+        quantiles=quantiles,
+        folds=folds,
+        holdout=holdout,
+        seed=seed,
+        space=space,
+        include=tuple(include or ()),
+        exclude=tuple(exclude or ()),
+        sampler=sampler,
+        max_latency=max_latency,
+        max_size=max_size,
+        time=time,
+        trials=trials,
+        jobs=jobs,
+        memory=memory,
+        cluster=cluster,
+        promote=promote,
+    )
 
     sys.path.append(str(Path(space).resolve().parent))  # it may name a module beside it
 
@@ -139,7 +177,7 @@ def refit(
     sheet: Sheet = None,
     encoding: options.Encoding = None,
     time: Annotated[
-        float | None, option("60s", "Default: no limit.", parser=options.parse_time)
+        float | None, option("60s", "Default: no limit.", parser=options.parser(DURATION.parse))
     ] = None,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
@@ -152,7 +190,7 @@ def refit(
     as_json: AsJson = False,
 ) -> None:
     """Train the champion's stack on new data. It takes over unless it is clearly worse."""
-    settings = Settings.of(locals())
+    settings = Settings(time=time, jobs=jobs, memory=memory, cluster=cluster, promote=promote)
     with _training(context, settings, tracking_uri) as (progress, wiring):
         from autostack import tracking, workflows
         from autostack.table.reading import read_table
@@ -181,7 +219,7 @@ def promote(
     """Fit another trial's stack, such as a faster runner-up, and make it the champion."""
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
-    settings = Settings.of(locals())
+    settings = Settings(jobs=jobs, memory=memory, cluster=cluster)
     with _training(context, settings, tracking_uri) as (progress, wiring):
         from autostack import tracking, workflows
         from autostack.tracking.lineage import before_promotions

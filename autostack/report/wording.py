@@ -5,58 +5,26 @@ Commands that only list what is stored use it too, so importing it loads no libr
 
 from __future__ import annotations
 
-import math
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
+
+from autostack.formatting import count, duration, listed, number, shorten, size, span  # noqa: F401
 
 if TYPE_CHECKING:
     from autostack.nesting.candidate import Candidate
     from autostack.nesting.problem import Problem
     from autostack.search.records import Comparison, OtherEstimate, Result, TestScore, Trial
+    from autostack.settings import PromotedTrial
     from autostack.table.encoder import ColumnSummary
     from autostack.validation.task import Task
 
 STOPS = {"interrupt": ", stopped by Ctrl-C", "exhausted": ", with nothing left to try"}
 
 
-def number(value: float | None, digits: int = 4, scale: float | None = None) -> str:
-    """To the decimals that give `scale`, or else the value, that many significant digits."""
-    if value is None or math.isnan(value):
-        return "n/a"
-    scale = abs(scale or value)
-    if not 1e-6 <= scale < 1e15:
-        return f"{value:z.{digits}g}"
-    return f"{value:z,.{max(0, digits - 1 - math.floor(math.log10(scale)))}f}"
-
-
 def signed(value: float, scale: float) -> str:
     """A difference, written like others that are up to `scale` in size."""
     return ("+" if value > 0 else "") + number(value, 3, scale)
-
-
-def span(interval: tuple[float, float]) -> str:
-    return f"{number(interval[0])} to {number(interval[1])}"
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes < 2:
-        return f"{round(seconds)}s"
-    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
-
-
-def size(n_bytes: int) -> str:
-    return f"{n_bytes / 1e6:,.1f} MB" if n_bytes >= 1e6 else f"{n_bytes / 1e3:.0f} kB"
-
-
-def shorten(value: object, width: int) -> str:
-    whole = str(value)
-    return whole if len(whole) <= width else whole[: width - 3] + "..."
 
 
 def read_as(column: ColumnSummary) -> str:
@@ -99,9 +67,11 @@ def comparison(compared: Comparison, rival: str) -> str:
     return f"{gain} ({low} to {high}) over {rival}: {verdict(compared)}"
 
 
-def origin(run_id: str, trial: int | None = None) -> str:
+def origin(run_id: str, trial: PromotedTrial | None) -> str:
     source = (
-        f"comes from run {run_id[:8]}" if trial is None else f"is trial {trial} of run {run_id[:8]}"
+        f"comes from run {run_id[:8]}"
+        if trial is None
+        else f"is trial {trial.number} of run {run_id[:8]}"
     )
     caveat = "Where that search saw the same rows, its choice flatters these scores."
     return f"The recipe {source}. {caveat}"
@@ -162,17 +132,13 @@ def by_weight(weights: Mapping[str, float]) -> list[tuple[str, float | None]]:
 
 def shares(weights: Mapping[str, float], limit: int = 6) -> str:
     ranked = by_weight(weights)
-    return _listed(
+    return listed(
         [name if share is None else f"{name} {share:.0%}" for name, share in ranked], limit
     )
 
 
 def member_names(weights: Mapping[str, float], limit: int) -> str:
-    return _listed([name for name, _ in by_weight(weights)], limit)
-
-
-def _listed(items: list[str], limit: int) -> str:
-    return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if items[limit:] else "")
+    return listed([name for name, _ in by_weight(weights)], limit)
 
 
 def outcome(trial: Trial) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from autostack.errors import Notice
 from autostack.nesting.candidate import Candidate
 from autostack.search.policy import Policy
+from autostack.settings import RecordedSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,7 +34,7 @@ class Setup:
     fingerprints: dict[str, str]
     seconds: float | None
     trials: int | None
-    options: dict[str, Any]  # the Settings that `refit` repeats, as JSON-like data
+    options: RecordedSettings
     derived_from: str | None = None  # the run that this one refits or promotes
     policy: dict[str, Any] = field(default_factory=lambda: asdict(Policy()))
 

@@ -1,7 +1,8 @@
 """Everything that touches MLflow."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from autostack.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from autostack.tracking.deletion import Deletion, delete_search, describe_deletion
@@ -21,14 +22,20 @@ if TYPE_CHECKING:
 
 # Imported on first use: reading a store needs little of this, and a served model less.
 _HOMES = {
-    "deletion": ["Deletion", "delete_search", "describe_deletion"],
-    "models.stored_model": ["StoredModel"],
-    "retrieval": ["export_model", "find_model", "load_best", "load_meta_features", "load_search"],
-    "runs.search_run": ["Logged"],
-    "runs.stored_search": ["StoredSearch"],
-    "runs.tracker": ["Tracker"],
-    "store.isolation": ["isolated"],
-    "ui": ["serve_ui"],
+    "Deletion": "deletion",
+    "delete_search": "deletion",
+    "describe_deletion": "deletion",
+    "StoredModel": "models.stored_model",
+    "export_model": "retrieval",
+    "find_model": "retrieval",
+    "load_best": "retrieval",
+    "load_meta_features": "retrieval",
+    "load_search": "retrieval",
+    "Logged": "runs.search_run",
+    "StoredSearch": "runs.stored_search",
+    "Tracker": "runs.tracker",
+    "isolated": "store.isolation",
+    "serve_ui": "ui",
 }
 __all__ = [
     "Deletion",
@@ -46,10 +53,4 @@ __all__ = [
     "load_search",
     "serve_ui",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_getattr(__name__, _HOMES)

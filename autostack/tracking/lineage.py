@@ -5,8 +5,6 @@ from autostack.tracking.retrieval import load_search
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.client import StoreError
 
-REFITTED_VERSION = "refitted_version"  # among a refit's options, as a resumed run has several
-
 
 def before_promotions(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch:
     """The search whose trials people mean."""
@@ -18,7 +16,7 @@ def before_promotions(stored: StoredSearch, tracking_uri: str | None) -> StoredS
 def before_refits(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch:
     """The search or promotion that chose the members."""
     while True:
-        origin = _origin(stored, tracking_uri, stored.options.get(REFITTED_VERSION))
+        origin = _origin(stored, tracking_uri, stored.options.refitted_version)
         if origin is None or _same_table(stored, origin):
             return stored
         stored = origin

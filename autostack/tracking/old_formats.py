@@ -232,7 +232,10 @@ def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float |
     from autostack.space.schema import Space
 
     def same_options(*names: str) -> bool:
-        return all((old.options[name] or None) == (new.options[name] or None) for name in names)
+        return all(
+            (getattr(old.options, name) or None) == (getattr(new.options, name) or None)
+            for name in names
+        )
 
     data = old.problem.data
     kept = _find_stored_rows(data, X, y)
@@ -245,7 +248,7 @@ def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float |
     scorer = new.problem.metric.scorer
     if scorer is not None:
         metric_names.append(getattr(scorer, "__name__", repr(scorer)))
-    caps = [max_latency], [max_latency, new.options["max_size"]]
+    caps = [max_latency], [max_latency, new.options.max_size]
     is_same = {
         "data": kept is not None and same_roles and same_options(*_OPTIONS_ABOUT_THE_TABLE),
         "folds": same_options("seed", "folds")
@@ -264,7 +267,7 @@ def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float |
         new,
         problem=replace(old.problem, data=replace(data, kept=kept)),
         fingerprints=fingerprints,
-        options=new.options | {"positive": old.options["positive"]},  # its default has changed
+        options=replace(new.options, positive=old.options.positive),  # its default has changed
     )
 
 

@@ -13,16 +13,14 @@ from autostack.errors import AutostackError
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.records import Setup
-from autostack.settings import Settings
+from autostack.settings import PER_ROW, Settings
 from autostack.space.schema import Space
 from autostack.table import names, roles
 from autostack.table.checks.summaries import summary_rows
 from autostack.table.dataset import Dataset, prepare
 
 SAMPLE_ROWS = 200
-PER_ROW = ("groups", "order", "weight")
 ABOUT_THE_TABLE = ("positive", *PER_ROW, "drop", "keep", "types")
-REPEATED_BY_REFIT = (*ABOUT_THE_TABLE, "seed", "folds", "max_latency", "max_size")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +72,8 @@ def set_up(
         "metric": problem.metric.key,
         "space": digest([resolved, settings.max_latency, settings.max_size]),
     }
-    arrays = [role for role in PER_ROW if not isinstance(getattr(settings, role), str | None)]
-    options = {name: getattr(settings, name) for name in REPEATED_BY_REFIT} | {
-        **dict.fromkeys(arrays),
-        "positive": None if data.task.positive is None else str(data.task.positive_label),
-        "drop": [str(column) for column in settings.drop],
-        "keep": [str(column) for column in settings.keep],
-        "given_as_arrays": arrays,
-        "max_rows": max_rows,
-    }
+    positive = None if data.task.positive is None else str(data.task.positive_label)
+    options = settings.record(positive=positive, max_rows=max_rows)
     return Setup(name, problem, resolved, fingerprints, settings.seconds, settings.trials, options)
 
 

@@ -6,16 +6,16 @@ from typing import Any
 from autostack.errors import AutostackError
 from autostack.search.records import Trial
 from autostack.search.timing.budget import affordable_rows
-from autostack.settings import Settings
+from autostack.settings import PromotedTrial, Settings
 from autostack.space.schema import Space
 from autostack.table import names
 from autostack.table.columns import Text
 from autostack.table.dataset import Dataset
 from autostack.tracking import StoredSearch
-from autostack.tracking.lineage import REFITTED_VERSION, before_refits
+from autostack.tracking.lineage import before_refits
 from autostack.tracking.models.contest import Claim
 from autostack.workflows.own_threshold import own_threshold
-from autostack.workflows.preparing import REPEATED_BY_REFIT, Source, set_up
+from autostack.workflows.preparing import Source, set_up
 from autostack.workflows.session import Outcome, Session
 
 DEFAULTS = Settings()
@@ -28,26 +28,23 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
     """
     with Session(settings, **wiring) as session:
         earlier = stored.setup.problem.data
-        if given := stored.options["given_as_arrays"]:
+        if given := stored.options.given_as_arrays:
             raise AutostackError(
                 f"That search was given its {given[0]} as an array, which no file has. "
                 "Fit the estimator on the new rows, naming a column of X in place of the array."
             )
-        repeated = {
-            name: value for name, value in stored.options.items() if name in REPEATED_BY_REFIT
-        }
         settings = replace(
-            settings,
+            settings.inherit(stored.options),
             trials=1,
             metric=stored.metric,
             task="classification" if earlier.task.n_classes else "regression",
-            **repeated,
+            holdout=None,
         )
         source = Source.read(X, earlier.target, _with_columns_of(earlier, settings, X))
         space = Space.model_validate(stored.space)
         max_rows = affordable_rows(source.data, settings.time, session.workers)
         setup = set_up(_name_of(stored), source.data, space, settings, max_rows)
-        options = setup.options | {REFITTED_VERSION: stored.version}
+        options = replace(setup.options, refitted_version=stored.version)
         setup = replace(setup, options=options, derived_from=stored.run_id)
         # A member that had no share last month may earn one now.
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
@@ -65,13 +62,13 @@ def promote(
         trial = stored.selected if number is None else _trial(stored, number)
         if trial.error is not None:
             raise AutostackError(f"Trial {trial.number} has no stack to promote: {trial.error}")
-        picked = {"number": trial.number, "run_id": stored.trial_run_ids[trial.number]}
+        picked = PromotedTrial(trial.number, stored.trial_run_ids[trial.number])
         setup = replace(
             stored.setup,
             name=_name_of(stored),
             seconds=None,
             trials=1,
-            options=stored.options | {"promoted_trial": picked, REFITTED_VERSION: None},
+            options=replace(stored.options, promoted_trial=picked, refitted_version=None),
             derived_from=stored.run_id,
         )
         return session.fit(setup, trial.candidate, stored.sample, claim, stored.reusable_members())

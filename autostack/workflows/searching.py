@@ -32,7 +32,7 @@ def search(
         raise AutostackError("A search is resumed from its record, so tracking must be on.")
     with Session(settings, **wiring) as session:
         choice = {key: getattr(settings, key) for key in SPACE_CHOICE}
-        space = load_space(*choice.values())
+        space = load_space(settings.space, settings.include, settings.exclude, settings.learners)
         source = Source.read(X, y, settings)
         if resume is None:
             max_rows = affordable_rows(source.data, settings.seconds, session.workers)
@@ -46,7 +46,7 @@ def search(
                 )
             if all(value == getattr(Settings, key) for key, value in choice.items()):
                 space = Space.model_validate(earlier.space)  # the default may have changed since
-            max_rows = earlier.options["max_rows"]  # more time must not change the folds
+            max_rows = earlier.options.max_rows  # more time must not change the folds
             setup = set_up(earlier.name, source.data, space, settings, max_rows)
             setup = earlier.setup_to_resume(setup, X, y, settings.max_latency)
             source = Source(X, setup.problem.data)

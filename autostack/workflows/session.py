@@ -10,6 +10,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from autostack.errors import AutostackError, Notice
+from autostack.formatting import size
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Listener, Result, Setup
@@ -121,14 +122,14 @@ class Session(ExitStack):
             self._listeners,
             sample,
             self._started_at,
-            max_latency=setup.options.get("max_latency"),
-            max_size=setup.options.get("max_size"),
+            max_latency=setup.options.max_latency,
+            max_size=setup.options.max_size,
             resumed=resumed,
         )
 
     def _log(self, result: Result, claim: Claim) -> Outcome:
         self._executor.close()
-        model, group = result.model, result.setup.options["groups"]
+        model, group = result.model, result.setup.options.groups
         model.origin_ = model.origin_ and replace(model.origin_, group=group)
         if self._tracker is None:
             return Outcome(result, None)
@@ -136,8 +137,8 @@ class Session(ExitStack):
 
         claim = replace(claim, promote=self._settings.promote)
         logged = self._tracker.finish(result, render(result), claim)
-        if logged.model_bytes > (result.setup.options.get("max_size") or math.inf):
-            over = f"The model takes {logged.model_bytes / 2**20:.3g} MB, which is over the cap."
+        if logged.model_bytes > (result.setup.options.max_size or math.inf):
+            over = f"The model takes {size(logged.model_bytes)}, which is over the cap."
             result = replace(result, notices=[*result.notices, Notice("size", over)])
         return Outcome(result, logged)
 

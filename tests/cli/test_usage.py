@@ -10,24 +10,6 @@ from autostack.cli import options
 from autostack.cli.app import app
 
 
-@pytest.mark.parametrize(
-    ("parse", "written", "value"),
-    [
-        (options.parse_time, "90", 90),
-        (options.parse_time, "90s", 90),
-        (options.parse_time, "2m", 120),
-        (options.parse_time, "1.5 H", 5400),
-        (options.parse_latency, "5ms", 0.005),
-        (options.parse_size, "8GB", 8 * 2**30),
-        (options.parse_size, "500m", 500 * 2**20),
-        (options.parse_share, "0.2", 0.2),
-        (options.parse_share, "25%", 0.25),
-    ],
-)
-def test_amounts_take_units(parse, written, value):
-    assert parse(written) == value
-
-
 def test_a_typed_column_may_have_an_equals_sign_in_its_name():
     assert options.parse_types(["a=b=date:%d/%m/%Y"]) == {"a=b": "date:%d/%m/%Y"}
 

@@ -46,5 +46,5 @@ def load_in_service(stored: "StoredModel", only_predicts: bool = False) -> Model
         search.estimate,
         uncertainty,
     )
-    model.origin_ = model.origin_ and replace(model.origin_, group=search.options["groups"])
+    model.origin_ = model.origin_ and replace(model.origin_, group=search.options.groups)
     return model

@@ -111,7 +111,7 @@ def _by_columns(new: Setup, champion: Champion) -> Verdict | None:
 
 
 def _by_caps(result: Result, model_bytes: int, old: Version) -> Verdict | None:
-    seconds, size = (result.setup.options.get(cap) for cap in ("max_latency", "max_size"))
+    seconds, size = result.setup.options.max_latency, result.setup.options.max_size
     if seconds and old.latency_ms > max(1e3 * seconds, result.latency_ms):
         took = f"{old.latency_ms:.3g} ms for a row"
         return Verdict(True, f"the old one takes {took}, which is over --max-latency")
@@ -125,7 +125,8 @@ def _by_splits(new: Setup, old: Setup) -> Verdict | None:
     """Folds that ignore groups or time flatter a model, so its score compares with no other's."""
     for role, option in SPLIT_OPTIONS.items():
         now, before = (_splits_by(setup, role) for setup in (new, old))
-        columns = {names.fold(setup.options[role]) for setup in (new, old) if setup.options[role]}
+        named = [getattr(setup.options, role) for setup in (new, old)]
+        columns = {names.fold(name) for name in named if name}
         if before and not now:
             return Verdict(False, f"the old one was scored with {option} and the new one was not")
         if (now and not before) or len(columns) > 1:
@@ -134,7 +135,7 @@ def _by_splits(new: Setup, old: Setup) -> Verdict | None:
 
 
 def _splits_by(setup: Setup, role: str) -> bool:
-    return bool(setup.options[role]) or role in setup.options["given_as_arrays"]
+    return bool(getattr(setup.options, role)) or role in setup.options.given_as_arrays
 
 
 def _by_scores(result: Result, claim: Claim, champion: Champion) -> Verdict:

@@ -52,8 +52,8 @@ def _origin(result: Result) -> str:
     if not setup.derived_from:
         return f"Trial {result.winner.number} won, of {len(result.trials)}"
     search = _link(f"search {setup.derived_from[:8]}", setup.derived_from)
-    if promoted := setup.options.get("promoted_trial"):
-        trial = _link(f"trial {promoted['number']}", promoted["run_id"])
+    if promoted := setup.options.promoted_trial:
+        trial = _link(f"trial {promoted.number}", promoted.run_id)
         return f"Promoted from {trial} of {search}"
     return f"Refitted from {search}"
 

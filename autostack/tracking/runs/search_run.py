@@ -78,12 +78,12 @@ class SearchRun:
             tags[layout.NAME] = setup.name
         if setup.derived_from:
             tags[layout.DERIVED_FROM] = setup.derived_from
-        if promoted := setup.options.get("promoted_trial"):
-            tags[layout.PROMOTED_TRIAL] = promoted["run_id"]
+        if promoted := setup.options.promoted_trial:
+            tags[layout.PROMOTED_TRIAL] = promoted.run_id
         experiment = experiment_for(store, name or layout.UNNAMED_EXPERIMENT)
         title = f"from {setup.derived_from[:8]}" if setup.derived_from else "search"
         if promoted:
-            title = f"trial {promoted['number']} {title}"
+            title = f"trial {promoted.number} {title}"
         run = store.create_run(
             experiment, f"{name or setup.problem.data.target[:200]} {title}", tags
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from autostack import __version__
 from autostack.errors import AutostackError
 from autostack.search.records import Setup, Trial
+from autostack.settings import RecordedSettings
 from autostack.tracking import old_formats
 from autostack.tracking.formats.plain import read_json
 from autostack.tracking.formats.reader import SearchReader
@@ -81,8 +82,8 @@ class StoredSearch:
         return folder if is_kept else ""
 
     @property
-    def options(self) -> dict[str, Any]:
-        return self._reader.facts["setup"]["options"]
+    def options(self) -> RecordedSettings:
+        return RecordedSettings.from_data(self._reader.facts["setup"]["options"])
 
     @property
     def space(self) -> dict[str, Any]:
@@ -101,7 +102,8 @@ class StoredSearch:
     def setup(self) -> Setup:
         self._check_has_table()
         with using(self._store.location):
-            return Setup(**self._reader.facts["setup"], problem=self._reader.problem)
+            stored = self._reader.facts["setup"] | {"options": self.options}
+            return Setup(**stored, problem=self._reader.problem)
 
     def setup_to_resume(self, setup: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
         """`setup` itself, unless an earlier release read the same table in another way."""

@@ -1,7 +1,5 @@
 """Timed searches, on a simulated clock."""
 
-import pickle
-
 import numpy as np
 import pytest
 from simulation import SCORING_SECONDS, Machine, simulate
@@ -9,7 +7,6 @@ from sklearn.datasets import make_friedman1
 from sklearn.metrics import root_mean_squared_error
 
 from autostack import AutostackError
-from autostack.clock import Countdown
 from autostack.search.policy import Policy
 from autostack.search.records import Checkpoint
 
@@ -177,14 +174,6 @@ def test_a_resumed_search_waits_for_its_final_fit_as_it_has_no_spare(mishaps):
 
     result = search(Machine(mishap=once), ALONE, trials=1, resumed=earlier)
     assert true_error(result) < result.estimate.interval[1]
-
-
-def test_a_queued_job_is_sent_the_seconds_that_are_left_and_no_time_of_day():
-    machine = Machine()
-    countdown = Countdown(machine, moment=10.0, most=8.0)
-    assert pickle.loads(pickle.dumps(countdown)) == 8
-    machine.time = 7.0
-    assert pickle.loads(pickle.dumps(countdown)) == 3
 
 
 def test_slow_meta_fits_are_left_time_for_when_the_estimate_is_made():

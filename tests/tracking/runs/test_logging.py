@@ -17,6 +17,7 @@ from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.scoring import score_candidate
 from autostack.search.records import Trial
+from autostack.settings import PromotedTrial
 from autostack.tracking import Tracker, load_best, load_meta_features, load_search
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.runs.description import describe
@@ -54,8 +55,7 @@ def test_the_table_of_runs_starts_with_the_search_and_its_marked_winner(logged, 
 
 
 def test_a_promoted_models_page_names_its_trial_and_how_to_load_it(logged, recording):
-    picked = {"promoted_trial": {"number": 3, "run_id": "3" * 32}}
-    options = recording.setup.options | picked
+    options = replace(recording.setup.options, promoted_trial=PromotedTrial(3, "3" * 32))
     recording.changed(derived_from=logged.run_id, options=options).play()
     page = client().get_model_version("churn", "2").description
     assert "Promoted from [trial 3](" in page and "3" * 32 in page

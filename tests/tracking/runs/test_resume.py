@@ -14,7 +14,7 @@ from stores import client, customers, runs, tracking
 
 from autostack.errors import AutostackError
 from autostack.tracking import Tracker, find_model, load_best, load_search
-from autostack.tracking.lineage import REFITTED_VERSION, before_refits
+from autostack.tracking.lineage import before_refits
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.thresholds import store_threshold
 
@@ -115,7 +115,7 @@ def test_a_version_keeps_its_own_ending_when_its_search_is_resumed(logged, recor
     refit = recording.changed(
         derived_from=logged.run_id,
         fingerprints={"data": "next month"},
-        options=first.setup.options | {REFITTED_VERSION: 1},
+        options=replace(first.setup.options, refitted_version=1),
     ).play()
     assert before_refits(load_search(run_id=refit.run_id), None).winner == first.winner
 
