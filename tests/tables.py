@@ -6,7 +6,7 @@ import pandas as pd
 from autostack.nesting.candidate import Member
 from autostack.nesting.crossfit import assemble, fit_split
 from autostack.nesting.problem import pose_problem
-from autostack.space.switches import SWITCHES
+from autostack.space.schema import SWITCHES
 from autostack.table.dataset import prepare
 
 KINDS = ("binary", "multiclass", "regression")

@@ -94,7 +94,7 @@ def learners_of(space):
 
 def test_include_and_exclude_name_slots_or_learners():
     assert learners_of(load_space("default", include=["mlp", "knn"])) == {"mlp", "knn"}
-    assert "lightgbm" not in load_space("default", include="linear").meta_learners
+    assert "lightgbm" not in load_space("default", include=["linear"]).meta_learners
     assert "lightgbm" not in learners_of(load_space("default", exclude=["lightgbm"]))
     assert "mlp" in load_space("default", exclude=["mlp_noisy"]).slots
     with pytest.raises(AutostackError, match="Did you mean 'xgboost'"):

@@ -17,17 +17,16 @@ from optuna.distributions import (
 
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.records import Trial
-from autostack.space.schema import Entry, Interval, Space
-from autostack.space.switches import settings_of
+from autostack.space.schema import Bounds, Entry, Space, settings_of
 
 
 class Dimension:
     """One range of the space, with its values as Optuna takes them."""
 
-    def __init__(self, span: Interval | list[Any]) -> None:
+    def __init__(self, span: Bounds | list[Any]) -> None:
         self.span = span
         self.distribution: BaseDistribution
-        if not isinstance(span, Interval):
+        if not isinstance(span, Bounds):
             # Optuna's choices are scalars that differ. Lists are not, and 1 equals 1.0.
             plain = all(isinstance(choice, str | int | float | None) for choice in span)
             distinct = plain and len(set(span)) == len(span)
@@ -39,19 +38,19 @@ class Dimension:
             self.distribution = FloatDistribution(span.low, span.high, log=span.log)
 
     def holds(self, value: Any) -> bool:
-        if not isinstance(self.span, Interval):
+        if not isinstance(self.span, Bounds):
             return value in self.span
         kind = int if isinstance(self.distribution, IntDistribution) else int | float
         return isinstance(value, kind) and self.span.low <= value <= self.span.high
 
     def encode(self, value: Any) -> Any:
-        if isinstance(self.span, Interval):
+        if isinstance(self.span, Bounds):
             return value
         equal = [at for at, choice in enumerate(self.span) if choice == value]
         return self._choices[min(equal, key=lambda at: type(self.span[at]) is not type(value))]  # type: ignore[index]
 
     def decode(self, drawn: Any) -> Any:
-        if not isinstance(self.span, Interval):
+        if not isinstance(self.span, Bounds):
             return self.span[self._choices.index(drawn)]
         # Three digits are as fine as a hyperparameter matters, and keep the records readable.
         rounded = drawn if isinstance(drawn, int) else float(f"{drawn:.3g}")

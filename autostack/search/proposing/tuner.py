@@ -12,7 +12,7 @@ from autostack.search.proposing.parameters import Parameters
 from autostack.search.records import Trial
 from autostack.search.state import State
 from autostack.space.binding import BoundSpace
-from autostack.space.switches import settings_of
+from autostack.space.schema import settings_of
 
 STRUCTURE = ""  # the contest of include flags, meta-learners, use_probas and passthrough
 WORST = 1e6  # the loss of settings that failed, or were too weak or too slow to finish
