@@ -16,6 +16,7 @@ _CAUTIONS = {
     "latency",
     "left_out_rows",
     "missing_target",
+    "naive_forecast",
     "parted_copies",
     "rare_class",
     "repeating",

@@ -52,9 +52,7 @@ def _show_headline(console: Console, result: Result) -> None:
     headline = f"Estimate on {wording.usual_rows(result)}: {metric} {number(estimate.value)}"
     say(console, text(headline, "bold green"), f" (95% interval {wording.span(estimate.interval)})")
     for other in result.other_estimates:
-        headline = f"Estimate on {wording.other_rows(other)}: {metric} {number(other.estimate)}"
-        advice = f" (to search for that, add {wording.other_option(other)})"
-        say(console, text(headline, "bold yellow"), advice)
+        say(console, text(other.describe(setup.problem), "bold yellow"))
     warn(filter(_is_repeated, result.notices), console)
     if setup.derived_from:
         say(console, wording.origin(setup.derived_from, setup.options.promoted_trial))

@@ -37,6 +37,7 @@ class Recipe:
     word_scores: bool = True  # add two linear models' scores on all of them
     topics: int = 16  # how many topics of free text to add
     log_target: bool = False  # regression only
+    trend: bool = False  # follow a trend in time past the last date; only for ordered rows
 
     @classmethod
     def effective(

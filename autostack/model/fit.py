@@ -10,6 +10,7 @@ from autostack.features.encoder import Encoder
 from autostack.features.labels import CodedRows
 from autostack.features.recipe import Recipe
 from autostack.features.shape import Shape
+from autostack.features.trend import Trend
 from autostack.learners import get_learner
 from autostack.learners.base import Learner, StagedLearner
 from autostack.model.target import ClassTarget, NumberTarget
@@ -49,6 +50,10 @@ class Fit:
 
         kind, rows = get_learner(learner), _weighty(rows)
         recipe = _recipe(kind, switches)
+        self.trend: Trend | None = None
+        if recipe.trend and rows.order is not None:
+            self.trend = Trend(rows, objective, seed)
+            rows = self.trend.remove(rows)
         self.target = (
             ClassTarget(rows, objective)
             if objective.n_classes
@@ -102,13 +107,19 @@ class Fit:
         """A function for the current predictions on X, cheap to call as training goes on."""
         if not isinstance(self.learner, StagedLearner):
             return lambda: self.predict(X)
-        current = self.learner.follow(self.encoder.transform(X))
-        return lambda: self.target.decode(current())
+        current = self.learner.follow(self._encode(X))
+        return lambda: self._with_trend(self.target.decode(current()), X)
 
     def predict(self, X: Matrix) -> np.ndarray:
         if self.learner is None or not len(X):
-            return self.target.constant().repeat(len(X), axis=0)
-        return self.target.decode(self.learner.predict(self.encoder.transform(X)))
+            return self._with_trend(self.target.constant().repeat(len(X), axis=0), X)
+        return self._with_trend(self.target.decode(self.learner.predict(self._encode(X))), X)
+
+    def _encode(self, X: Matrix) -> Any:
+        return self.encoder.transform(X if self.trend is None else self.trend.hold(X))
+
+    def _with_trend(self, predicted: np.ndarray, X: Matrix) -> np.ndarray:
+        return predicted if self.trend is None else self.trend.restore(predicted, X)
 
 
 def _recipe(kind: type[Learner], switches: dict[str, Any]) -> Recipe:

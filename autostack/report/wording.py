@@ -5,7 +5,6 @@ Commands that only list what is stored use it too, so importing it loads no libr
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from autostack.formatting import count, duration, listed, number, shorten, size,
 if TYPE_CHECKING:
     from autostack.nesting.candidate import Candidate
     from autostack.nesting.problem import Problem
-    from autostack.search.records import Comparison, OtherEstimate, Result, TestScore, Trial
+    from autostack.search.records import Comparison, Result, TestScore, Trial
     from autostack.settings import PromotedTrial
     from autostack.table.encoder import ColumnSummary
     from autostack.validation.task import Task
@@ -80,15 +79,6 @@ def origin(run_id: str, trial: PromotedTrial | None) -> str:
 def usual_rows(result: Result) -> str:
     """Those that the estimate is for."""
     return "rows like these" if result.other_estimates else "new rows"
-
-
-def other_rows(other: OtherEstimate) -> str:
-    return f"new values of {other.column}" if other.kind == "group" else "later dates"
-
-
-def other_option(other: OtherEstimate) -> str:
-    """What makes a search aim at those rows."""
-    return shlex.join(["--group" if other.kind == "group" else "--order-by", other.column])
 
 
 def test_detail(test: TestScore) -> str:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from optuna import Study
 
     from autostack.model.searched import Model
+    from autostack.nesting.independence import OtherEstimate
     from autostack.nesting.library import NestedMember
     from autostack.nesting.problem import Problem
 
@@ -89,15 +90,6 @@ class Estimate:
     interval: tuple[float, float]  # 95%, lower number first
     versus_single: Comparison
     versus_average: Comparison
-
-
-@dataclass(frozen=True)
-class OtherEstimate:
-    """What to expect instead on new values of a repeating column, or on later dates."""
-
-    column: str
-    kind: Literal["group", "order"]
-    estimate: float
 
 
 @dataclass(frozen=True)

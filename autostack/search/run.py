@@ -14,12 +14,15 @@ from typing import Any
 from autostack.clock import Clock
 from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Candidate
+from autostack.nesting.independence import (
+    OtherEstimate,
+    compare_with_naive_forecasts,
+    other_estimates,
+)
 from autostack.nesting.library import Library
-from autostack.nesting.probes import Finding, other_estimates
 from autostack.search import fixed
 from autostack.search.delivery import notices
 from autostack.search.delivery.deliver import deliver
-from autostack.search.delivery.estimate import other_figures
 from autostack.search.delivery.final_fits import FinalFits
 from autostack.search.loop import Loop
 from autostack.search.policy import Policy
@@ -27,6 +30,7 @@ from autostack.search.proposing.proposer import Proposer
 from autostack.search.proposing.study import JointStudy
 from autostack.search.proposing.tuner import Tuner
 from autostack.search.records import Checkpoint, Listener, Result, Setup, StoppedBy
+from autostack.search.running import succeeded
 from autostack.search.state import State
 from autostack.search.timing.costs import Costs
 from autostack.search.timing.schedule import CountedSchedule, Schedule
@@ -146,6 +150,7 @@ class Search:
         single = state.library.best_single(problem.metric)
         seconds_left = (self.setup.seconds or math.inf) - state.elapsed()
         parts.study.study.sampler = parts.proposer.tuner.samplers.first  # for whoever carries on
+        self.clock.wait([parts.probe], self.policy.grace_seconds)
         return Result(
             setup=self.setup,
             trials=state.trials,
@@ -166,6 +171,7 @@ class Search:
                 *self.space.notices,
                 *found,
                 *delivery.notices,
+                *compare_with_naive_forecasts(problem, delivery.predictions),
                 *notices.about_rows(state, delivery.trained_rows),
                 *notices.about_outcome(state, latency_ms, seconds_left),
             ],
@@ -173,9 +179,7 @@ class Search:
             busy_share=state.busy_part(),
             study=parts.study.study,
             trained_rows=delivery.trained_rows,
-            other_estimates=other_figures(
-                state, parts.probe, delivery.top, delivery.estimate.value
-            ),
+            other_estimates=parts.probe.result() if succeeded(parts.probe) else [],
         )
 
 
@@ -186,7 +190,7 @@ class _Parts:
     proposer: Proposer
     study: JointStudy
     final_fits: FinalFits
-    probe: Future[list[Finding]]
+    probe: Future[list[OtherEstimate]]
 
 
 @contextmanager

@@ -79,6 +79,7 @@ class BoundSpace:
         params, switches = split_settings(slot.learner, slot.start | tuned)
         params = learner.defaults(self.shape, params) | params
         switches.setdefault("codes", self._with_codes is not None)
+        switches.setdefault("trend", problem.plan.ordered)
         X = self._with_codes or problem.data.X
         recipe = Recipe.effective(switches, X, self.y, problem.objective)
         other_task = "regression" if self.classification else "classification"

@@ -41,9 +41,9 @@ def test_the_headline_gives_the_figure_for_new_groups(autostack, searched):
     ran = autostack("search visits.csv --target y --trials 1 --json SEARCH")
     [other] = ran.json["other_estimates"]
     assert (other["column"], other["kind"]) == ("patient id", "group")
-    assert other["estimate"] > 1.5 * ran.json["estimate"]
+    assert other["estimate"] > 1.5 * other["usual"]
     assert "Estimate on rows like these" in ran.err
-    assert re.search("on new values of patient id: .* --group 'patient id'", ran.err)
+    assert re.search("quick model .* new values of patient id: .* --group 'patient id'", ran.err)
 
 
 def test_a_search_that_runs_out_of_memory_says_how_to_carry_on(autostack, searched, monkeypatch):

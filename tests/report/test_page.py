@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from autostack.nesting.independence import OtherEstimate
 from autostack.report import predictions, slow, wording
 from autostack.report.chart import Axis, Chart
 from autostack.report.page import notebook_html, render
-from autostack.search.records import Comparison, OtherEstimate
+from autostack.search.records import Comparison
 from autostack.validation.metrics import METRICS
 
 MARKUP = '"><img src=x><!--later:run-->{{7*7}}'
@@ -89,7 +90,10 @@ def test_a_lone_member_is_not_compared_with_itself(binary):
 
 
 def test_the_other_estimates_stand_beside_the_first(binary):
-    others = [OtherEstimate("patient id", "group", 0.6), OtherEstimate("day", "order", 0.7)]
+    others = [
+        OtherEstimate("patient id", "group", 0.6, 0.9),
+        OtherEstimate("day", "order", 0.7, 0.9),
+    ]
     for write in render, notebook_html:
         text = Page(write(replace(binary, other_estimates=others))).text
         for words in "rows like these", "new values of patient id", "--group 'patient id'", "0.70":

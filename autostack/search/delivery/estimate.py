@@ -5,25 +5,18 @@ It is that model's own nested score, less the luck in having picked it.
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import Future
 
 import numpy as np
 
-from autostack.learners import get_learner
 from autostack.model.meta_learners import UNTOUCHED
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
-from autostack.nesting.probes import Finding
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import FoldPrediction, predict_folds
 from autostack.search.delivery.replay import replay
-from autostack.search.delivery.top import Top
-from autostack.search.records import Comparison, Estimate, OtherEstimate
-from autostack.search.running import succeeded
+from autostack.search.records import Comparison, Estimate
 from autostack.search.state import State
 from autostack.validation.intervals import Errors, Interval, Jackknife, margin, paired_gain
-
-FOLLOW_TRENDS = ("linear", "network")  # the families that extrapolate
 
 
 class Estimator:
@@ -95,23 +88,6 @@ class Estimator:
         good *= (1 - self.state.policy.gain_per_doubling * skill**2) ** doublings
         low, high = sorted(map(metric.score, (good, bad)))
         return low, high
-
-
-def other_figures(
-    state: State, probe: Future[list[Finding]], top: Top, score: float
-) -> list[OtherEstimate]:
-    """The estimate on new groups or later dates, where the probe found that it differs."""
-    state.clock.wait([probe], state.policy.grace_seconds)
-    linear_share = sum(
-        top.shares[member.name]
-        for member in top.candidate.members
-        if get_learner(member.learner).family in FOLLOW_TRENDS
-    )
-    figures = (
-        (finding, finding.estimate(state.problem.metric, score, linear_share))
-        for finding in (probe.result() if succeeded(probe) else [])
-    )
-    return [OtherEstimate(f.column, f.kind, figure) for f, figure in figures if figure is not None]
 
 
 def score_once(

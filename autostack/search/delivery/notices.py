@@ -7,7 +7,6 @@ import numpy as np
 from autostack.errors import Notice
 from autostack.nesting.candidate import Member
 from autostack.search.state import State
-from autostack.validation.folds import is_panel
 from autostack.validation.intervals import FEWEST_BLOCKS
 
 NOTICEABLY_LATE = 2.0  # seconds
@@ -43,18 +42,6 @@ def about_rows(state: State, trained_rows: int) -> Iterator[Notice]:
         yield Notice(
             "time_order",
             "Too few stretches of time are scored for the interval to cover change between them.",
-        )
-    if is_panel(data.groups, data.order):
-        yield Notice(
-            "time_order",
-            "The groups run through the time line, so folds follow time alone: the estimate is "
-            "for later dates, of known and new groups alike.",
-        )
-    if plan.ordered:
-        yield Notice(
-            "time_order",
-            f"The earliest {sizes[0]:,} rows have no past to be predicted from, so they train "
-            f"the members but not the meta-learner; the next {sizes[1]:,} are not scored.",
         )
 
 

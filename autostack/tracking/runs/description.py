@@ -26,8 +26,7 @@ def describe(result: Result) -> str:
         f"{len(problem.data.y):,} rows."
     ]
     for other in result.other_estimates:
-        rows = f"new values of {as_text(other.column)}" if other.kind == "group" else "later dates"
-        lines.append(f"**On {rows}, expect about {_figure(other.estimate)}.**")
+        lines.append(f"**{as_text(other.describe(problem))}**")
     lines.append(f"{_origin(result)}: {_stack(result)}.")
     if len(result.shares) > 1:
         single, score = result.best_single
