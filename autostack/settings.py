@@ -75,6 +75,7 @@ class Settings:
     drop: Sequence[str] = ()
     keep: Sequence[str] = ()
     types: Mapping[str, str] | None = None
+    keep_totals: bool = False
 
     # How to score it
     metric: str | Callable[..., float] | None = None

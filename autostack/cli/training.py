@@ -18,6 +18,21 @@ if TYPE_CHECKING:
     from autostack.cli.progress import SearchProgress
     from autostack.workflows import Outcome
 
+Types = Annotated[
+    list[str] | None,
+    option(
+        "COL=KIND",
+        "number, category, boolean, text, embedded, time or date[:FORMAT]. For the target also "
+        "number:missing:-999, which leaves those rows out, and category:join, which joins labels "
+        "that differ in letter case.",
+        "--type",
+    ),
+]
+KeepTotals = Annotated[
+    bool,
+    typer.Option("--keep-totals", help="Train on a row that sums other rows, instead of stopping."),
+]
+
 
 def search(
     context: typer.Context,
@@ -101,12 +116,8 @@ def search(
     ] = None,
     drop: Annotated[list[str] | None, option("COL", "Leave a column out. Repeat for more.")] = None,
     keep: Annotated[list[str] | None, option("COL", "Use a column that looks like an ID.")] = None,
-    types: Annotated[
-        list[str] | None,
-        option(
-            "COL=KIND", "number, category, boolean, text, embedded, time, date[:FORMAT].", "--type"
-        ),
-    ] = None,
+    types: Types = None,
+    keep_totals: KeepTotals = False,
     name: Annotated[
         str | None, option("NAME", "The model's name. Default: FILE-TARGET.", "--name")
     ] = None,
@@ -126,6 +137,7 @@ def search(
         drop=tuple(drop or ()),
         keep=tuple(keep or ()),
         types=options.parse_types(types or ()) or None,
+        keep_totals=keep_totals,
         metric=metric,
         quantiles=quantiles,
         folds=folds,
@@ -151,14 +163,14 @@ def search(
         with working("Reading the table"):
             from autostack import workflows
             from autostack.table import names
-            from autostack.table.checks.notices import attached_to
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
 
             frame = read_table(data, columns=[target], sheet=sheet, encoding=encoding)
             [target] = names.find([target], list(frame.columns))
-            unseen = test and read_table(test, columns=[target], encoding=encoding)
-        warn(attached_to(unseen))
+            unseen = read_table(test, columns=[target], encoding=encoding) if test else None
+        if unseen is not None:
+            warn(unseen.notices)
         name = registered_name(name or f"{_stem(data)}-{target}")
         outcome = workflows.search(
             frame, target, settings, name=name, test=unseen, resume=resume, resumable=True, **wiring
@@ -179,6 +191,8 @@ def refit(
     time: Annotated[
         float | None, option("60s", "Default: no limit.", parser=options.parser(DURATION.parse))
     ] = None,
+    types: Types = None,
+    keep_totals: KeepTotals = False,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
@@ -190,7 +204,15 @@ def refit(
     as_json: AsJson = False,
 ) -> None:
     """Train the champion's stack on new data. It takes over unless it is clearly worse."""
-    settings = Settings(time=time, jobs=jobs, memory=memory, cluster=cluster, promote=promote)
+    settings = Settings(
+        types=options.parse_types(types or ()) or None,
+        keep_totals=keep_totals,
+        time=time,
+        jobs=jobs,
+        memory=memory,
+        cluster=cluster,
+        promote=promote,
+    )
     with _training(context, settings, tracking_uri) as (progress, wiring):
         from autostack import tracking, workflows
         from autostack.table.reading import read_table

@@ -1,28 +1,33 @@
-"""A table made ready for a search: encoded, aligned, checked and fingerprinted."""
+"""Make a table ready for a search: encode it, align its columns, check it and fingerprint it."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from autostack import formatting
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, roles
-from autostack.table.checks import notices
-from autostack.table.checks.copies import find_copies, merge_groups
+from autostack.table.checks.copies import canonical, find_copies, merge_groups
 from autostack.table.checks.identifiers import is_identifier
 from autostack.table.checks.leaks import find_leaks
-from autostack.table.checks.summaries import find_summaries
-from autostack.table.columns import Date, Number, Time
+from autostack.table.checks.totals import describe_total
+from autostack.table.columns import Category, Date, Number, Quantity, Text, Time
 from autostack.table.columns.cells import Cells, Table
-from autostack.table.encoder import ColumnSummary, TableEncoder
-from autostack.table.fingerprint import fingerprint
+from autostack.table.encoder import CellWarning, ColumnSummary, InfiniteValueWarning, TableEncoder
+from autostack.table.files import FileTable
+from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix
-from autostack.table.target import Target, encode_target, read_target
+from autostack.table.target import Target, TargetType, encode_target, read_target
 from autostack.validation.task import Task
 
-_MIN_REPEATING = 8  # distinct values
+_MIN_REPEATING = 8  # distinct values; fewer could not be dealt into folds
+_WORD_BUCKETS = 2**15  # shared by the text columns of a fingerprint
+_HASHED_AT_ONCE = 2**18  # numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +46,14 @@ class Dataset:
     notices: tuple[Notice, ...]
     fingerprint: str
     target_format: Number | Time = field(default_factory=Number)
+    target_type: str | None = None  # as the user declared it
     # The rows' positions in the input.
     kept: np.ndarray = field(default_factory=lambda: np.empty(0, int), metadata={"stored": False})
-    # Codes (-1 for a gap) of the columns whose values repeat and are not in `X.values`.
+    # Codes (-1 if missing) of the columns whose values repeat and are not in `X.values`.
     repeating: Mapping[str, np.ndarray] = field(default_factory=dict, metadata={"stored": False})
 
     def encode_target(self, values: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Another table's target as `y` is encoded, and the mask of its rows that have one."""
+        """Encode another table's target as `y` is, and return the mask of rows that have one."""
         return encode_target(values, self.task, self.target_format)
 
 
@@ -63,60 +69,106 @@ def prepare(
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
+    keep_totals: bool = False,
+    prefer_regression: bool = False,
 ) -> Dataset:
-    """Understand and check a table.
+    """Read a table's columns and target as a search does, and check them.
 
-    `y`, `groups`, `order` and `weight` are each a column name of X, or an array-like aligned with
-    it by position. A column so named is no feature; `keep` restores a group, order or ID column.
+    Only the rows with no target are left out, and a notice counts them. Whatever else is in doubt
+    is kept as written, or refused with the option that settles it. Nothing is learned from the
+    labels or from the columns' distributions.
+
+    Parameters
+    ----------
+    X : pandas or Polars frame, array or sparse matrix
+        The table. `read_table` makes one from a file.
+    y : column name or array-like
+        The target. An array is aligned with `X` by position, so a Series that has the index of
+        `X` in another order is refused.
+    task : {"classification", "regression"}, optional
+        By default, labels and two values are classes, as are up to 10 whole numbers with two rows
+        each on average, or up to 20 with ten. Other numbers, and times in hours, are a regression.
+    positive : label, optional
+        The positive one of two classes. By default it is 1, true or yes, and else the rarer.
+    groups, order, weight : column name or array-like, optional
+        The rows that stay in one fold, the rows' order in time, and their weights. No row with a
+        target may lack a value.
+    drop : sequence of str
+        Columns to leave out.
+    keep : sequence of str
+        Columns to use as features though they look like identifiers.
+    types : mapping of column name to str, optional
+        Column types, as for `TableEncoder`. The target may also be "number:missing:-999,99", which
+        leaves out the rows with those numbers, or "category:join", which joins labels that differ
+        only in letter case. A plain "number" or "category" keeps them all as written. A target
+        that is given as an array is called "y" here, or "target" if `X` has a column "y".
+    keep_totals : bool, default=False
+        Whether to train on a row that is the sum of other rows. Otherwise it is refused.
+    prefer_regression : bool, default=False
+        Whether, without `task`, even a few whole numbers pose a regression.
+
+    Returns
+    -------
+    Dataset
+        Its `task` gives the reason for the task, its `encoder.columns_` say how each column was
+        read, and its `notices` say what the checks found.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"size": [1.5, 2.5, 4.0] * 4, "price": [10.5, 20.5, -999] * 4})
+    >>> data = prepare(table, "price", types={"price": "number"})
+    >>> data.task.kind, len(data.y)
+    ('regression', 12)
     """
     if y is None:
         raise AutostackError("A search requires y to be passed, but the target y is None.")
     table = Table(X)
     columns = table.surveyed_columns()
-    given = {"y": y, "group": groups, "order": order, "weight": weight}
-    for role, values in given.items():
-        roles.check_aligned(X, values, role)
-    named = {
-        role: _find(table, [v])[0] for role, v in given.items() if isinstance(v, str | Integral)
-    }
-    cells = {
-        role: columns[named[role]] if role in named else roles.as_cells(values, role, table.n_rows)
-        for role, values in given.items()
-        if values is not None
-    }
-    types = dict(zip(_find(table, list(types or ())), (types or {}).values(), strict=True))
-    declared = {role: types.get(name) for role, name in named.items()}
+    named: dict[str, str] = {}
+    cells: dict[str, Cells] = {}
+    for role, values in {"y": y, "group": groups, "order": order, "weight": weight}.items():
+        if isinstance(values, str | Integral):
+            (named[role],) = _find(table, [values])
+            cells[role] = columns[named[role]]
+        elif values is not None:
+            roles.check_aligned(X, values, role)
+            cells[role] = roles.as_cells(values, role, table.n_rows)
+    types, target_key, target_type = _split_types(types or {}, table, named, cells["y"].name)
     keep = _find(table, keep)
     left_out = _left_out(named, _find(table, drop), keep)
 
     _check_rows(table.n_rows)
-    summaries = find_summaries(dict.fromkeys([cells["y"], *columns.values()]))
-    target = read_target(cells["y"].without(summaries), task, positive, declared.get("y"))
+    declared = TargetType.parse(target_key, target_type)
+    target = read_target(cells["y"], declared, task, positive, prefer_regression=prefer_regression)
     kept = target.kept
     _check_rows(len(target.y), " with a target")
+    if not keep_totals:
+        refuse_totals([cells["y"], *columns.values()], kept)
+
     weights = ranks = codes = None
     if weight is not None:
-        weights = roles.read_weights(cells["weight"], kept, declared.get("weight"))
+        weights = roles.read_weights(cells["weight"], kept, types.get(named.get("weight", "")))
         if target.task.n_classes and len(np.unique(target.y[weights > 0])) < 2:
             raise AutostackError("Only one class has rows with a weight above zero.")
     if order is not None:
-        ranks = roles.read_order(cells["order"], kept, declared.get("order"))
+        ranks = roles.read_order(cells["order"], kept, types.get(named.get("order", "")))
     if groups is not None:
         codes = roles.read_groups(cells["group"], kept)
 
     all_rows = columns
     if not kept.all():
         columns = {name: column.where(kept) for name, column in columns.items()}
-    encoder, found = _fit_encoder(columns, left_out, types, keep, named=table.named)
+    encoder, notices = _fit_encoder(columns, left_out, types, keep, named=table.named)
     if not kept.all():
         encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
     if "y" in named:
         encoder.describe(ColumnSummary(named["y"], "target", target.detail, used=False))
     matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
-    found += notices.about_cells(encoder, columns, problems)
-    found += notices.attached_to(X) + _about_rows(cells["y"].name, target, summaries)
+    notices += _about_cells(encoder, columns, problems)
+    if isinstance(X, FileTable):
+        notices += X.notices
     codes, about_repeats = _check_repeats(encoder, matrix, target, codes, ordered=order is not None)
-    found += about_repeats
 
     return Dataset(
         encoder=encoder,
@@ -128,18 +180,51 @@ def prepare(
         groups=codes,
         order=ranks,
         row_ids=_row_ids(table)[kept],
-        notices=tuple(found),
-        fingerprint=fingerprint(
+        notices=(*notices, *target.notices, *about_repeats),
+        fingerprint=_fingerprint(
             encoder, columns, matrix, target.task, [target.y, weights, codes, ranks]
         ),
         target_format=target.form,
+        target_type=target_type,
         kept=np.flatnonzero(kept),
         repeating=_repeating(encoder, columns),
     )
 
 
+def refuse_totals(columns: Sequence[Cells], labelled: np.ndarray) -> None:
+    """Refuse a table in which one of the `labelled` rows is the sum of other rows."""
+    total = describe_total(dict.fromkeys(columns), labelled)
+    if total:
+        raise AutostackError(
+            f"{total} Delete the totals from the table, or keep such rows as data with "
+            "--keep-totals (in Python, keep_totals=True)."
+        )
+
+
 def _find(table: Table, wanted: Any) -> list[str]:
+    """Return the table's own names for one column name or several."""
     return names.find([wanted] if isinstance(wanted, str) else map(str, wanted), table.names)
+
+
+def _split_types(
+    types: Mapping[str, str], table: Table, named: Mapping[str, str], target: str
+) -> tuple[dict[str, str], str, str | None]:
+    """Return the other columns' types by the table's names, and the target's key and type.
+
+    A target that is not in the table goes by its own name, "y" or "target", if no column does.
+    """
+    types = {str(name): kind for name, kind in types.items()}
+    key, declared = named.get("y"), None
+    if key is None:
+        free = [name for name in (target, "y", "target") if not names.match([name], table.names)]
+        given = [name for name in free if name in types]
+        key = [*given, *free, target][0]
+        if given:
+            declared = types.pop(key)
+    types = dict(zip(_find(table, types), types.values(), strict=True))
+    if "y" in named:
+        declared = types.pop(key, None)
+    return types, key, declared
 
 
 def _check_rows(count: int, which: str = "") -> None:
@@ -150,7 +235,7 @@ def _check_rows(count: int, which: str = "") -> None:
 
 
 def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dict[str, str]:
-    """The columns that are no features, each with the reason."""
+    """Return the columns that the user's options make no features, each with the reason."""
     reasons = dict.fromkeys(drop, "dropped")
     for role, name in named.items():
         if role != "y" and name == named.get("y"):
@@ -172,7 +257,11 @@ def _fit_encoder(
     *,
     named: bool,
 ) -> tuple[TableEncoder, list[Notice]]:
-    """Identifiers are left out unless nothing else is there. An order's date keeps its calendar."""
+    """Fit an encoder of the features, and return it with a notice for each identifier.
+
+    Identifiers are left out unless no other column is there. A date that orders the rows keeps its
+    calendar parts.
+    """
     order = [name for name, reason in left_out.items() if reason == "order"]
     dropped = tuple(name for name in left_out if name not in order)
     types = {name: kind for name, kind in types.items() if name not in dropped}
@@ -187,43 +276,73 @@ def _fit_encoder(
         identifiers = []
     reasons = {**left_out, **dict.fromkeys(identifiers, "identifier")}
     for name in order:
-        if isinstance(date := encoder.kinds_.get(name), Date):
+        kind = encoder.kinds_.get(name)
+        if isinstance(kind, Date):
             del reasons[name]
-            encoder.kinds_[name] = replace(date, trend=False)
+            encoder.kinds_[name] = replace(kind, trend=False)
             encoder.describe(ColumnSummary(name, "order", "also its calendar parts", used=True))
     encoder.leave_out(reasons)
     if not encoder.required_:
         raise AutostackError("No column is left to learn from, apart from the order.")
-    return encoder, [notices.about_identifier(name) for name in identifiers]
+    message = "Left out {0!r}, which looks like a row number or ID. --keep {0!r} restores it."
+    return encoder, [Notice("identifier", message.format(name), name) for name in identifiers]
 
 
-def _about_rows(name: str, target: Target, summaries: np.ndarray) -> list[Notice]:
-    found = [notices.about_summaries(summaries)] if summaries.any() else []
-    if missing := int(np.sum(~target.kept & ~summaries)) - target.non_values:
-        found.append(notices.about_missing_target(name, missing))
-    return found + target.notices
+def _about_cells(
+    encoder: TableEncoder, columns: Mapping[str, Cells], problems: Sequence[CellWarning]
+) -> list[Notice]:
+    """Return notices of the features' cells that are infinite, unreadable or spelled alike."""
+    notices = []
+    for problem in problems:
+        kind = "infinite" if isinstance(problem, InfiniteValueWarning) else "unreadable"
+        for name, count in problem.counts.items():
+            notices.append(Notice(kind, str(type(problem)({name: count})), name))
+    for name, column in encoder.kinds_.items():
+        if isinstance(column, Quantity) and column.remarks:
+            odd = np.asarray(column.read(columns[name])[1])
+            cells = formatting.count(odd.sum(), "cell")
+            message = (
+                f"Column {name!r} has {cells} with no plain {column.kind} "
+                f"({columns[name].examples(odd)}), kept as levels beside the {column.kind}s."
+            )
+            notices.append(Notice("unreadable", message, name))
+        if isinstance(column, Category):
+            # Short codes, such as the genotypes AA and Aa, differ in case on purpose.
+            alike = names.shown(case_twins(level for level in column.codes if len(level) > 2))
+            if alike:
+                message = f"Column {name!r} has levels that look alike but stay apart: {alike}."
+                notices.append(Notice("similar_levels", message, name))
+    return notices
 
 
 def _check_repeats(
     encoder: TableEncoder, X: Matrix, target: Target, groups: np.ndarray | None, *, ordered: bool
 ) -> tuple[np.ndarray | None, list[Notice]]:
-    """The user's groups merged with the copies, and what to say of copies and leaks."""
+    """Merge the user's groups with the copied rows, and return notices of copies and leaks."""
     copies = find_copies(X, target.y, encoder)
     # A copy would give its twin's target away through any column.
     single = np.arange(len(X)) if copies is None else np.unique(copies.codes, return_index=True)[1]
-    found = find_leaks(X, single, encoder.sources_, target.y, target.task)
+    notices = find_leaks(X, single, encoder.sources_, target.y, target.task)
     if groups is not None:
-        found = [notice for notice in found if notice.kind != "repeating"]
+        notices = [notice for notice in notices if notice.kind != "repeating"]
     if copies is None or (ordered and copies.stamps):  # in time order, those are a history
-        return groups, found
-    merged = None
+        return groups, notices
+
+    count = len(X) - copies.codes.max() - 1
+    message = "1 row repeats" if count == 1 else f"{count:,} rows repeat"
+    message += " another row's features"
+    if copies.stamps:
+        message += f", apart from {names.shown(copies.stamps)}"
     if not ordered:
         merged = copies.codes if groups is None else merge_groups(groups, copies.codes)
-    found.append(notices.about_copies(*copies, kept_together=merged is not None))
-    return groups if merged is None else merged, found
+        if merged is not None:
+            return merged, [*notices, Notice("copies", f"{message}. Copies stay in one fold.")]
+    message += ". Folds follow your order or groups, and may part copies."
+    return groups, [*notices, Notice("parted_copies", message)]
 
 
 def _repeating(encoder: TableEncoder, columns: Mapping[str, Cells]) -> dict[str, np.ndarray]:
+    """Return codes for the columns outside the matrix whose values repeat, as a group's do."""
     found = {}
     for summary in encoder.columns_:
         if summary.kind in ("dropped", "identifier", "text"):
@@ -235,7 +354,50 @@ def _repeating(encoder: TableEncoder, columns: Mapping[str, Cells]) -> dict[str,
 
 
 def _row_ids(table: Table) -> np.ndarray:
+    """Return the table's index in types that can be stored without pandas."""
     ids = table.index.to_numpy()
-    if ids.dtype == object:  # which may hide pandas' own scalars
+    if ids.dtype == object:
         return np.array([i if isinstance(i, str | int) else str(i) for i in ids], dtype=object)
     return ids
+
+
+def _fingerprint(
+    encoder: TableEncoder,
+    columns: Mapping[str, Cells],
+    X: Matrix,
+    task: Task,
+    per_row: list[np.ndarray | None],
+) -> str:
+    """Return a hash of what a table says, whichever way its file spells it.
+
+    Stored searches are resumed by this hash, so it has to stay the same from release to release.
+    The date that orders the rows is among the `per_row` arrays, and does not count as a feature.
+    """
+    kinds = {n: k for n, k in encoder.kinds_.items() if not isinstance(k, Date) or k.trend}
+    texts = {name: kind for name, kind in kinds.items() if isinstance(kind, Text)}
+    values = X.values
+    # The last digits of embeddings differ between processors, so their model stands for them.
+    exact = [name in kinds and name not in texts for name in encoder.sources_]
+    if not all(exact):
+        values = values.compress(exact, axis=1)
+    words = []
+    if texts:
+        coarse = Text(_WORD_BUCKETS // len(texts), pairs=False)
+        counts = sparse.hstack([coarse.count(columns[name]) for name in texts], format="csr")
+        words = [counts.indptr, counts.indices, counts.data]
+
+    classes = None if task.classes is None else [str(label) for label in task.classes]
+    schema = [
+        (names.fold(name), list(kind.codes) if isinstance(kind, Category) else None)
+        for name, kind in kinds.items()
+    ]
+    outline = (schema, values.shape, task.kind, classes, task.positive)
+    digest = hashlib.sha256(ascii(outline).encode())
+    digest.update("".join(kind.digest for kind in texts.values()).encode())
+    for array in [values, *words, *per_row]:
+        digest.update(b"-" if array is None else b"+")
+        flat = np.empty(0) if array is None else array.ravel()
+        for start in range(0, len(flat), _HASHED_AT_ONCE):
+            block = canonical(flat[start : start + _HASHED_AT_ONCE])
+            digest.update(np.ascontiguousarray(block, dtype="<f8").data)
+    return digest.hexdigest()

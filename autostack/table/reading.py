@@ -19,7 +19,7 @@ from python_calamine import CalamineError
 
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names
-from autostack.table.checks import notices
+from autostack.table.files import FileTable
 from autostack.table.files.delimited import DelimitedFile
 from autostack.table.files.encoding import UTF_8
 from autostack.table.files.grid import Grid
@@ -45,7 +45,7 @@ def read_table(
     columns: Sequence[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
-) -> pd.DataFrame:
+) -> FileTable:
     """Read a text file, a spreadsheet, or a Parquet file or folder. The index counts from 0.
 
     `columns` are names that the header must hold. They show where it is, and the separator.
@@ -63,8 +63,10 @@ def read_table(
     table = table.drop_columns(blank)
     survey = Survey()
     survey.add_table(table)
-    frame = to_frame(table, file.spelling(survey))
-    notices.attach(frame, file.notices)
+    spelling = file.spelling(survey)
+    frame = FileTable(to_frame(table, spelling))
+    spelling.attach(frame)
+    frame.notices = file.notices
     return frame
 
 

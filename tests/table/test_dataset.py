@@ -71,7 +71,6 @@ def test_labels_keep_their_values_and_type(labels, dtype, kind):
         (["None", "Mild", ""], ["Mild", "None"]),
         (["None", "1", "2"], ["1", "2", "None"]),
         (["+", "-"], ["+", "-"]),
-        (["a", "A"], ["A", "a"]),
         (["yes", "no", "yes", "Yes", "no", "NO"], ["no", "yes"]),
     ],
 )
@@ -82,7 +81,7 @@ def test_labels_from_a_text_file(from_file, written, classes):
 
 
 def test_na_in_a_text_target_is_ambiguous(from_file):
-    with pytest.raises(AutostackError, match=r"'NA' could be a class or a gap.*y=category"):
+    with pytest.raises(AutostackError, match=r"'NA' could be a class or a missing.*y=category"):
         from_file(["EU", "NA"])
     assert from_file(["EU", "NA"], types={"y": "category"}).task.classes.tolist() == ["EU", "NA"]
 

@@ -236,11 +236,3 @@ def test_the_unpacked_size_is_limited(tmp_path, monkeypatch, limit, name):
     monkeypatch.setattr(limits, limit, 2000)
     with pytest.raises(AutostackError, match="over the limit"):
         read_table(tmp_path / name)
-
-
-@pytest.mark.parametrize(
-    ("last", "rows"), [("Total,4,1.7", 3), ("Total,8,3.4", 2), ("Total,5,", 2)]
-)
-def test_a_last_row_named_total_is_data_if_it_is_like_the_others(tmp_path, last, rows):
-    (tmp_path / "t.csv").write_text(f"brand,pumps,price\nEsso,3,1.6\nShell,5,1.8\n{last}\n")
-    assert len(read_table(tmp_path / "t.csv")) == rows

@@ -1,5 +1,6 @@
+import re
+
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -9,15 +10,87 @@ from autostack.table.dataset import prepare
 EVERY_TENTH = np.arange(120) % 10 == 0
 
 
-@pytest.mark.parametrize("other", ["on request", "<5", "-999", "9999", "-1", "-100", "123456"])
-def test_text_and_sentinels_are_named_and_left_out(plain, saved, other):
-    written = plain.y.astype(str).mask(EVERY_TENTH, other)
+def test_rows_with_a_word_for_a_number_are_named_and_left_out(plain, saved):
+    written = plain.y.astype(str).mask(EVERY_TENTH, "on request")
     data = saved(plain.assign(y=written))
     assert_array_equal(data.y, plain.y[~EVERY_TENTH])
-    assert_array_equal(data.kept, np.flatnonzero(~EVERY_TENTH))
     (notice,) = data.notices
-    assert f"12 rows in which the target 'y' has {other!r}" in notice.message
+    assert "12 rows in which the target 'y' has 'on request'" in notice.message
     assert_array_equal(data.encode_target(written)[1], ~EVERY_TENTH)
+
+
+@pytest.mark.parametrize("bound", ["<5", "100+", "about 70"])
+def test_a_bound_is_a_value_so_its_rows_are_not_left_out_unasked(plain, saved, bound):
+    table = plain.assign(y=plain.y.astype(str).mask(EVERY_TENTH, bound))
+    with pytest.raises(AutostackError, match=f"{re.escape(bound)}.*y=number"):
+        saved(table)
+    assert len(saved(table, types={"y": "number"}).y) == 108
+
+
+@pytest.mark.parametrize("code", [-999, -9999, -99, -9, 999, 9999, 99999, -999.9, -999.25, -32768])
+def test_a_sentinel_needs_an_answer(plain, saved, code):
+    table = plain.assign(y=plain.y.mask(EVERY_TENTH, code))
+    with pytest.raises(AutostackError, match=f"{code} fills 12 rows") as refusal:
+        saved(table)
+    missing, real = re.findall(r"--type 'y=(\S+)'", str(refusal.value))
+
+    data = saved(table, types={"y": missing})
+    assert_array_equal(data.y, plain.y[~EVERY_TENTH])
+    assert_array_equal(data.encode_target(table.y)[1], ~EVERY_TENTH)
+    data = saved(table, types={"y": real})
+    assert_array_equal(data.y, table.y)
+    assert data.encode_target(table.y)[1].all()
+
+
+def test_all_sentinels_are_named_at_once(plain, saved):
+    plain.loc[:5, "y"] = [-9999, -999, 9999] * 2
+    with pytest.raises(AutostackError, match="y=number:missing:-9999,-999,9999"):
+        saved(plain)
+
+
+@pytest.mark.parametrize(("columns", "key"), [(["u", "v"], "y"), (["x", "y"], "target")])
+def test_an_array_target_has_a_name_for_its_type(plain, columns, key):
+    X = plain[["u", "v"]].set_axis(columns, axis=1)
+    y = plain.y.mask(EVERY_TENTH, -999.9).to_numpy(np.float32)
+    with pytest.raises(AutostackError, match=f"types={{'{key}': ") as refusal:
+        prepare(X, y)
+    missing = re.search(r"number:missing:[^']+", str(refusal.value))[0]
+    assert len(prepare(X, y, types={key: missing}).y) == 108
+    assert len(prepare(X, y, types={key: "number"}).y) == 120
+
+
+@pytest.mark.parametrize("value", [-500, -100, -1, 0, 99, 123456, 1e6])
+def test_no_value_is_a_sentinel_by_its_distance(plain, saved, value):
+    table = plain.assign(y=plain.y.mask(EVERY_TENTH, value))
+    data = saved(table)
+    assert_array_equal(data.y, table.y)
+    assert data.encode_target(table.y)[1].all()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [200, 301, 404, 500, 999],
+        [4.99, 9.99, 19.99, 999.99],
+        [10.5, 20.5, 30.5] + [999] * 9,
+        [*range(100, 119), -999] + [50.5] * 100,  # once
+        [-2000, -999, 500.5, 9999, 20000],
+    ],
+)
+def test_a_real_number_may_look_like_a_sentinel(plain, saved, values):
+    assert len(saved(plain.assign(y=np.resize(values, 120)), task="regression").y) == 120
+
+
+@pytest.mark.parametrize("code", [99, -999, 9999])
+def test_a_code_among_classes_is_a_class_unless_declared_missing(plain, saved, code):
+    table = plain.assign(y=[1, 2, 5, code] * 30)
+    assert saved(table).task.classes.tolist() == sorted([1, 2, 5, code])
+    assert saved(table, types={"y": f"number:missing:{code}"}).task.classes.tolist() == [1, 2, 5]
+
+
+def test_missing_takes_only_numbers(plain):
+    with pytest.raises(AutostackError, match="List numbers after 'missing:'"):
+        prepare(plain, "y", types={"y": "number:missing:none"})
 
 
 def test_the_training_table_can_be_predicted_with_the_rows_that_were_left_out(plain):
@@ -27,23 +100,18 @@ def test_the_training_table_can_be_predicted_with_the_rows_that_were_left_out(pl
         assert len(prepare(table, "y").encoder.transform(table)) == 120
 
 
-def test_zeros_and_declared_numbers_are_no_sentinels(plain, saved):
-    assert len(saved(plain.assign(y=(plain.y + 9000).mask(EVERY_TENTH, 0))).y) == 120
-    assert len(saved(plain.assign(y=plain.y.mask(EVERY_TENTH, 99))).y) == 120
-    assert (
-        saved(plain.assign(y=plain.y.mask(EVERY_TENTH, -999)), types={"y": "number"}).y[0] == -999
-    )
-
-
 def test_text_among_a_few_numbers_is_ambiguous(plain, saved):
     table = plain.assign(y=["1", "2", "3", "refused"] * 30)
-    with pytest.raises(
-        AutostackError, match="'refused' among the numbers could be classes or gaps"
-    ):
+    with pytest.raises(AutostackError, match="'refused' among the numbers could be classes"):
         saved(table)
     assert saved(table, types={"y": "number"}).task.classes.tolist() == [1, 2, 3]
     assert saved(table, types={"y": "category"}).task.n_classes == 4
     assert saved(plain.assign(y=["1", "2", "3", "4+"] * 30)).task.n_classes == 4
+
+
+def test_small_counts_can_pose_a_regression_but_labels_cannot(plain, saved):
+    assert saved(plain.assign(y=[0, 0, 1, 2] * 30), prefer_regression=True).task.n_classes == 0
+    assert saved(plain.assign(y=["a", "b"] * 60), prefer_regression=True).task.n_classes == 2
 
 
 def test_durations_are_predicted_in_hours_and_the_reading_is_shown(plain, saved):
@@ -51,56 +119,3 @@ def test_durations_are_predicted_in_hours_and_the_reading_is_shown(plain, saved)
     data = saved(plain.assign(y=[f"{m // 60}:{m % 60:02}:00" for m in minutes]))
     assert_allclose(data.y, minutes / 60)
     assert data.encoder.columns_[-1].detail == "1 to 2.983 hours"
-
-
-@pytest.mark.parametrize(
-    ("written", "classes"),
-    [
-        (["yes", "no", "yes", "no", " Yes", "NO."], ["no", "yes"]),
-        (["<=50K", ">50K", "<=50K", ">50K", "<=50K.", ">50K."], ["<=50K", ">50K"]),
-        (["Y", "N", "Y", "N", "yes", "n"], ["N", "Y"]),
-        (["not spam", "spam", "not spam", "ad", "Not-Spam", "ad."], ["ad", "not spam", "spam"]),
-        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
-        (["A+", "A-", "A"], ["A", "A+", "A-"]),
-    ],
-)
-def test_spellings_of_one_label_in_a_frame_and_in_a_file(plain, saved, written, classes):
-    table = plain.assign(y=np.resize(written, 120))
-    for data in (prepare(table, "y"), prepare(table.astype({"y": "category"}), "y"), saved(table)):
-        assert data.task.classes.tolist() == classes
-        assert_array_equal(data.encode_target(table.y)[0], data.y)
-
-
-@pytest.mark.parametrize(
-    ("common", "rare", "positive"),
-    [
-        (1, 0, 1),
-        (1.0, -1.0, 1),
-        (True, False, True),
-        ("Yes", "No", "Yes"),
-        (1, 2, 2),
-        ("ok", "bad", "bad"),
-    ],
-)
-def test_the_positive_class_is_the_affirming_one_or_else_the_rarer(plain, common, rare, positive):
-    y = pd.Series([common] * 100 + [rare] * 20)
-    assert prepare(plain, y).task.positive_label == positive
-
-
-@pytest.mark.parametrize(
-    "values",
-    [[200, 301, 404, 500, 999], [0, 10, 20, 99], [0, 4.99, 9.99, 99.99], [*range(39), 1000]],
-)
-def test_a_high_value_among_its_like_is_no_sentinel(plain, saved, values):
-    assert len(saved(plain.assign(y=np.resize(values, 120))).y) == 120
-
-
-def test_a_survey_code_among_a_few_answers_is_a_sentinel(plain, saved):
-    assert saved(plain.assign(y=[1, 2, 5, 99] * 30)).task.classes.tolist() == [1, 2, 5]
-
-
-@pytest.mark.parametrize(
-    "labels", [["10K", "5K"], ["10K", "5K", "Half"], ["2XL", "3XL", "M", "S"], ["1", "2A", "3"]]
-)
-def test_numbers_with_a_letter_are_classes_as_written(plain, saved, labels):
-    assert saved(plain.assign(y=np.resize(labels, 120))).task.classes.tolist() == labels

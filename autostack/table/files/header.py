@@ -9,7 +9,6 @@ from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.names import check_distinct, fold, shown, tidy
 from autostack.table.parsing.numerals import GAPS, is_number, parse_number
-from autostack.table.parsing.summary_words import is_total
 
 HEAD_ROWS = 60  # the header is among these
 
@@ -132,7 +131,7 @@ def _ends_table(row: Row, earlier: Sequence[Row]) -> bool:
         return False
     text, above = row[words[0]], [other[words[0]] for other in earlier if filled(other) > 1]
     if filled(row) > 1:
-        return is_total(text) and text not in above and not _fits_in(row, earlier)
+        return False
     is_unusual = 2 * sum(bool(_NOTE.search(cell)) for cell in above) < len(above)
     return words[0] <= 1 and bool(_NOTE.search(text)) and is_unusual
 

@@ -13,7 +13,6 @@ from openpyxl import Workbook
 
 from autostack.errors import AutostackError
 from autostack.table import limits
-from autostack.table.checks.notices import attached_to
 from autostack.table.dataset import prepare
 from autostack.table.reading import read_table
 
@@ -53,12 +52,12 @@ def test_each_line_of_one_column_is_a_row(tmp_path):
     assert read_table(tmp_path / "t.csv").x.fillna("").tolist() == ["1", "", "3", ""]
 
 
-@pytest.mark.parametrize("end", ["Total,6,1\n", "(3 rows affected)\n", "Note: a, b, c, d\n,,\n"])
+@pytest.mark.parametrize("end", ["(3 rows affected)\n", "Note: a, b, c, d\n,,\n"])
 def test_what_stands_below_the_data_is_left_out_and_named(tmp_path, end):
     (tmp_path / "t.csv").write_text("item,kg,y\na,1,0\nb,2,1\nc,3,0\n" + end)
     frame = read_table(tmp_path / "t.csv")
     assert frame.item.tolist() == ["a", "b", "c"]
-    assert end[:4] in attached_to(frame)[0].message
+    assert end[:4] in frame.notices[0].message
 
 
 def workbook(path, **cells):

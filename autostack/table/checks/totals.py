@@ -1,0 +1,153 @@
+"""Find a row that is the sum of other rows, as the totals of a report are.
+
+Such a row would distort a model and its score, but only its owner can say that it is no data. So
+it is reported, and never removed. Only arithmetic counts as evidence: a level called "Subtotal"
+or a firm called "Total" is data, and so is a row of averages.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import pyarrow.compute as pc
+
+from autostack.errors import AutostackError
+from autostack.table.columns import Number
+from autostack.table.columns.cells import Cells
+from autostack.table.columns.inference import holds_numbers
+from autostack.table.names import shown
+
+# These four bound the time that the check takes on a large table.
+_MAX_COLUMNS = 40
+_MAX_NUMBER_COLUMNS = 10
+_MAX_RUN = 2000  # rows in one subtotal
+_LARGEST = 5  # rows tried in a column; below the grand totals come the subtotals
+
+_MIN_TERMS = 5  # a sum of fewer rows, in one column, is too easily met by an outlier
+_DWARFS = 3  # times every term; the last of 1, 2, 4, 8, ... nearly sums the others too
+# The probability of a coincidence that is accepted. A row that dwarfs all others, or rows that
+# are labelled as totals, are rare to begin with. Any other row needs agreement in many digits.
+_UNLIKELY = 0.05
+_VERY_UNLIKELY = 1e-7
+
+_TOTAL = r"(?i)\b((sub|sous)-?)?tota+l|summe\b|\b(sum|suma|somme|all|alle)\b|gesamt|итого|всего|[合总小][计計]"
+
+
+def describe_total(columns: Iterable[Cells], labelled: np.ndarray) -> str | None:
+    """Return a sentence about a row that sums other rows, or None if there is no such row.
+
+    The rows that are tried are those at the table's ends, and the largest in each column. One is
+    a total if it equals the sum of all other rows, or of a run of rows next to it, in more digits
+    than coincidence explains. Rows with labels such as "North total" are also tried together,
+    wherever they stand. Rows outside the mask `labelled` have no target, so they do no harm.
+    """
+    columns = list(islice(columns, _MAX_COLUMNS))
+    numbers = dict(islice(_number_columns(columns), _MAX_NUMBER_COLUMNS))
+    if not numbers or len(labelled) <= _MIN_TERMS:
+        return None
+    texts = [cells for cells in columns if cells.is_text and cells.name not in numbers]
+    sums = _Sums(np.array(list(numbers.values())).T)
+    for row, agrees in sums.totals(texts, labelled):
+        if agrees.any():
+            label = next(filter(None, (cells.array[row].as_py() for cells in texts)), None)
+            named = f" ({shown([label])})" if label else ""
+            where = shown([name for name, agreed in zip(numbers, agrees, strict=True) if agreed], 3)
+            return f"Data row {row + 1:,}{named} is a total: it sums other rows in {where}."
+    return None
+
+
+class _Sums:
+    """A table's numbers, with zeros for missing values, and the tests of their sums.
+
+    Each test returns a mask of the columns that show a sum, which is all false if it fails.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+        self.overall = values.sum(axis=0)
+        self.steps = np.array([_step(column[:: 1 + len(column) // 2000]) for column in values.T])
+
+    def totals(self, texts: list[Cells], labelled: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each row that is tried, with the result of a test of it."""
+        last = len(self.values) - 1
+        largest = []
+        for column in self.values.T:
+            largest += np.argpartition(-np.abs(column), range(_LARGEST))[:_LARGEST].tolist()
+        for row in dict.fromkeys([last, 0, *largest]):
+            if labelled[row]:
+                yield row, self._sums_the_table(row)
+                yield row, self._sums_a_run(row, self.values[:row][::-1][:_MAX_RUN])
+                yield row, self._sums_a_run(row, self.values[row + 1 :][:_MAX_RUN])
+        for cells in texts:
+            named = pc.match_substring_regex(cells.array, _TOTAL).fill_null(False)
+            rows = named.to_numpy(zero_copy_only=False)
+            if (rows & labelled).any():
+                yield int(np.argmax(rows & labelled)), self._sum_the_rest(rows)
+
+    def _sums_the_table(self, row: int) -> np.ndarray:
+        """Test whether a row dwarfs, and sums, all the other rows or all those above it."""
+        own = self.values[row]
+        agrees = np.zeros(len(own), bool)
+        # A cheap test first: most rows are far too small in every column.
+        sample = np.abs(self.values[:row][-20:]) if row else np.abs(self.values[1:20])
+        for column in np.flatnonzero(np.abs(own) >= _DWARFS * sample.max(axis=0)):
+            for terms in (np.delete(self.values[:, column], row), self.values[:row, column]):
+                count = np.count_nonzero(terms)
+                if count >= _MIN_TERMS and abs(own[column]) >= _DWARFS * np.abs(terms).max():
+                    # A report may round its grand total more than its rows.
+                    probability = self._coincidence(own, terms.sum(), count, slack=1e-3)
+                    agrees[column] |= probability[column] < _UNLIKELY
+        return agrees
+
+    def _sums_a_run(self, row: int, neighbours: np.ndarray) -> np.ndarray:
+        """Test whether a row is the sum of the first few `neighbours`, in half its numbers."""
+        own = self.values[row]
+        terms = np.cumsum(neighbours != 0, axis=0)
+        probability = self._coincidence(own, np.cumsum(neighbours, axis=0), terms)
+        probability[terms < 2] = 1  # a copy of a row is not its total
+        agrees = probability < 1
+        # A long run offers many places at which to stop.
+        proven = probability.prod(axis=1) * np.arange(1, len(probability) + 1) < _VERY_UNLIKELY
+        proven &= 2 * agrees.sum(axis=1) >= np.count_nonzero(own)
+        return agrees[proven].any(axis=0)
+
+    def _sum_the_rest(self, rows: np.ndarray) -> np.ndarray:
+        """Test whether a few rows add up to the rest, once for each of up to three levels."""
+        own = rows @ self.values
+        count = np.count_nonzero(~rows)
+        agrees = np.zeros(len(own), bool)
+        # The rows have to be few, since the two halves of a balanced design have equal sums too.
+        if count >= max(_MIN_TERMS, 1.5 * rows.sum()):
+            for levels in (1, 2, 3):
+                agrees |= self._coincidence(own, levels * (self.overall - own), count) < _UNLIKELY
+        return agrees
+
+    def _coincidence(
+        self, stated: np.ndarray, summed: np.ndarray, terms: int | np.ndarray, slack: float = 0
+    ) -> np.ndarray:
+        """Return the probability that a number of this size comes so close to a sum by accident.
+
+        It is 1 where the two differ by more than the rounding of the terms, and by more than the
+        fraction `slack`.
+        """
+        size, residual = np.abs(stated), np.abs(stated - summed)
+        close = residual <= np.maximum(self.steps * np.sqrt(terms) / 2, slack * size)
+        width = 2 * residual + self.steps
+        return np.where(close, width / np.maximum(size, width), 1)
+
+
+def _number_columns(columns: list[Cells]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the name and the values of each column of numbers, with zeros for the other cells."""
+    for cells in columns:
+        if cells.is_numeric or (cells.is_text and holds_numbers(cells)):
+            with suppress(AutostackError):  # if the column is used, it is refused later
+                values, _ = Number.of(cells).read(cells)
+                yield cells.name, np.where(np.abs(values) < 1e18, values, 0)
+
+
+def _step(values: np.ndarray) -> float:
+    """Return the greatest number of which all values are multiples, down to a millionth of them."""
+    grain = 10 ** np.floor(np.log10(np.abs(values).max() or 1) - 12)
+    step = np.gcd.reduce(np.round(values / grain).astype(np.int64)) * grain
+    return float(max(step, np.abs(values).mean() / 1e6, grain))
