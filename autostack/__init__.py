@@ -13,6 +13,7 @@ _HOMES = {
     "AutoStackClassifier": "estimators",
     "AutoStackRegressor": "estimators",
     "AutostackError": "errors",
+    "CustomMetric": "validation.scorers",
     "StackClassifier": "stack",
     "StackRegressor": "stack",
     "load_best": "tracking",

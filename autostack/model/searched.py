@@ -1,26 +1,311 @@
-"""The classifier or regressor that a search delivers, around its fitted stack."""
+"""The classifier or regressor that a search delivers, around its fitted stack.
 
+Beside its members a model holds only summaries: each column's range, quantiles and category names,
+the hashes of common words, means of five or more embeddings, and how the nested predictions were
+spread. It has no row labels, no row's prediction, and nothing of a dropped column but its name.
+
+Commands call `encode`, `watch`, `decide` and `uncertainty_.interval` on stored models that run
+the code of their own release, so those names cannot change.
+"""
+
+import copy
+import warnings
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils import Bunch
 
 from autostack.errors import AutostackError
-from autostack.model.service.base import SearchedModel
-from autostack.model.service.evaluation import Answers
-from autostack.model.service.origin import Estimate, Origin, independent_rows
-from autostack.model.service.thresholds import Cut, check_share, for_other_class
+from autostack.model.service import drift, explanation
+from autostack.model.service.background import Background
+from autostack.model.service.evaluation import Answers, LabelledTable, Origin, ScoreAndInterval
+from autostack.model.service.sources import Sources
 from autostack.model.uncertainty import Uncertainty, stack_uncertainty
 from autostack.table.dataset import Dataset
 from autostack.table.matrix import Matrix
 from autostack.validation.metrics import Metric, decide
+from autostack.validation.rows import count_rows
+from autostack.validation.thresholds import Cut, ThresholdTable, check_fraction, for_other_class
 
 INTERVAL_COLUMNS = ("lower", "upper")
+SAMPLE_ROWS = 20_000  # enough to describe a table by, in training or after
+
+
+class SearchedModel(BaseEstimator):
+    """What every delivered model does in service: it is evaluated, explained and watched.
+
+    Its methods match a table's columns by name, and ignore extra ones. Those that predict compare
+    the rows with the training ones, and raise a `DriftWarning` if they differ.
+
+    Attributes
+    ----------
+    stack_ : StackClassifier or StackRegressor
+        The fitted stack, to inspect, edit or refit.
+    required_columns_ : list of str
+        The columns that a table must have to be predicted.
+    """
+
+    stack: Any
+    stack_: Any
+    threshold: float | None = None
+    origin_: Origin | None = None
+    profile_: drift.ColumnProfile | None = None
+    score_profile_: drift.ScoreProfile | None = None
+    background_: Background
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the same recipe on other rows, with no search, and so with no estimate."""
+        self.stack_ = clone(self.stack).fit(X, y, **fit_params)
+        self.origin_ = self.score_profile_ = None
+        self._describe(self.encode(X), count_rows(X))
+        return self
+
+    @property
+    def required_columns_(self) -> list[str]:
+        """Return the columns that a table must have to be predicted."""
+        return self.stack_.encoder_.required_
+
+    def encode(self, X: Any) -> Matrix:
+        """Return X as the members read it. The methods that predict take it, and skip drift."""
+        return self.stack_.encoder_.transform(X)
+
+    def watch(self) -> drift.DriftWatch:
+        """Start a tally of drift, for a table that comes in several batches."""
+        return drift.DriftWatch(self.profile_, self.score_profile_)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        by: Any = None,
+        sample_weight: Any = None,
+        versus: Any = None,
+    ) -> Bunch:
+        """Score the model on labelled rows that it has not trained on.
+
+        Rows weigh and group as in the search, if the table has those columns. A row of a class
+        that training lacked is a mistake for a built-in metric on labels, such as accuracy. Other
+        metrics leave it out. Either way it is reported as drift.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The table.
+        y : str or array-like, optional
+            The target, or its column. By default, X's column with the target's name.
+        by : str or array-like, optional
+            Segments to score apart, or their column. There may be up to 200.
+        sample_weight : str or array-like, optional
+            Weights, or their column, in place of those of the search.
+        versus : model or fitted search, optional
+            Another model of the same target, to compare with row by row, by this one's metric and
+            positive class. If this one predicts quantiles, the other must predict them too.
+
+        Returns
+        -------
+        Bunch
+            A dict whose keys are also attributes.
+
+            metric, score, interval
+                The search's metric, its value, and a 95% interval for the sampling of the rows.
+            rows, unlabelled_rows
+                How many rows were scored, and how many have no target.
+            estimate
+                The `score` and `interval` that the search promised. It is None if the metric
+                scores decisions and the threshold has been changed since.
+            verdict
+                "worse" or "better" if the two intervals together cannot explain the difference,
+                and otherwise "as expected". It is None without an estimate. A metric of your own
+                may be a sum, so it is judged on samples as large as the search's folds.
+            metrics
+                The usual other metrics of the task, by name.
+            segments
+                For each value of `by`, the largest first: `segment`, `rows`, `score`, `interval`
+                and `difference`.
+            difference
+                The `gain` over `versus`, positive if this model is better, and its `interval`.
+            drift
+                The findings of a `DriftWarning`, each with `kind`, `column` and `message`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from autostack import AutoStackClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackClassifier(metric="accuracy", **options).fit(X[::2], y[::2]).model_
+        >>> result = model.evaluate(X[1::2], y[1::2])
+        >>> result.metric, result.rows, result.verdict
+        ('accuracy', 75, 'as expected')
+        """
+        table = LabelledTable(self._origin("evaluate"), self.stack_.encoder_, X, y, sample_weight)
+        rival = None
+        if versus is not None:
+            versus = getattr(versus, "model_", versus)  # of a fitted search
+            if not isinstance(getattr(versus, "stack_", None), BaseEstimator):
+                raise AutostackError("`versus` must be a fitted search, or a model from one.")
+            if list(getattr(versus, "classes_", ())) != list(getattr(self, "classes_", ())):
+                raise AutostackError("Models with different classes cannot be compared.")
+            rival = self._answers_of(versus, X)
+        encoded, watch = self.encode(X), self.watch()
+        predicted = self._metric_input(encoded)
+        watch.add(encoded, predicted)
+        result = table.evaluate(Answers(predicted, self.threshold), by, rival)
+        findings = [*table.new_classes(), *watch.findings()]
+        result.drift = [Bunch(**asdict(finding)) for finding in findings]
+        if findings:
+            warnings.warn(drift.DriftWarning(findings), stacklevel=2)
+        return result
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Say how much each column moves each row's prediction.
+
+        The contributions are Shapley values of the whole stack, estimated from up to 300
+        predictions for each row, or twice the number of columns if that is more. A row gets the
+        same ones in any batch. They say what the model does, and not what causes what.
+
+        They are measured against made-up rows, in which each column is spread as in training but
+        is independent of the others. So the base need not be the mean prediction.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to explain.
+
+        Returns
+        -------
+        DataFrame
+            A contribution for each row and each column that the model reads; a date or a text is
+            one column. `attrs["base"]` plus a row's contributions is exactly its prediction, or
+            the probability of the positive class. With more than two classes it is the
+            probability of the predicted class, and the base is a dict by class.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackRegressor(**options).fit(X, y).model_
+        >>> reasons = model.explain(X[:2])
+        >>> np.allclose(reasons.attrs["base"] + reasons.sum(axis=1), model.predict(X[:2]))
+        True
+        """
+        encoded, sources = self.encode(X), self.background_.sources
+        starts = explanation.starting_rows(self.background_)
+        outputs, base = self._explained_outputs(encoded, self._output(starts).mean(axis=0))
+        values = explanation.contributions(self._output, encoded, outputs, starts, sources)
+        frame = pd.DataFrame(values, index=row_labels(X), columns=list(sources.names))
+        frame.attrs["base"] = base
+        return frame
+
+    def feature_importance(self, X: Any = None) -> pd.Series:
+        """Measure how far a prediction moves, on average, when each column is shuffled.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like, optional
+            Two rows or more. By default they are made up, with each column spread as in training.
+            Real ones are better for free text, and for columns that are seldom set.
+
+        Returns
+        -------
+        Series
+            The importance by column, the largest first, in the units of the prediction.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackRegressor(**options).fit(X[["age", "bmi"]], y).model_
+        >>> list(model.feature_importance().index)
+        ['bmi', 'age']
+        """
+        sources = self.background_.sources
+        if X is None:
+            rows = explanation.rows_for_importance(self.background_)
+        else:
+            rows = self.encode(X)
+            rows = rows[_sample(len(rows))]
+        if len(rows) < 2:
+            raise AutostackError("Importance is measured on two rows or more. Or give no table.")
+        values = explanation.importances(self._output, rows, sources)
+        importance = pd.Series(values, pd.Index(sources.names, name="column"), name="importance")
+        return importance.sort_values(ascending=False, kind="stable")
+
+    def _output(self, X: Any) -> np.ndarray:
+        """Predict a column of probabilities for each class, or one column of values."""
+        raise NotImplementedError
+
+    def _metric_input(self, X: Matrix) -> np.ndarray:
+        """Predict what the search's metric reads."""
+        return self._output(X)
+
+    def _answers_of(self, rival: Any, X: Any) -> Answers:
+        """Return another model's predictions, in the form that this model's metric reads.
+
+        They come from its stack, as a model of an older release has none of these methods.
+        """
+        raise NotImplementedError
+
+    def _explained_outputs(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Choose each row's column of `_output` to explain, and make the base from their means."""
+        raise NotImplementedError
+
+    def _predict_watching(self, X: Any, predict: explanation.Predict) -> tuple[Matrix, np.ndarray]:
+        """Encode and predict X, with a warning if its rows have drifted."""
+        encoded = self.encode(X) if count_rows(X) else X  # no rows may come with no columns
+        predicted = predict(encoded)
+        if encoded is not X and len(encoded) >= drift.FEWEST_ROWS:
+            watch, rows = self.watch(), _sample(len(encoded))
+            watch.add(encoded[rows], predicted[rows])
+            findings = watch.findings()
+            if findings:
+                warnings.warn(drift.DriftWarning(findings), stacklevel=3)
+        return encoded, predicted
+
+    def _describe(self, X: Matrix, independent_rows: int) -> None:
+        """Keep the summaries of the training table that drift and explanations need."""
+        sources, sample = Sources.of(self.stack_.encoder_), X[_sample(len(X))]
+        self.profile_ = drift.ColumnProfile(X, sample, sources, independent_rows)
+        self.background_ = Background.of(sample, sources)
+
+    def _origin(self, needed_for: str) -> Origin:
+        if self.origin_ is None:
+            raise AutostackError(
+                f"This model was fitted again without a search, which {needed_for} draws on. "
+                "Use `autostack refit` instead."
+            )
+        return self.origin_
 
 
 class SearchedClassifier(ClassifierMixin, SearchedModel):
-    """Predicts the class at position `positive` from `threshold` up; else the likeliest class."""
+    """The classifier that a search delivers, and that `load_best` returns.
+
+    Parameters
+    ----------
+    stack : StackClassifier
+        The unfitted recipe.
+    positive : int, optional
+        The position of the positive class in `classes_`, if there are two.
+    threshold : float, optional
+        The probability from which the positive class is predicted. By default, the likeliest is.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, as in the training table.
+    """
+
+    threshold_table_: ThresholdTable
 
     def __init__(
         self, stack: Any, positive: int | None = None, threshold: float | None = None
@@ -31,23 +316,60 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
 
     @property
     def classes_(self) -> np.ndarray:
+        """Return the labels, as in the training table."""
         return self.stack_.classes_
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities, a column for each of `classes_`."""
-        return self._watched(X, self._predicted)[1]
+        """Predict calibrated probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            A column for each of `classes_`.
+        """
+        return self._predict_watching(X, self._output)[1]
 
     def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
-        """Labels as in the training table. `threshold` overrides the saved one."""
-        return self.decide(self._watched(X, self._predicted)[1], threshold)
+        """Predict labels, as they were written in the training table.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to predict.
+        threshold : float, optional
+            With two classes, the probability from which the positive one is predicted, in place
+            of the saved threshold.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            One of `classes_` for each row.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from autostack import AutoStackClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackClassifier(**options).fit(X, y == 1).model_
+        >>> model.predict(X[:2]).tolist(), model.predict(X[:2], threshold=0).tolist()
+        ([False, False], [True, True])
+        >>> model.predict_proba(X[:2]).shape
+        (2, 2)
+        """
+        return self.decide(self._predict_watching(X, self._output)[1], threshold)
 
     def decide(self, probabilities: np.ndarray, threshold: float | None = None) -> np.ndarray:
-        """The labels that `predict` gives for these probabilities."""
+        """Return the labels that `predict` gives for these probabilities."""
         if threshold is None:
             threshold = self.threshold
         else:
-            self._check_binary()
-            check_share("A threshold", threshold)
+            self._check_threshold(threshold)
         return self.classes_[decide(probabilities, self.positive, threshold)]
 
     def choose_threshold(
@@ -58,29 +380,71 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
         recall: float | None = None,
         value: float | None = None,
     ) -> Cut:
-        """A threshold, and what to expect of it. The model stays as it is.
+        """Find a threshold for two classes, and say what to expect of it.
 
-        Give the costs of mistakes, as in `{"fn": 10, "fp": 1}`; or the precision or recall to
-        reach; or a value. With none of them, this describes the model's own threshold.
+        Give one of the arguments, or none to describe the model's own threshold. The model stays
+        as it is: `set_params(threshold=...)` changes this object, and `autostack threshold`
+        stores a version.
+
+        The figures are those of the search's nested predictions, with the rows' weights, at the
+        nearest step of 0.001 (0.0001 near 0 and 1). They hold while the positive class is as
+        common as in training. A precision that is reached on few rows is partly chance.
+
+        Parameters
+        ----------
+        cost : dict, optional
+            The costs of a false negative and a false positive, as in `{"fn": 10, "fp": 1}`.
+        precision : float, optional
+            The precision to reach, with the highest recall that allows it.
+        recall : float, optional
+            The recall to reach, with the fewest rows flagged.
+        value : float, optional
+            A threshold to describe.
+
+        Returns
+        -------
+        Cut
+            The `threshold`, its `precision` and `recall`, and the fraction of rows `flagged`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from autostack import AutoStackClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackClassifier(**options).fit(X, y == 1).model_
+        >>> cut = model.choose_threshold(recall=0.9)
+        >>> round(cut.recall, 2)
+        0.9
+        >>> model = model.set_params(threshold=cut.threshold)
         """
-        self._check_binary()
-        table = self._origin("choosing a threshold").thresholds
-        assert table is not None
+        self._check_threshold(0.5)
+        self._origin("choosing a threshold")
         if sum(aim is not None for aim in (cost, precision, recall, value)) > 1:
             raise AutostackError("Give only one of a cost, a precision, a recall and a value.")
         if cost is not None:
-            return table.cheapest(cost)
+            return self.threshold_table_.cheapest(cost)
         if precision is not None:
-            return table.for_precision(precision)
+            return self.threshold_table_.for_precision(precision)
         if recall is not None:
-            return table.for_recall(recall)
-        return table.at(next(cut for cut in (value, self.threshold, 0.5) if cut is not None))
+            return self.threshold_table_.for_recall(recall)
+        if value is None:
+            value = 0.5 if self.threshold is None else self.threshold
+        return self.threshold_table_.at(value)
 
-    def _check_binary(self) -> None:
+    def with_threshold(self, threshold: float, estimate: ScoreAndInterval) -> Self:
+        """Return a copy that decides at `threshold`, where its search estimates this score."""
+        self._check_threshold(threshold)
+        model = copy.copy(self).set_params(threshold=threshold)
+        model.origin_ = replace(self._origin("a threshold"), threshold=threshold, estimate=estimate)
+        return model
+
+    def _check_threshold(self, threshold: float) -> None:
         if self.positive is None:
             raise AutostackError("A threshold applies only to a target with two classes.")
+        check_fraction("A threshold", threshold)
 
-    def _predicted(self, X: Any) -> np.ndarray:
+    def _output(self, X: Any) -> np.ndarray:
         return self.stack_.predict_proba(X)
 
     def _answers_of(self, rival: Any, X: Any) -> Answers:
@@ -89,15 +453,26 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
             threshold = for_other_class(threshold)
         return Answers(rival.stack_.predict_proba(X), threshold)
 
-    def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _explained_outputs(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         if self.positive is not None:
             return np.full(len(X), self.positive), float(means[self.positive])
         bases = dict(zip(self.classes_.tolist(), means.tolist(), strict=True))
-        return self._predicted(X).argmax(axis=1), bases
+        return self._output(X).argmax(axis=1), bases
 
 
 class SearchedRegressor(RegressorMixin, SearchedModel):
-    """Predicts in the target's own units."""
+    """The regressor that a search delivers, and that `load_best` returns.
+
+    Parameters
+    ----------
+    stack : StackRegressor
+        The unfitted recipe.
+
+    Attributes
+    ----------
+    quantiles_ : tuple of float
+        The levels that the search was for, if it was for any.
+    """
 
     uncertainty_: Uncertainty | None = None
 
@@ -105,52 +480,128 @@ class SearchedRegressor(RegressorMixin, SearchedModel):
         self.stack = stack
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Fit the same recipe and its prediction intervals on other rows, with no search."""
         super().fit(X, y, **fit_params)
         self.uncertainty_ = stack_uncertainty(self.stack_, X, y, **fit_params)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._watched(X, self._predicted)[1][:, 0]
-
     @property
     def quantiles_(self) -> tuple[float, ...]:
-        """The levels that the search was for, if it was for any."""
+        """Return the levels that the search was for, if it was for any."""
         return self.uncertainty_.objective.quantiles if self.uncertainty_ else ()
 
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the target, in its own units.
+
+        The metric decides what that is: the mean under `rmse`, and the median under `mae`. After
+        a search for quantiles it is the median, interpolated if 0.5 lies between two levels, or
+        else the nearest level. If the training target is never negative, no prediction is.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            A value for each row.
+        """
+        return self._predict_watching(X, self._output)[1][:, 0]
+
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """For each row, the lower and upper end of a range that holds the target so often."""
-        encoded, predicted = self._watched(X, self._predicted)
+        """Predict a range that holds each row's target with the given probability.
+
+        The intervals are conformal, from the nested residuals of at most 20,000 rows. They are
+        wider for harder rows, reach further to one side on a skewed target, and always hold the
+        prediction. With groups the coverage is for new groups, with an order it is calibrated on
+        the later half of the rows, and with weights it is a fraction of the weight.
+
+        Coverage holds on average over rows like the training ones: not for each row, and not
+        after drift. It tends to be a little above the level, since the final model trains on more
+        rows than the nested ones. No interval reaches past the largest scaled residual that was
+        seen, so a level of 0.99 needs some hundreds of rows.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to predict.
+        coverage : float, default=0.9
+            The probability, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper end.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackRegressor(**options).fit(X[::2], y[::2]).model_
+        >>> lower, upper = model.predict_interval(X[1::2], 0.9).T
+        >>> bool(((lower <= y[1::2]) & (y[1::2] <= upper)).mean() > 0.85)
+        True
+        """
+        encoded, predicted = self._predict_watching(X, self._output)
         assert self.uncertainty_ is not None
         return self.uncertainty_.interval(encoded, predicted[:, 0], coverage)
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
-        """A column for each of `quantiles_`, in order. They never cross."""
+        """Predict the quantiles that the search was for.
+
+        Members predict each level, and the meta-learner weighs them anew for each.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            A column for each of `quantiles_`, in order. They never cross.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackRegressor(quantiles=[0.1, 0.9], **options).fit(X, y).model_
+        >>> low, high = model.predict_quantiles(X).T
+        >>> round(float(((low <= y) & (y <= high)).mean()), 1)
+        0.8
+        """
         if not self.quantiles_:
             raise AutostackError(
                 "This model has no quantiles: search with --quantiles 0.1,0.5,0.9 for them. "
                 "It does give intervals."
             )
-        return self._watched(X, self._scored)[1]
+        return self._predict_watching(X, self._metric_input)[1]
 
-    def _scored(self, X: Matrix) -> np.ndarray:
-        return self.stack_.predict_quantiles(X) if self.quantiles_ else self._predicted(X)
-
-    def _predicted(self, X: Any) -> np.ndarray:
+    def _output(self, X: Any) -> np.ndarray:
         return self.stack_.predict(X)[:, None]
+
+    def _metric_input(self, X: Matrix) -> np.ndarray:
+        return self.stack_.predict_quantiles(X) if self.quantiles_ else self._output(X)
 
     def _answers_of(self, rival: Any, X: Any) -> Answers:
         if not self.quantiles_:
             return Answers(rival.stack_.predict(X)[:, None], None)
         theirs = getattr(rival, "quantiles_", ())
-        if lacking := [level for level in self.quantiles_ if level not in theirs]:
-            raise AutostackError(
-                f"The model to compare with does not predict the quantile {lacking[0]:g}. "
-                "Compare the two the other way round, by that model's metric."
-            )
+        for level in self.quantiles_:
+            if level not in theirs:
+                raise AutostackError(
+                    f"The model to compare with does not predict the quantile {level:g}. "
+                    "Compare the two the other way round, by that model's metric."
+                )
         shared = [theirs.index(level) for level in self.quantiles_]
         return Answers(rival.stack_.predict_quantiles(X)[:, shared], None)
 
-    def _explained(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _explained_outputs(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         return np.zeros(len(X), int), float(means[0])
 
 
@@ -163,20 +614,51 @@ def searched_model(
     metric: Metric,
     predictions: np.ndarray | None,
     threshold: float | None = None,
-    estimate: Estimate | None = None,
+    estimate: ScoreAndInterval | None = None,
     uncertainty: Uncertainty | None = None,
+    fold_rows: int | None = None,
 ) -> Model:
-    """The model around a fitted stack. It keeps only summaries of the data and predictions."""
+    """Build the model around a fitted stack, with summaries of the data and nested predictions."""
+    task = data.task
     model: Model
-    if data.task.n_classes:
-        model = SearchedClassifier(clone(stack), data.task.positive, threshold)
+    if task.n_classes:
+        model = SearchedClassifier(clone(stack), task.positive, threshold)
     else:
         model = SearchedRegressor(clone(stack))
         model.uncertainty_ = uncertainty
-    model.stack_, model.origin_ = stack, Origin.of(data, metric, predictions, threshold, estimate)
-    model._describe(data.X, independent_rows(data))
+    model.stack_ = stack
+    model.origin_ = Origin(
+        data.target, data.target_format, task, metric, threshold, estimate, fold_rows
+    )
+    # The rows of a group may be all alike, and then show no more than one of them does.
+    independent_rows = len(data.y) if data.groups is None else int(data.groups.max()) + 1
+    model._describe(data.X, independent_rows)
+    if predictions is not None:
+        rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+        nested, weight = predictions[rows], None if data.weight is None else data.weight[rows]
+        model.score_profile_ = drift.ScoreProfile(
+            task, metric.objective, data.y, nested, independent_rows
+        )
+        if task.positive is not None:
+            is_positive = data.y[rows] == task.positive
+            model.threshold_table_ = ThresholdTable.of(
+                is_positive, nested[:, task.positive], weight
+            )
     return model
 
 
 def quantile_columns(model: SearchedRegressor) -> list[str]:
+    """Name the columns that hold a model's quantiles in a table of predictions."""
     return [f"q{level:g}" for level in model.quantiles_]
+
+
+def row_labels(X: Any) -> pd.Index | None:
+    """Return the index of a pandas frame, for a result with the same rows."""
+    return X.index if isinstance(X, pd.DataFrame) else None
+
+
+def _sample(n_rows: int) -> np.ndarray | slice:
+    """Choose at most `SAMPLE_ROWS` rows, the same ones each time."""
+    if n_rows <= SAMPLE_ROWS:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))

@@ -9,11 +9,11 @@ import numpy as np
 from autostack.errors import AutostackError
 from autostack.table.dataset import Dataset
 from autostack.validation import splits
-from autostack.validation.choosing import MetricChoice, get_metric
 from autostack.validation.folds import UNUSED, FoldPlan
 from autostack.validation.metrics import Metric, loss_of
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
+from autostack.validation.scorers import MetricChoice, get_metric
 from autostack.validation.task import Task
 from autostack.validation.thresholds import tune_threshold
 
@@ -100,6 +100,7 @@ def pose_problem(
     n_folds = (folds or default_folds(int((~held_out).sum()))) + 2 * ordered
     fold[rows] = splits.fold_numbers(everything.take(rows), n_folds, stratify, seed)
     chosen = get_metric(metric, data.task, data.y, quantiles)
+    data = replace(data, notices=(*data.notices, *chosen.notices(data.task)))
     problem = Problem(data, FoldPlan(fold, ordered), chosen, seed, held_out)
     _check_plan(problem)
     _check_metric(problem)

@@ -1,1 +1,1 @@
-"""What a fair test is made of: the task, the rows, their folds and the metric."""
+"""The parts of a fair test: the task, the rows, their folds, the metric and its interval."""

@@ -133,6 +133,11 @@ class FoldPlan:
         """The rows that have an out-of-fold prediction."""
         return np.flatnonzero(self.fold >= (1 if self.ordered else 0))
 
+    @property
+    def rows_per_fold(self) -> int:
+        """Return the mean size of the folds that are scored."""
+        return round(np.isin(self.fold, self.outer_folds).sum() / len(self.outer_folds))
+
     def rows(self, fold: int) -> np.ndarray:
         return np.flatnonzero(self.fold == fold)
 

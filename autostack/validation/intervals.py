@@ -1,7 +1,13 @@
-"""How far a score could be off by the luck of the rows: a jackknife over blocks of them."""
+"""Confidence intervals for a score, by a jackknife over blocks of rows.
+
+Each block is left out in turn, and the spread of the resulting scores gives the standard error.
+Blocks keep groups whole, and in time order they are stretches of time, so rows that depend on
+each other widen the interval. Two models that are scored on the same blocks can be compared as a
+pair, which cancels the variance that they share.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,30 +17,33 @@ from autostack.validation.metrics import Metric, mean_of_defined
 from autostack.validation.rows import Rows
 from autostack.validation.task import Task
 
-FEWEST_BLOCKS = 3
-# The largest misses of a regression show how heavy its tail is: 0.2 for normal noise, 0.3 for
-# exponential and 0.6 for log-normal. Past the first, the rows at hand may lack the worst ones.
-TAIL_ROWS, LIGHT_TAIL, HEAVIEST_TAIL = 40, 0.25, 0.8
-UNSEEN_MISS = (
-    75.0  # how much rarer than the largest one; set so that log-normal targets are covered
-)
+FEWEST_BLOCKS = 3  # two would leave Student's t with one degree of freedom
+MAX_FOLDS = 10  # for `score_in_folds`: already more rows than an estimate rests on
 
-Interval = tuple[float, float]  # 95%, the lower number first
+# The tail index of the largest residuals is about 0.2 for normal noise, 0.3 for exponential and
+# 0.6 for log-normal. Past LIGHT_TAIL, the rows at hand may lack the worst residuals.
+LIGHT_TAIL, HEAVIEST_TAIL = 0.25, 0.8
+TAIL_ROWS = 40  # at most, and no more than a tenth of the rows
+FEWEST_ROWS_FOR_TAIL = 30  # their tenth is the three residuals that an index needs
+OUTLIER_RARITY = 75.0  # relative to the largest residual; set to cover log-normal targets
+
+Interval = tuple[float, float]  # at 95%, the lower number first
 
 
 @dataclass(frozen=True)
 class Errors:
     """One model's error, which is its score turned so that lower is better."""
 
-    whole: float
+    whole: float  # on all rows
     left_out: np.ndarray  # with each block of rows left out in turn
-    with_unseen_miss: float  # had the rows held one more miss, from far out in the tail
+    with_outlier: float  # had the rows held one residual from far out in the tail
 
 
 class Jackknife:
     """Scores predictions for `rows`, whose features it does not read.
 
-    With `fold`, the rows of each fold are scored apart, and their scores averaged.
+    With `fold`, the rows of each fold are scored apart, and their scores are averaged. The
+    methods' `thresholds` then have one decision threshold for each fold.
     """
 
     def __init__(
@@ -43,102 +52,138 @@ class Jackknife:
         self.metric, self.task, self.rows = metric, task, rows
         fold = np.zeros(len(rows.y), int) if fold is None else fold
         self._folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
-        self._block = _blocks(rows, seed)
+        self._block = _assign_blocks(rows, seed)
 
     def error(self, predicted: np.ndarray, thresholds: Sequence[float | None] = ()) -> float:
-        """`thresholds` has one for each fold, if the metric scores decisions."""
-        return self._error(self._fold_scores(predicted, thresholds))
+        """Return the error of the predictions on all rows."""
+        return self._mean_error(self._fold_scores(predicted, thresholds))
 
     def errors(self, predicted: np.ndarray, thresholds: Sequence[float | None] = ()) -> Errors:
+        """Return the error of the predictions on all rows, and without each block."""
         whole = self._fold_scores(predicted, thresholds)
-
-        def without(block: int) -> float:
+        left_out = []
+        for block in range(self._block.max() + 1):
             scores = whole.copy()
-            for index, own in enumerate(self._folds):
-                if not (kept := self._block[own] != block).all():
-                    scores[index] = self._score(own[kept], predicted, thresholds, index)
-            return self._error(scores)
-
-        left_out = np.array([without(block) for block in range(self._block.max() + 1)])
-        error = self._error(whole)
-        return Errors(error, left_out, error + self._cost_of_unseen_miss(predicted))
+            for fold, rows in enumerate(self._folds):
+                kept = self._block[rows] != block
+                if not kept.all():
+                    scores[fold] = self._score(rows[kept], predicted, thresholds, fold)
+            left_out.append(self._mean_error(scores))
+        error = self._mean_error(whole)
+        return Errors(error, np.array(left_out), error + self._cost_of_outlier(predicted))
 
     def interval(self, errors: Errors, widening: float = 1.0, optimism: float = 0.0) -> Interval:
-        """Of the score. `optimism` is how far the error is known to be too low."""
+        """Return the 95% interval of the score.
+
+        `widening` multiplies the standard error, and `optimism` is how far the error is known to
+        be too low, as by selection bias.
+        """
         metric, error = self.metric, errors.whole + optimism
         half_width = widening * margin(errors.left_out)
+        worst = np.inf if metric.worst is None else metric.error(metric.worst)
         low, high = error - half_width, error + half_width
         if metric.perfect is not None and error > 0:
-            # An error cannot fall below zero, so its interval leans away from there. A bounded
-            # one leans likewise from its other end.
-            span = np.inf if metric.worst is None else metric.error(metric.worst)
-            room = max(1 - error / span, 1e-9)
+            # An error cannot pass zero or `worst`, so the interval is symmetric in its log-odds.
+            room = max(1 - error / worst, 1e-9)
             stretch = np.exp(min(half_width / error / room, 3))
             odds = error / room / stretch, error / room * stretch
-            low, high = (end / (1 + end / span) for end in odds)
-        high = max(high, errors.with_unseen_miss + optimism)
+            low, high = (end / (1 + end / worst) for end in odds)
+        high = max(high, errors.with_outlier + optimism)
         if metric.perfect is not None and self.task.n_classes:
-            high = max(high, error + 3 / len(self.rows.y))  # no mistake seen is not none
-        if metric.worst is not None:
-            high = min(high, metric.error(metric.worst))
-        ends = sorted(map(metric.score, (min(low, error), high)))
+            # By the rule of three, a mistake that was never seen can still be this common.
+            high = max(high, error + 3 / len(self.rows.y))
+        ends = sorted(map(metric.score, (min(low, error), min(high, worst))))
         return float(ends[0]), float(ends[1])
 
     def _score(
-        self, own: np.ndarray, predicted: np.ndarray, thresholds: Sequence[float | None], fold: int
+        self, rows: np.ndarray, predicted: np.ndarray, thresholds: Sequence[float | None], fold: int
     ) -> float:
-        y, weight = self.rows.y, self.rows.sample_weight
-        threshold = thresholds[fold] if thresholds else None
-        weight = None if weight is None else weight[own]
-        return self.metric(self.task, y[own], predicted[own], weight, threshold)
+        scored, threshold = self.rows, thresholds[fold] if thresholds else None
+        weight = None if scored.sample_weight is None else scored.sample_weight[rows]
+        return self.metric(self.task, scored.y[rows], predicted[rows], weight, threshold)
 
-    def _fold_scores(self, predicted: np.ndarray, cuts: Sequence[float | None]) -> list[float]:
-        return [self._score(own, predicted, cuts, index) for index, own in enumerate(self._folds)]
+    def _fold_scores(
+        self, predicted: np.ndarray, thresholds: Sequence[float | None]
+    ) -> list[float]:
+        return [self._score(rows, predicted, thresholds, k) for k, rows in enumerate(self._folds)]
 
-    def _error(self, scores: Sequence[float]) -> float:
+    def _mean_error(self, scores: Sequence[float]) -> float:
         return float(self.metric.error(mean_of_defined(scores)))
 
-    def _cost_of_unseen_miss(self, predicted: np.ndarray) -> float:
-        """Leaving rows out cannot show what is lacking, and a heavy tail mostly is."""
+    def _cost_of_outlier(self, predicted: np.ndarray) -> float:
+        """Return how much a regression's error would rise with one residual that the rows lack.
+
+        Leaving rows out cannot show what is absent, and most of a heavy tail is. So the tail's
+        index is taken by Hill's estimator, and the target with the largest residual is moved out
+        to match. A user's own code is given only real targets, and gets no such allowance.
+        """
         y, weight = self.rows.y, self.rows.sample_weight
-        if self.task.n_classes or len(y) < 30:
+        if self.task.n_classes or len(y) < FEWEST_ROWS_FOR_TAIL or self.metric.scorer is not None:
             return 0.0
         middle = predicted[:, predicted.shape[1] // 2]
-        order = np.argsort(np.abs(y - middle))[::-1][: min(len(y) // 10, TAIL_ROWS) + 1]
-        misses = np.abs(y - middle)[order]
-        if not misses[-1]:
+        residuals = y - middle
+        largest = np.argsort(np.abs(residuals))[::-1][: min(len(y) // 10, TAIL_ROWS) + 1]
+        sizes = np.abs(residuals[largest])
+        if not sizes[-1]:
             return 0.0
-        tail = min(np.log(misses[:-1] / misses[-1]).mean(), HEAVIEST_TAIL)  # Hill's estimator
-        expected_largest = misses[-1] * len(misses) ** tail
-        unseen = expected_largest * UNSEEN_MISS ** max(tail - LIGHT_TAIL, 0)
-        worse = y.copy()
-        farthest, direction = order[0], np.sign(y - middle)[order[0]]
-        worse[farthest] = middle[farthest] + direction * max(unseen, misses[0])
-        if y.min() >= 0 > worse[farthest]:  # that tail has an end
+        tail_index = min(np.log(sizes[:-1] / sizes[-1]).mean(), HEAVIEST_TAIL)
+        expected_largest = sizes[-1] * len(sizes) ** tail_index
+        outlier = expected_largest * OUTLIER_RARITY ** max(tail_index - LIGHT_TAIL, 0)
+        row, moved = largest[0], y.copy()
+        moved[row] = middle[row] + np.sign(residuals[row]) * max(outlier, sizes[0])
+        if y.min() >= 0 > moved[row]:  # that tail ends at zero
             return 0.0
-        before, after = (self.metric(self.task, truth, predicted, weight) for truth in (y, worse))
+        before, after = (self.metric(self.task, target, predicted, weight) for target in (y, moved))
         return float(np.nan_to_num(self.metric.error(after) - self.metric.error(before)))
 
 
 def margin(left_out: np.ndarray) -> float:
-    """Half the width of a 95% interval."""
-    if len(defined := left_out[~np.isnan(left_out)]) < 2:
+    """Return half the width of a 95% interval, from a value with each block left out."""
+    defined = left_out[~np.isnan(left_out)]
+    if len(defined) < 2:
         return 0.0
-    return float(stdtrit(len(defined) - 1, 0.975) * np.sqrt((len(defined) - 1) * defined.var()))
+    degrees_of_freedom = len(defined) - 1
+    return float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(degrees_of_freedom * defined.var()))
 
 
 def paired_gain(ours: Errors, theirs: Errors, widening: float = 1.0) -> tuple[float, Interval]:
-    """How much lower our error is on the same rows, in the metric's units."""
-    gain, half_width = theirs.whole - ours.whole, widening * margin(theirs.left_out - ours.left_out)
+    """Return how much lower our error is than theirs on the same rows, and its interval."""
+    gain = theirs.whole - ours.whole
+    half_width = widening * margin(theirs.left_out - ours.left_out)
     return gain, (gain - half_width, gain + half_width)
 
 
-def _blocks(rows: Rows, seed: int) -> np.ndarray:
-    """Which block each row is left out with: whole groups, or stretches of time."""
+def score_in_folds(
+    metric: Metric,
+    task: Task,
+    rows: Rows,
+    predicted: np.ndarray,
+    threshold: float | None,
+    fold_rows: int,
+) -> tuple[float, Interval]:
+    """Return the mean score on samples of `fold_rows` rows, and its interval.
+
+    A search's estimate is a mean over its folds. A metric that depends on the number of rows, as
+    a sum or a top hundred does, compares with it only on samples of that size. Too few rows are
+    repeated to fill one, and the copies of a row share a block, so they add no certainty.
+    """
     n_rows = len(rows.y)
+    n_folds = int(np.clip(n_rows // fold_rows, 1, MAX_FOLDS))
+    drawn = np.resize(np.random.default_rng(0).permutation(n_rows), n_folds * fold_rows)
+    if rows.groups is None:
+        rows = replace(rows, groups=np.arange(n_rows))
+    jackknife = Jackknife(metric, task, rows.take(drawn), np.arange(len(drawn)) // fold_rows)
+    errors = jackknife.errors(predicted[drawn], [threshold] * n_folds)
+    return metric.score(errors.whole), jackknife.interval(errors)
+
+
+def _assign_blocks(rows: Rows, seed: int) -> np.ndarray:
+    """Give each row the number of the block that it is left out with."""
+    n_rows = len(rows.y)
+    # Long stretches of time depend less on each other, and a large table is slow to score.
     count = 20 if rows.order is not None or n_rows > 20_000 else 50
-    # Seeded apart from the folds, which the blocks would otherwise line up with.
+    # The seed differs from that of the folds, which the blocks would otherwise line up with.
     block = assign_folds(n_rows, count, groups=rows.groups, order=rows.order, seed=seed + 1)
-    if block.max() + 1 < FEWEST_BLOCKS:  # only the rows' spread is left to show
+    if block.max() + 1 < FEWEST_BLOCKS:  # only the variance between rows is left to show
         return assign_folds(n_rows, count, seed=seed + 1)
     return block

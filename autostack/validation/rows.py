@@ -12,6 +12,8 @@ from autostack.errors import AutostackError
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """The features and the target of some rows, with their weights, groups and order in time."""
+
     X: Any  # None where nothing reads the features
     y: np.ndarray  # in a classification, positions in the stack's classes
     sample_weight: np.ndarray | None = None
@@ -20,6 +22,7 @@ class Rows:
 
     @classmethod
     def checked(cls, X: Any, y: np.ndarray, sample_weight: Any, groups: Any, order: Any) -> "Rows":
+        """Make rows of a user's arguments to `fit`, and refuse those that do not match X."""
         n_rows = count_rows(X)
         if len(y) != n_rows:
             raise AutostackError(f"X has {n_rows} rows, but y has {len(y)}.")
@@ -33,16 +36,17 @@ class Rows:
 
     @property
     def extras(self) -> dict[str, np.ndarray | None]:
-        """What is known of the rows beside X and y, as keywords for a `fit`."""
+        """Return the weights, groups and order, as keywords for a `fit`."""
         return {"sample_weight": self.sample_weight, "groups": self.groups, "order": self.order}
 
     def take(self, rows: np.ndarray) -> "Rows":
+        """Select the rows at these positions."""
         taken = (None if values is None else values[rows] for values in self.extras.values())
         return Rows(None if self.X is None else _safe_indexing(self.X, rows), self.y[rows], *taken)
 
 
 def normalised(weights: Any, count: int, name: str, unit: str) -> np.ndarray:
-    """Weights that sum to one; equal ones for None."""
+    """Check the argument `name`, and scale its weights to sum to one. None gives equal ones."""
     weights = np.ones(count) if weights is None else np.asarray(weights, dtype=float)
     if weights.shape != (count,):
         raise AutostackError(f"{name} needs one number per {unit}: {count}, not {weights.size}.")
@@ -52,18 +56,21 @@ def normalised(weights: Any, count: int, name: str, unit: str) -> np.ndarray:
 
 
 def count_rows(X: Any) -> int:
+    """Count the rows of any table that scikit-learn accepts."""
     if hasattr(X, "shape"):
         return X.shape[0]
     return len(X if hasattr(X, "__len__") else np.asarray(X))
 
 
 def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray | None:
+    """Check that the argument `name` has a value for each row, and that they can be sorted."""
     if values is None:
         return None
     values = np.asarray(values)
     if values.shape != (n_rows,):
         raise AutostackError(f"{name} needs one value for each of the {n_rows} rows.")
-    if missing := pd.isna(values).sum():
+    missing = pd.isna(values).sum()
+    if missing:
         raise AutostackError(f"{name} is missing in {missing} of the {n_rows} rows.")
     try:
         np.sort(values)

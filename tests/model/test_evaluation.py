@@ -11,6 +11,7 @@ from sklearn.base import clone
 from tables import mixed_table
 
 from autostack.errors import AutostackError
+from autostack.model.service.drift import DriftWarning
 from autostack.validation.metrics import METRICS
 
 
@@ -48,8 +49,6 @@ def test_the_table_may_hold_the_target_and_the_weights(search):
     model, rows = search(table(0), "price", weight="w", metric="mae", trials=1).model, table(1)
     expected = metrics.mean_absolute_error(rows.price, model.predict(rows), sample_weight=rows.w)
     assert model.evaluate(rows).score == pytest.approx(expected)
-    total = rows.sum(numeric_only=True).to_frame().T.assign(colour="Total")
-    assert model.evaluate(pd.concat([rows, total])).score == pytest.approx(expected)
     assert model.evaluate(rows[:2]).interval is None
 
     many = pd.concat([rows, table(2)], ignore_index=True)
@@ -118,3 +117,50 @@ def test_a_model_of_quantiles_is_compared_by_its_plain_prediction(search):
     assert plain.evaluate(X, y, versus=only_a_stack).difference.gain == 0
     with pytest.raises(AutostackError, match=r"does not predict the quantile 0\.1"):
         levels.evaluate(X, y, versus=plain)
+
+
+def profit(y_true, y_pred):
+    return 50 * np.sum((y_pred == 1) & (y_true == 1)) - 10 * np.sum(y_pred > y_true)
+
+
+def hits_in_top_thirty(y_true, y_score):
+    return y_true[np.argsort(-y_score)[:30]].sum()
+
+
+@pytest.mark.filterwarnings("ignore::autostack.model.service.drift.DriftWarning")
+@pytest.mark.parametrize("metric", [profit, hits_in_top_thirty])
+def test_a_metric_that_depends_on_the_number_of_rows_is_not_judged_by_it(search, metric):
+    X, y = mixed_table("binary", rows=1_800)
+    y = (y == "leave").to_numpy() * 1
+    model = search(X[:300], y[:300], metric=metric, trials=1).model
+    X, y = X[300:], y[300:]
+    assert {model.evaluate(X[:n], y[:n]).verdict for n in (20, 150, 1_500)} == {"as expected"}
+    assert model.evaluate(X, y[::-1]).verdict == "worse"
+    output = model.predict(X) if metric is profit else model.predict_proba(X)[:, 1]
+    assert model.evaluate(X, y).score == metric(y, output)
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass"])
+@pytest.mark.parametrize(("metric", "rows"), [("accuracy", 180), ("log_loss", 178)])
+def test_a_new_class_is_a_mistake_where_the_metric_can_count_it(search, kind, metric, rows):
+    model = search(*mixed_table(kind), metric=metric, trials=1).model
+    X, y = mixed_table(kind, seed=1)
+    y[:2] = "new", "newer"
+    with pytest.warns(DriftWarning, match="a class that training lacked in 2 rows"):
+        found = model.evaluate(X, y, by=y, versus=model)
+    assert (found.rows, found.unlabelled_rows, found.score) == (rows, 0, found.metrics[metric])
+    assert found.interval[0] < found.score < found.interval[1]
+    labels, probabilities = model.predict(X), model.predict_proba(X)
+    recalls = [np.mean(labels[y == label] == label) for label in set(y)]
+    assert found.metrics["accuracy"] == pytest.approx(np.mean(labels == y))
+    assert found.metrics["balanced_accuracy"] == pytest.approx(np.mean(recalls))
+    assert found.metrics["log_loss"] == pytest.approx(metrics.log_loss(y[2:], probabilities[2:]))
+
+
+def test_an_estimate_of_decisions_holds_only_at_its_own_threshold(search):
+    X, y = mixed_table("binary")
+    model = search(X, y, metric="f1", trials=1).model
+    assert copy.copy(model).set_params(threshold=0.9).evaluate(X, y).estimate is None
+    changed = model.with_threshold(0.9, (0.5, (0.4, 0.6)))
+    assert changed.evaluate(X, y).estimate.score == 0.5
+    assert changed.threshold == 0.9 != model.threshold

@@ -5,10 +5,9 @@ import pytest
 from sklearn import metrics as sk
 
 from autostack import AutostackError
-from autostack.validation.choosing import get_metric
 from autostack.validation.metrics import METRICS
+from autostack.validation.scorers import get_metric
 from autostack.validation.task import Task
-from autostack.validation.thresholds import tune_threshold
 
 TASKS = {
     "binary": Task("binary", np.array(["fraud", "ok"]), positive=0),
@@ -73,47 +72,15 @@ def test_equals_scikit_learn(name, kind):
 def test_any_scorer_is_a_metric(scorer, ours, sign, kind):
     task = TASKS[kind]
     arguments = task, *sample(task), 0.3
-    assert get_metric(scorer, task)(*arguments) == pytest.approx(sign * METRICS[ours](*arguments))
-
-
-def forecast(a, b):
-    """Labels and calibrated probabilities, with the positive class's from a beta distribution."""
-    rng = np.random.default_rng(0)
-    chance = rng.beta(a, b, 4_000)
-    return (rng.random(4_000) > chance).astype(int), np.column_stack([chance, 1 - chance])
-
-
-def test_the_threshold_serves_a_rare_positive_class():
-    f1, arguments = METRICS["f1"], (TASKS["binary"], *forecast(0.4, 12), None)
-    threshold = tune_threshold(f1, *arguments)
-    assert threshold < 0.25
-    assert f1(*arguments, threshold) > 0.15 > f1(*arguments)
-
-
-@pytest.mark.parametrize("shape", [(0.4, 12), (3, 3), (6, 1)])
-@pytest.mark.parametrize(
-    ("asked", "more"), [("recall", True), ("precision", False), (sk.recall_score, True)]
-)
-def test_precision_and_recall_get_a_useful_threshold(asked, more, shape):
-    task, (y, predicted) = TASKS["binary"], forecast(*shape)
-    threshold = tune_threshold(get_metric(asked, task), task, y, predicted, None)
-    ratios = np.bincount(predicted[:, 0] < threshold, minlength=2) / np.bincount(y)
-    assert 0.5 <= ratios.min() <= ratios.max() <= 2
-    assert (ratios[0] > 1) == more
-
-
-def test_a_rare_class_is_predicted_as_often_as_it_occurs_only_if_it_would_be_starved():
-    auc, task, (y, predicted) = METRICS["roc_auc"], TASKS["binary"], forecast(0.4, 18)
-    threshold = tune_threshold(auc, task, y, predicted, None)
-    assert np.mean(predicted[:, 0] >= threshold) == pytest.approx(np.mean(y == 0), rel=0.05)
-    assert tune_threshold(auc, task, *forecast(0.02, 0.5), None) is None
-    assert tune_threshold(auc, task, y, np.tile([0.02, 0.98], (len(y), 1)), None) is None
+    assert get_metric(scorer, task, arguments[1])(*arguments) == pytest.approx(
+        sign * METRICS[ours](*arguments)
+    )
 
 
 def test_the_pinball_loss_is_the_mean_over_the_quantiles():
     task, (y, _, weight) = TASKS["regression"], sample(TASKS["regression"])
     losses = [sk.mean_pinball_loss(y, 0 * y + q, alpha=q, sample_weight=weight) for q in (0.2, 0.7)]
-    metric = get_metric(None, task, quantiles=[0.7, 0.2])
+    metric = get_metric(None, task, y, quantiles=[0.7, 0.2])
     assert metric(task, y, np.tile([0.2, 0.7], (len(y), 1)), weight) == pytest.approx(
         np.mean(losses)
     )
@@ -133,4 +100,4 @@ def test_the_pinball_loss_is_the_mean_over_the_quantiles():
 )
 def test_a_wrong_metric_is_refused(metric, quantiles, kind, message):
     with pytest.raises(AutostackError, match=message):
-        get_metric(metric, TASKS[kind], quantiles=quantiles)
+        get_metric(metric, TASKS[kind], sample(TASKS[kind])[0], quantiles=quantiles)

@@ -1,1 +1,1 @@
-"""What a model does besides predicting: it is evaluated, explained, cut and watched for drift."""
+"""What a model does besides predicting: it is evaluated, explained and watched for drift."""

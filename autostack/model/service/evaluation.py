@@ -1,23 +1,30 @@
-"""A finished model's score on labelled rows."""
+"""Score a finished model on labelled rows, and compare the score with its search's estimate."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch, _safe_indexing
+from sklearn.utils import Bunch
 
-from autostack.errors import AutostackError
-from autostack.model.service.origin import Origin
+from autostack import formatting
+from autostack.errors import AutostackError, Notice
 from autostack.table import names, roles
-from autostack.table.checks.summaries import summary_rows
+from autostack.table.columns import Number, Time
 from autostack.table.columns.cells import Cells
 from autostack.table.encoder import TableEncoder
 from autostack.table.target import encode_target
-from autostack.validation.intervals import FEWEST_BLOCKS, Jackknife, paired_gain
-from autostack.validation.metrics import METRICS
+from autostack.validation.intervals import (
+    FEWEST_BLOCKS,
+    Interval,
+    Jackknife,
+    paired_gain,
+    score_in_folds,
+)
+from autostack.validation.metrics import METRICS, Metric
 from autostack.validation.rows import Rows, count_rows
+from autostack.validation.task import Task
 
-MAX_SEGMENTS = 200
+MAX_SEGMENTS = 200  # more could not be read, and suggest an ID or a measurement
 USUAL_METRICS = {
     "binary": (
         "roc_auc",
@@ -34,34 +41,56 @@ USUAL_METRICS = {
     "regression": ("rmse", "mae", "r2"),
 }
 
+ScoreAndInterval = tuple[float, Interval]
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a model remembers of the search that made it. None of it is about any one row."""
+
+    target: str
+    target_format: Number | Time
+    task: Task
+    metric: Metric
+    threshold: float | None  # at which the estimate was made
+    estimate: ScoreAndInterval | None
+    fold_rows: int | None  # the mean size of the folds that the estimate is a mean over
+    group: str | None = None  # the column, which the encoder does not mark if it is a feature too
+
+    def estimate_at(self, threshold: float | None) -> ScoreAndInterval | None:
+        """Return the estimate, unless it scores the decisions of another threshold."""
+        if self.metric.on_labels and threshold != self.threshold:
+            return None
+        return self.estimate
+
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """One model's predictions, a column for each class, and how it decides on them."""
+    """One model's predictions, a column for each class, and the threshold that it decides by."""
 
-    predicted: np.ndarray  # NaN in a row that it has none for
+    predicted: np.ndarray  # NaN in a row that it has no prediction for
     threshold: float | None
 
     @property
     def given(self) -> np.ndarray:
+        """Return the mask of the rows that have a prediction."""
         return ~np.isnan(self.predicted[:, 0])
 
 
-class Exam:
-    """The labels of a table, read as the search read its own.
+class LabelledTable:
+    """A table to score models on, whose labels are read as the search read its own.
 
     Rows weigh and group as in the search, if the table has the columns that it used for that.
-    `X` is the table without its totals.
+    `rows.X` holds the positions of the labelled rows in the table.
     """
 
     def __init__(
         self, origin: Origin, encoder: TableEncoder, X: Any, y: Any, sample_weight: Any
     ) -> None:
-        self.origin, self._whole, self._totals = origin, X, summary_rows(X)
-        self.X = self._without_totals(X)
+        self.origin, self.X = origin, X
         self._columns = {str(name): name for name in getattr(X, "columns", ())}
         target = self._values(origin.target if y is None else y, "y")
-        labels, self.kept = encode_target(target, origin.task, origin.target_format)
+        labels, labelled = encode_target(target, origin.task, origin.target_format, allow_new=True)
         if not len(labels):
             raise AutostackError(f"No row has a value of {origin.target!r} to score against.")
 
@@ -71,97 +100,130 @@ class Exam:
 
         weight = column_for("weight") if sample_weight is None else sample_weight
         if weight is not None:
-            weight = roles.read_weights(self._cells(weight, "weight"), self.kept, None)
-        groups = None
-        if group := column_for("group", origin.group):
-            groups = roles.read_groups(self._cells(group, "group"), self.kept)
-        self.rows = Rows(np.flatnonzero(self.kept), labels, weight, groups)
+            weight = roles.read_weights(self._cells(weight, "weight"), labelled, None)
+        group, groups = column_for("group", origin.group), None
+        if group is not None:
+            groups = roles.read_groups(self._cells(group, "group"), labelled)
+        self.rows = Rows(np.flatnonzero(labelled), labels, weight, groups)
 
-    def result(self, answers: Answers, by: Any, rival: Answers | None) -> Bunch:
-        origin, task = self.origin, self.origin.task
-        overall = self._score(self.rows, answers, rival)
-        predicted, weight = answers.predicted[self.kept], self.rows.sample_weight
-        others = {
-            name: METRICS[name](task, self.rows.y, predicted, weight, answers.threshold)
-            for name in USUAL_METRICS[task.kind]
-            if name in METRICS
-        }
-        estimate = None
-        if promised := origin.estimate_at(answers.threshold):
-            estimate = Bunch(score=promised[0], interval=tuple(promised[1]))
-        return Bunch(
-            metric=origin.metric.name,
-            **overall,
-            unlabelled_rows=len(self._totals) - len(self.rows.y),
-            estimate=estimate,
-            verdict=self._verdict(overall, estimate),
-            metrics=others,
-            segments=[
-                Bunch(segment=label, **self._score(self.rows.take(members), answers, rival))
-                for label, members in ({} if by is None else self._segments(by)).items()
-            ],
+    def evaluate(self, answers: Answers, by: Any, rival: Answers | None) -> Bunch:
+        """Return the result of a model's `evaluate`, but for its drift."""
+        origin = self.origin
+        result = Bunch(metric=origin.metric.name, **self._summary(self.rows, answers, rival))
+        result.unlabelled_rows = count_rows(self.X) - len(self.rows.y)
+        result.estimate = result.verdict = None
+        estimate = origin.estimate_at(answers.threshold)
+        if estimate is not None:
+            result.estimate = Bunch(score=estimate[0], interval=tuple(estimate[1]))
+            result.verdict = self._verdict(result, answers, estimate)
+        usual = USUAL_METRICS[origin.task.kind]
+        result.metrics = {name: self._score(METRICS[name], self.rows, answers) for name in usual}
+        result.segments = []
+        if by is not None:
+            for label, rows in self._segments(by).items():
+                result.segments.append(Bunch(segment=label, **self._summary(rows, answers, rival)))
+        return result
+
+    def new_classes(self) -> list[Notice]:
+        """Say how many rows have a class that training lacked, and how they are scored."""
+        n_classes, metric = self.origin.task.n_classes, self.origin.metric
+        count = np.count_nonzero(self.rows.y >= n_classes)
+        if not n_classes or not count:
+            return []
+        fate = "counts as wrong" if _counts_new_classes(metric) else "cannot score, and leaves out"
+        message = (
+            f"The target has a class that training lacked in {formatting.count(count, 'row')}, "
+            f"which {metric.name} {fate}."
         )
+        return [Notice("class", message, self.origin.target)]
 
-    def _score(self, rows: Rows, answers: Answers, rival: Answers | None) -> Bunch:
-        """`rows.X` holds positions in the table."""
-        metric, found = self.origin.metric, Bunch(rows=len(rows.y))
+    def _scorable(self, metric: Metric, rows: Rows) -> Rows:
+        """Leave out the rows of classes that training lacked, if the metric cannot count them."""
+        n_classes = self.origin.task.n_classes
+        if not n_classes or _counts_new_classes(metric):
+            return rows
+        return rows.take(np.flatnonzero(rows.y < n_classes))
+
+    def _score(self, metric: Metric, rows: Rows, answers: Answers) -> float:
+        rows = self._scorable(metric, rows)
         predicted = answers.predicted[rows.X]
-        found.score = metric(
-            self.origin.task, rows.y, predicted, rows.sample_weight, answers.threshold
-        )
-        found.interval = found.difference = None
-        if len(rows.y) < FEWEST_BLOCKS or np.isnan(found.score):
-            return found
+        return metric(self.origin.task, rows.y, predicted, rows.sample_weight, answers.threshold)
+
+    def _summary(self, rows: Rows, answers: Answers, rival: Answers | None) -> Bunch:
+        """Score these rows by the search's metric, with an interval and the gain over a rival."""
+        metric = self.origin.metric
+        rows = self._scorable(metric, rows)
+        score = self._score(metric, rows, answers)
+        summary = Bunch(rows=len(rows.y), score=score, interval=None, difference=None)
+        if len(rows.y) < FEWEST_BLOCKS or np.isnan(score):
+            return summary
         jackknife = Jackknife(metric, self.origin.task, rows)
-        errors = jackknife.errors(predicted, [answers.threshold])
-        found.interval = jackknife.interval(errors)
+        errors = jackknife.errors(answers.predicted[rows.X], [answers.threshold])
+        summary.interval = jackknife.interval(errors)
         if rival is not None:
             theirs = jackknife.errors(rival.predicted[rows.X], [rival.threshold])
             gain, interval = paired_gain(errors, theirs)
-            found.difference = Bunch(gain=gain, interval=interval)
-        return found
+            summary.difference = Bunch(gain=gain, interval=interval)
+        return summary
 
-    def _verdict(self, overall: Bunch, estimate: Bunch | None) -> str | None:
-        """Against the estimate: it differs only if their two uncertainties cannot explain it."""
-        if estimate is None or overall.interval is None:
+    def _verdict(self, overall: Bunch, answers: Answers, estimate: ScoreAndInterval) -> str | None:
+        """Compare the score with the estimate. They differ if both intervals cannot explain it."""
+        origin, metric = self.origin, self.origin.metric
+        score, interval = overall.score, overall.interval
+        if interval is None:
             return None
-        error = self.origin.metric.error
-        now, then = error(overall.score), error(estimate.score)
-        now_low, now_high = sorted(map(error, overall.interval))
-        then_low, then_high = sorted(map(error, estimate.interval))
+        if metric.perfect is None:  # a user's metric may depend on the number of rows
+            if origin.fold_rows is None:
+                return None
+            rows = self._scorable(metric, self.rows)
+            predicted = answers.predicted[rows.X]
+            score, interval = score_in_folds(
+                metric, origin.task, rows, predicted, answers.threshold, origin.fold_rows
+            )
+        now, then = metric.error(score), metric.error(estimate[0])
+        now_low, now_high = sorted(map(metric.error, interval))
+        then_low, then_high = sorted(map(metric.error, estimate[1]))
         if now - then > np.hypot(now - now_low, then_high - then):
             return "worse"
-        return "better" if then - now > np.hypot(now_high - now, then - then_low) else "as expected"
+        if then - now > np.hypot(now_high - now, then - then_low):
+            return "better"
+        return "as expected"
 
-    def _segments(self, by: Any) -> dict[str, np.ndarray]:
-        """Positions among the labelled rows by segment, the largest first."""
+    def _segments(self, by: Any) -> dict[str, Rows]:
+        """Divide the labelled rows by their value of `by`, the largest segment first."""
         cells = self._cells(by, "by")
-        texts, rows = cells.distinct
+        texts, text_of_row = cells.distinct
         labels, codes = np.unique(texts, return_inverse=True)
-        segment = codes[rows[self.kept]]
+        segment = codes[text_of_row[self.rows.X]]
         sizes = np.bincount(segment)
-        if (count := np.count_nonzero(sizes)) > MAX_SEGMENTS:
+        count = np.count_nonzero(sizes)
+        if count > MAX_SEGMENTS:
             raise AutostackError(
                 f"{cells.name!r} has {count:,} different values, and the limit is {MAX_SEGMENTS} "
                 "segments. Use a column with fewer, such as bands of this one."
             )
         largest = np.argsort(-sizes, kind="stable")[:count]
-        return {str(labels[code]): np.flatnonzero(segment == code) for code in largest}
+        return {str(labels[at]): self.rows.take(np.flatnonzero(segment == at)) for at in largest}
 
     def _cells(self, given: Any, role: str) -> Cells:
         return roles.as_cells(self._values(given, role), role)
 
     def _values(self, given: Any, role: str) -> Any:
-        """A column of the table by name, or values of their own."""
+        """Return the table's column of this name, or the given values once they are checked."""
         if isinstance(given, str):
             (name,) = names.find([given], list(self._columns))
             return self.X[self._columns[name]]
-        if (count := count_rows(given)) != len(self._totals):
-            raise AutostackError(f"X has {len(self._totals):,} rows, but {role} has {count:,}.")
-        roles.check_aligned(self._whole, given, role)
-        return self._without_totals(given)
+        n_rows, count = count_rows(self.X), count_rows(given)
+        if count != n_rows:
+            raise AutostackError(f"X has {n_rows:,} rows, but {role} has {count:,}.")
+        roles.check_aligned(self.X, given, role)
+        return given
 
-    def _without_totals(self, values: Any) -> Any:
-        if not self._totals.any():
-            return values
-        return _safe_indexing(values, np.flatnonzero(~self._totals))
+
+def _counts_new_classes(metric: Metric) -> bool:
+    """Tell whether a metric can count a row of an unknown class as a mistake.
+
+    A built-in metric on labels can. The model gives no probability for such a class, and a user's
+    function may refuse a label that it was not written for.
+    """
+    return metric.on_labels and metric.perfect is not None

@@ -74,5 +74,12 @@ def build_model(
         uncertainty = fit_uncertainty(problem.rows(rows), predictions[rows], problem.objective)
     promised = estimate.value, estimate.interval
     return searched_model(
-        stack, problem.data, problem.metric, predictions, top.threshold, promised, uncertainty
+        stack,
+        problem.data,
+        problem.metric,
+        predictions,
+        top.threshold,
+        promised,
+        uncertainty,
+        problem.plan.rows_per_fold,
     )

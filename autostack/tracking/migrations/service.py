@@ -45,6 +45,7 @@ def load_in_service(stored: "StoredModel", only_predicts: bool = False) -> Model
         threshold,
         search.estimate,
         uncertainty,
+        problem.plan.rows_per_fold,
     )
     model.origin_ = model.origin_ and replace(model.origin_, group=search.options.groups)
     return model
