@@ -1,6 +1,11 @@
-"""The base learners. To add one, write its class and name it here."""
+"""The base learners, under the names that search spaces use.
 
-from functools import cache
+Hyperparameters have their library's names, unless a learner's docstring says otherwise. A search
+leaves a slot out, with a notice, if its learner's package is missing or if the learner cannot take
+the search's sample weights.
+
+To add a learner, subclass `Adapter`, `Learner` or `StagedLearner`, and name it in `LEARNERS`.
+"""
 
 from autostack.learners import classic
 from autostack.learners.base import Learner
@@ -8,9 +13,7 @@ from autostack.learners.boosters import LightGBM, XGBoost
 from autostack.learners.forests import ExtraTrees, RandomForest
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.learners.mlp import MLP
-from autostack.learners.own import adopt, import_estimator, label, learner_of, tasks_of
-
-__all__ = ["LEARNERS", "adopt", "get_learner", "import_estimator", "label", "tasks_of"]
+from autostack.learners.own import own_learner
 
 LEARNERS: dict[str, type[Learner]] = {
     "lightgbm": LightGBM,
@@ -36,7 +39,8 @@ LEARNERS: dict[str, type[Learner]] = {
 }
 
 
-@cache
 def get_learner(name: str) -> type[Learner]:
-    """A built-in learner by name, or the user's own: see `own.learner_of`."""
-    return LEARNERS[name] if name in LEARNERS else learner_of(name)
+    """Return a built-in learner by its name, or the user's by its import path or adopted name."""
+    if name in LEARNERS:
+        return LEARNERS[name]
+    return own_learner(name)

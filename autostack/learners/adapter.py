@@ -1,4 +1,4 @@
-"""Any scikit-learn-compatible estimator as a learner."""
+"""The adapter that makes a learner of a scikit-learn-compatible estimator."""
 
 from collections.abc import Collection
 from inspect import signature
@@ -12,20 +12,39 @@ from autostack.features.labels import CodedRows
 from autostack.features.shape import Shape
 from autostack.learners.base import Learner, link
 
-MARGIN_SCALE = 2.0  # a fixed link for margins; the meta-learner calibrates it
+# Margins become probabilities by a fixed link. Its slope matters little, since the meta-learner
+# calibrates it.
+MARGIN_SCALE = 2.0
 
 
 class Adapter(Learner):
-    """Subclasses give import paths, so that a worker imports only what it fits."""
+    """A learner that wraps one estimator for classification and another for regression.
+
+    A classifier's probabilities come from `predict_proba`, or else from `decision_function`, or
+    else from the labels that it predicts.
+
+    Attributes
+    ----------
+    classifier, regressor : str
+        The estimators' import paths, so that a worker imports only what it fits.
+    fixed : dict
+        Constructor arguments that apply unless a slot sets them.
+    smoothing : float
+        The part of the probability that is spread evenly over the classes. Estimators that count
+        votes give probabilities of zero, which the log loss punishes without bound.
+    seconds_per_cell : float
+        The guessed cost of a fit, for each row and column.
+    """
 
     classifier: ClassVar[str]
     regressor: ClassVar[str]
-    fixed: ClassVar[dict[str, Any]] = {}  # arguments that apply unless a slot sets them
-    floor: ClassVar[float] = 0.0  # for learners that count votes, and so give chances of zero
+    fixed: ClassVar[dict[str, Any]] = {}
+    smoothing: ClassVar[float] = 0.0
     seconds_per_cell: ClassVar[float] = 1e-6
 
     @classmethod
     def estimator_class(cls, classification: bool) -> Any:
+        """Import the class of the estimator for a task."""
         return resolve_name(cls.classifier if classification else cls.regressor)
 
     @classmethod
@@ -41,17 +60,17 @@ class Adapter(Learner):
         return 0.01 + shape.rows * shape.columns * cls.seconds_per_cell
 
     def arguments(self, rows: CodedRows) -> dict[str, Any]:
-        """The estimator's constructor arguments for these rows."""
+        """Choose the estimator's constructor arguments for these rows."""
         known = self.parameter_names(bool(rows.n_classes))
         offered = {"random_state": self.seed, **self.fixed}
         arguments = {name: value for name, value in offered.items() if name in known} | self.params
-        if isinstance(leaf := arguments.get("min_samples_leaf"), int):
-            arguments["min_samples_leaf"] = min(leaf, len(rows.y) // 8 + 1)
-        if "n_neighbors" in known:
-            arguments["n_neighbors"] = min(arguments.get("n_neighbors", 5), len(rows.y))
+        leaf_rows = arguments.get("min_samples_leaf")
+        if isinstance(leaf_rows, int):  # A tree on few rows must still be able to split.
+            arguments["min_samples_leaf"] = min(leaf_rows, len(rows.y) // 8 + 1)
         return arguments
 
     def build(self, rows: CodedRows) -> Any:
+        """Make the unfitted estimator for these rows."""
         return self.estimator_class(bool(rows.n_classes))(**self.arguments(rows))
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
@@ -60,14 +79,14 @@ class Adapter(Learner):
         self.estimator.fit(rows.X.astype(float), rows.y, **weighted)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        X = X.astype(float)  # in float32, a row's rounding would depend on its batch
+        X = X.astype(float)  # In float32, a row's rounding would depend on its batch.
         if not self.n_classes:
             return np.reshape(self.estimator.predict(X), (-1, 1))
         if hasattr(self.estimator, "predict_proba"):
-            return self._floored(self.estimator.predict_proba(X))
+            return self._smooth(self.estimator.predict_proba(X))
         if hasattr(self.estimator, "decision_function"):
             return link(MARGIN_SCALE * self.estimator.decision_function(X), self.n_classes)
-        return self._floored(np.eye(self.n_classes)[np.ravel(self.estimator.predict(X))])
+        return self._smooth(np.eye(self.n_classes)[np.ravel(self.estimator.predict(X))])
 
-    def _floored(self, chances: np.ndarray) -> np.ndarray:
-        return chances * (1 - self.floor) + self.floor / self.n_classes
+    def _smooth(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities * (1 - self.smoothing) + self.smoothing / self.n_classes

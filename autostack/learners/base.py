@@ -1,86 +1,144 @@
-"""What the engine asks of a learner."""
+"""The contract between a learner and the rest of a search, and the losses that it may train on.
+
+A learner sees only numbers. Its member's recipe has encoded the features, and the target is either
+class positions or a standardised number. Folds, early stopping, unseen classes and the way back
+to the target's scale are handled for it, by `autostack.model` and `autostack.nesting`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from autostack.features.labels import CodedRows
 from autostack.features.recipe import Encoding
 from autostack.features.shape import Shape
-from autostack.learners.losses import Loss
-from autostack.validation.objective import Objective
+from autostack.validation.objective import Objective, weighted_quantiles
 
 
 class Learner(ABC):
-    """One model on encoded float32 features. Everything else is done for it.
+    """One model on encoded float32 features.
 
-    Its labels are class positions with none missing, or a standardised target.
+    A classifier minimises the log loss, or its library's own loss. In a regression, a learner that
+    `takes_loss` trains on the loss that follows from the metric. Any other learner estimates the
+    mean, which its member shifts where the metric asks for a quantile or a relative error.
+
+    Parameters
+    ----------
+    params : dict
+        The hyperparameters, from among `parameter_names`.
+    seed : int
+        The seed of every random choice in the fit.
+    threads : int, default=1
+        How many threads the fit may use.
+    loss : RegressionLoss, optional
+        The loss to train on. None means the log loss, or the squared error.
+
+    Attributes
+    ----------
+    encoding : {"dense", "ordinal", "native"}
+        The form in which the learner reads the features, unless its recipe chooses another.
+    family : str
+        A name shared by learners that tend to suit the same tables.
+    tasks : tuple of str
+        The tasks that the learner serves: "classification", "regression" or both.
+    requires : str or None
+        The package that the learner needs, if it is outside the default install.
+    useful_seeds : int
+        How many final fits, with different seeds, are worth averaging.
+    bagged : bool
+        Whether the final model is a bag of fits on subsamples. A member is scored as the mean of
+        several nested fits, and one fit of a high-variance learner on all rows would do worse.
+    keeps_rows : bool
+        Whether the fitted learner holds its training rows.
+    takes_loss : bool
+        Whether the learner can train on any `RegressionLoss`.
+    takes_sparse : bool
+        Whether the features may be a CSR matrix.
     """
 
     encoding: ClassVar[Encoding] = "dense"
-    family: ClassVar[str]  # learners of one family tend to suit the same tables
+    family: ClassVar[str]
     tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
-    requires: ClassVar[str | None] = None  # a package outside the default install
-    # How many fits, with different seeds, are worth averaging in the final model.
+    requires: ClassVar[str | None] = None
     useful_seeds: ClassVar[int] = 1
-    # Scored as a mean of several fits, this learner is no longer that after one refit on all
-    # rows, so it is served as a bag.
     bagged: ClassVar[bool] = False
-    keeps_rows: ClassVar[bool] = False  # whether a fitted one holds its training rows
-    takes_loss: ClassVar[bool] = False  # whether it can train on any `Loss`
-    takes_sparse: ClassVar[bool] = False  # whether X may be a CSR matrix
+    keeps_rows: ClassVar[bool] = False
+    takes_loss: ClassVar[bool] = False
+    takes_sparse: ClassVar[bool] = False
 
     def __init__(
-        self, params: dict[str, Any], seed: int, threads: int = 1, loss: Loss | None = None
+        self,
+        params: dict[str, Any],
+        seed: int,
+        threads: int = 1,
+        loss: "RegressionLoss | None" = None,
     ) -> None:
         self.params = params
         self.seed = seed
         self.threads = threads
-        self.loss = loss  # None for the log loss or the squared one
+        self.loss = loss
 
     @classmethod
     @abstractmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:
-        """The hyperparameters that a search space may set."""
+        """List the hyperparameters that a search space may set."""
 
     @classmethod
     @abstractmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        """A rough guess of the seconds that one fit takes on one core."""
+        """Guess the seconds that one fit takes on one core.
+
+        The formulas follow each algorithm's complexity, with rough constants. A timed search
+        corrects the guess by the times that it measures.
+        """
 
     @classmethod
     def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
-        """Hyperparameters that suit the table's size, and those that a slot has `chosen`."""
+        """Return hyperparameters that suit the table's size and those that a slot has `chosen`."""
         return {}
 
     @classmethod
     def takes_weights(cls, classification: bool) -> bool:
+        """Tell whether the learner can be fitted with sample weights."""
         return True
 
     @classmethod
     def suits(cls, objective: Objective) -> bool:
+        """Tell whether the learner can be trained for an objective."""
         if objective.n_classes:
             return "classification" in cls.tasks
-        # Relative misses are a matter of weights, unless the target has a logarithm.
-        weighed = objective.relative and objective.floor < 0
-        return "regression" in cls.tasks and (not weighed or cls.takes_weights(False))
+        if "regression" not in cls.tasks:
+            return False
+        # A relative error needs weights when the target has no logarithm.
+        needs_weights = objective.relative and objective.floor < 0
+        return not needs_weights or cls.takes_weights(False)
 
     @abstractmethod
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
-        """`levels` has the level counts of the category codes that end a native X."""
+        """Train on the rows.
+
+        In the native encoding the last columns of `rows.X` are category codes, and `levels` holds
+        the number of levels of each.
+        """
 
     @abstractmethod
     def predict(self, X: np.ndarray) -> np.ndarray:
-        """A column of probabilities per class, or one of means, or what its loss asks for."""
+        """Predict a column for each class's probability, for each quantile, or for the mean."""
 
 
 class StagedLearner(Learner):
-    """Trains in rounds, and leaves it to the engine to say when to stop.
+    """A learner that trains in rounds, and leaves it to its caller to say when to stop.
 
-    `fit` only prepares; `advance` trains; `finish` lets the training data go.
+    `fit` only prepares the data. The caller then calls `advance` for each round, `mark` at each
+    round that is the best so far, and `finish` once.
+
+    Attributes
+    ----------
+    first_rounds, max_rounds : int
+        The first and the last round at which early stopping looks at the held-out loss.
     """
 
     takes_loss = True
@@ -94,32 +152,126 @@ class StagedLearner(Learner):
 
     @abstractmethod
     def mark(self) -> None:
-        """Note the current round, cheaply."""
+        """Remember the current round as the one to keep. This must be cheap."""
 
     @abstractmethod
     def finish(self) -> None:
-        """Return to the last mark, and keep only what predicts."""
+        """Return to the marked round, and release everything that only training needs."""
 
     def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
-        """A function for the current predictions on X; boosters make it incremental."""
+        """Return a function that predicts X with the rounds trained so far."""
         return lambda: self.predict(X)
 
     @property
     def _n_scores(self) -> int:
-        """How many raw scores a row gets."""
+        """Return the number of raw scores that a row gets."""
         if self.loss is not None:
             return self.loss.width
         return self.n_classes if self.n_classes > 2 else 1
 
     def _link(self, raw: np.ndarray) -> np.ndarray:
+        """Turn raw scores into predictions, by the link that belongs to the loss."""
         if self.loss is None:
             return link(raw, self.n_classes)
         return self.loss.link(raw.reshape(len(raw), -1))
 
 
 def link(raw: np.ndarray, n_classes: int) -> np.ndarray:
-    """Raw scores as predictions. A single column of scores speaks for the second class."""
-    raw = raw[:, None] if raw.ndim == 1 else raw
+    """Turn raw scores into probabilities, or leave them as a column of means in a regression.
+
+    With two classes, a single column of scores holds the log-odds of the second.
+    """
+    if raw.ndim == 1:
+        raw = raw[:, None]
     if not n_classes:
         return raw
-    return softmax(np.hstack([np.zeros_like(raw), raw]) if raw.shape[1] == 1 else raw, axis=1)
+    if raw.shape[1] == 1:
+        raw = np.hstack([np.zeros_like(raw), raw])
+    return softmax(raw, axis=1)
+
+
+class RegressionLoss(ABC):
+    """A loss other than the squared error, for the learners that follow gradients.
+
+    The learner gives each row `width` raw scores, which start at zero.
+    """
+
+    width = 1
+
+    @abstractmethod
+    def link(self, raw: np.ndarray) -> np.ndarray:
+        """Turn raw scores into predictions."""
+
+    @abstractmethod
+    def derivatives(
+        self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray, rounding: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gradient and a stand-in for the Hessian, for each raw score.
+
+        The stand-in is about one, and large enough to make a Newton step safe. `y` and `weight`
+        are columns. If the loss has a corner, `rounding` is the width over which it is smoothed,
+        as a multiple of a typical residual.
+        """
+
+
+class Deviance(RegressionLoss):
+    """The Poisson or Tweedie deviance with a log link, for a target scaled to a mean of one."""
+
+    def __init__(self, power: float, y: np.ndarray) -> None:
+        self.power = power
+        self.highest = float(np.log(2 * y.max()))  # A mild extrapolation must not explode.
+
+    def link(self, raw: np.ndarray) -> np.ndarray:
+        return np.exp(np.clip(raw, -15, self.highest))
+
+    def derivatives(
+        self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray, rounding: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        mean = self.link(raw)
+        factor = weight * mean ** (1 - self.power)
+        return factor * (mean - y), factor * np.maximum(mean, (mean + y) / 2)
+
+
+class Pinball(RegressionLoss):
+    """The loss of one or several quantiles, with its corner rounded.
+
+    One raw score moves all quantiles together, and up to two more stretch the lower and the upper
+    tail. The tails thus borrow what all rows say about the centre, and any number of quantiles
+    costs no more than three. The absolute error is the case of the median alone.
+
+    If `log_unit` is not zero, the target is a logarithm divided by that unit, and an error counts
+    relative to the original target.
+    """
+
+    def __init__(
+        self, levels: tuple[float, ...], y: np.ndarray, weight: np.ndarray | None, log_unit: float
+    ) -> None:
+        self.levels, self.log_unit = np.array(levels, np.float32), log_unit
+        if log_unit:
+            weight = np.exp(-y * log_unit) * (1 if weight is None else weight)
+        self.start = weighted_quantiles(y, levels, weight).astype(np.float32)
+        # A tail's score moves each quantile by its distance from the centre in a normal law.
+        beyond = ndtri(self.levels) - ndtri(self.levels[len(levels) // 2])
+        tails = [tail for tail in (np.minimum(beyond, 0), np.maximum(beyond, 0)) if tail.any()]
+        moves = [np.ones(len(levels)), *(tail / np.abs(tail).max() for tail in tails)]
+        self.moves = np.array(moves, np.float32)
+        self.width = len(moves)
+
+    def link(self, raw: np.ndarray) -> np.ndarray:
+        return np.dot(raw, self.moves) + self.start
+
+    def derivatives(
+        self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray, rounding: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        residual = self.link(raw) - y
+        if self.log_unit:
+            weight = weight * np.exp(np.clip(residual * self.log_unit, -5, 5))
+        # The corner narrows as the fit improves. A mean of roots keeps outliers from widening it.
+        central = residual[:: len(residual) // 1_000 + 1, len(self.levels) // 2]
+        typical = np.sqrt(np.abs(central - np.median(central))).mean() ** 2
+        curvature = 0.5 / np.sqrt(residual**2 + (rounding * typical + 1e-4) ** 2)
+        gradient = np.dot(weight * (residual * curvature + (0.5 - self.levels)), self.moves.T)
+        hessian = np.dot(weight * curvature, self.moves.T**2)
+        scale = hessian.mean()
+        # This Hessian bounds the true one from far above, so twice its step is still safe.
+        return 2 * gradient / scale, hessian / scale

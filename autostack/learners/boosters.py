@@ -1,4 +1,4 @@
-"""LightGBM and XGBoost, driven one round at a time."""
+"""LightGBM and XGBoost, driven one round at a time so that nested folds can stop them early."""
 
 import re
 import threading
@@ -13,10 +13,10 @@ from autostack.features.labels import CodedRows
 from autostack.features.shape import Shape
 from autostack.learners.base import StagedLearner
 
-# Of the pinball loss. It spreads the quantiles, which makes up for a booster's missing its own
-# rows by less than new ones.
+# The pinball loss's corner is rounded over this many typical residuals. That spreads the quantiles,
+# which makes up for a booster's residuals being smaller on its own rows than on new ones.
 ROUNDING = 1.0
-WIDE = 150  # past this many columns, LightGBM is quicker on a table laid out by rows
+WIDE = 150  # Past this many columns, LightGBM is quicker on a table laid out by rows.
 # Over half of LightGBM's model file describes the training, and it loads as well without that.
 UNUSED_LINES = re.compile(
     r"^(tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*\n", re.M
@@ -24,6 +24,8 @@ UNUSED_LINES = re.compile(
 
 
 class Booster(StagedLearner):
+    """Gradient-boosted trees on the native encoding, with missing values and categories left in."""
+
     encoding = "native"
     family = "booster"
     takes_sparse = True
@@ -36,15 +38,16 @@ class Booster(StagedLearner):
 
     @classmethod
     def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
-        """Larger steps where a round is dear, so that one member leaves time for others.
+        """Choose a learning rate of at most 0.25.
 
-        Larger trees learn more in a round, and so take smaller steps.
+        The rate is higher where rounds are expensive or the time limit is short, so that one
+        member leaves time for others. It is lower for large trees, which learn more in a round.
         """
         work = (shape.rows + 2_000) * (shape.cells + 10) * shape.outputs
-        care = min(1, 24 / cls._leaves(chosen)) ** 0.5
-        rate = care * min(0.2, 0.05 * max(1, work / 1e5) ** 0.3)
-        hurry = cls.cost(shape, {**chosen, "learning_rate": rate}) / shape.seconds
-        return {"learning_rate": round(min(care * 0.25, rate * max(1, hurry)), 3)}
+        damping = min(1, 24 / cls._leaves(chosen)) ** 0.5
+        rate = damping * min(0.2, 0.05 * max(1, work / 1e5) ** 0.3)
+        overrun = cls.cost(shape, {**chosen, "learning_rate": rate}) / shape.seconds
+        return {"learning_rate": round(min(damping * 0.25, rate * max(1, overrun)), 3)}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
@@ -61,7 +64,7 @@ class Booster(StagedLearner):
 
     @staticmethod
     def _leaves(params: Mapping[str, Any]) -> int:
-        """About how many a tree has. Both libraries take a limit below one for no limit."""
+        """Estimate the leaves in a tree. Both libraries take a limit below one for no limit."""
         depth = params.get("max_depth") or 0
         by_depth = 2 ** min(depth, 20) if depth > 0 else 0
         limits = [params.get("num_leaves"), params.get("max_leaves"), by_depth]
@@ -69,20 +72,21 @@ class Booster(StagedLearner):
 
     @abstractmethod
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
-        """The summed scores of the trees from that round on."""
+        """Sum the raw scores of the trees from `first_round` on."""
 
     def _prepare(self, rows: CodedRows) -> None:
+        """Note the number of classes, and keep what a custom loss needs in each round."""
         self.n_classes = rows.n_classes
         if self.loss is not None:
             self.y, self.weight = rows.as_columns(), rows.weights.astype(np.float32)[:, None]
 
-    def _slopes(self, raw: np.ndarray, _data: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The loss, in the form that both libraries ask for."""
+    def _derivatives(self, raw: np.ndarray, _data: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the loss's gradients and Hessians, as both libraries ask of a custom objective."""
         assert self.loss is not None
         scores = raw.reshape(len(raw), -1).astype(np.float32)
         rounding = self.params.get("fair_c", ROUNDING)
-        gradient, curvature = self.loss.slopes(scores, self.y, self.weight, rounding)
-        return gradient.reshape(raw.shape), curvature.reshape(raw.shape)
+        gradient, hessian = self.loss.derivatives(scores, self.y, self.weight, rounding)
+        return gradient.reshape(raw.shape), hessian.reshape(raw.shape)
 
     def finish(self) -> None:
         self.rounds = self.marked
@@ -96,6 +100,7 @@ class Booster(StagedLearner):
         return self._link(self._raw(X))
 
     def follow(self, X: np.ndarray) -> Callable[[], np.ndarray]:
+        """Return a function that predicts X, running only the trees added since its last call."""
         raw: Any = 0.0
         counted = 0
 
@@ -109,6 +114,32 @@ class Booster(StagedLearner):
 
 
 class LightGBM(Booster):
+    """Gradient-boosted trees that grow leaf by leaf, by LightGBM (``lightgbm``).
+
+    The search finds the number of rounds by early stopping. A regression is trained on the loss
+    that follows from the metric. Parameters have the names of LightGBM's scikit-learn interface.
+
+    Parameters
+    ----------
+    learning_rate : float, optional
+        The step size. By default it is at most 0.25: higher for a large table or a short time
+        limit, and lower for large trees.
+    num_leaves, max_depth, min_child_samples, min_child_weight, min_split_gain
+        The size of the trees. `min_child_samples` is capped at about an eighth of a fit's rows.
+    reg_alpha, reg_lambda, path_smooth
+        The penalties on the leaves' values.
+    subsample, colsample_bytree, colsample_bynode, extra_trees, max_bin
+        The rows, columns and split points that a tree may use.
+    cat_l2, cat_smooth, max_cat_to_onehot, min_data_per_group
+        How categories are split.
+    linear_tree, linear_lambda
+        Whether each leaf holds a linear model, and its penalty.
+    fair_c : float, optional
+        Under the squared error, switches to the fair loss, which is linear for residuals beyond
+        this many standard deviations of the target. Under the absolute or the pinball loss, sets
+        how far the corner is rounded, in typical residuals (1 by default).
+    """
+
     @classmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:
         return [
@@ -157,8 +188,8 @@ class LightGBM(Booster):
         if self.loss is not None:
             params |= {"objective": "none", "num_class": self.loss.width}
         elif "fair_c" in params and not self.n_classes:
-            params["objective"] = "fair"  # squared for misses under fair_c, and linear beyond
-            # Its curvature vanishes for far misses, where a free step would overshoot.
+            params["objective"] = "fair"
+            # Its Hessian vanishes for large residuals, where a free step would overshoot.
             params["max_delta_step"] = 0.5 / params.get("learning_rate", 0.1)
         categorical = (X.shape[1] - len(levels) + np.flatnonzero(levels > 2)).tolist()
         data = lightgbm.Dataset(
@@ -167,7 +198,7 @@ class LightGBM(Booster):
         self.booster, self._predicting = lightgbm.Booster(params, data), threading.Lock()
 
     def advance(self) -> None:
-        self.booster.update(fobj=self._slopes if self.loss else None)
+        self.booster.update(fobj=self._derivatives if self.loss else None)
         self.rounds = self.booster.current_iteration()
 
     def finish(self) -> None:
@@ -176,6 +207,7 @@ class LightGBM(Booster):
         super().finish()
 
     def __getstate__(self) -> dict[str, Any]:
+        """Store the booster as compressed text, without the lines that describe its training."""
         text = UNUSED_LINES.sub("", self.booster.model_to_string())
         return {**self.__dict__, "booster": zlib.compress(text.encode(), 1), "_predicting": None}
 
@@ -190,17 +222,37 @@ class LightGBM(Booster):
         threads = 0 if X.shape[0] > 200 else 1
         # A few trees at a time stay in the processor's caches, which halves the time.
         step = max(10, X.shape[1], 30_000 // X.shape[0])
-        stretches: Iterator[Any] = (
+        scores: Iterator[Any] = (
             self.booster.predict(
                 X, start, min(step, self.rounds - start), raw_score=True, num_threads=threads
             )
             for start in range(first_round, max(1, self.rounds), step)
         )
-        with self._predicting:  # the booster keeps the stretch as state, which threads would mix
-            return sum(stretches, next(stretches))
+        with self._predicting:  # The booster keeps its range of trees as shared state.
+            return sum(scores, next(scores))
 
 
 class XGBoost(Booster):
+    """Gradient-boosted trees that grow level by level, by XGBoost (``xgboost``).
+
+    The search finds the number of rounds by early stopping. A regression is trained on the loss
+    that follows from the metric. Parameters have XGBoost's names.
+
+    Parameters
+    ----------
+    learning_rate : float, optional
+        The step size. By default it is at most 0.25: higher for a large table or a short time
+        limit, and lower for large trees.
+    max_depth, max_leaves, grow_policy, min_child_weight, gamma
+        The size and shape of the trees.
+    reg_alpha, reg_lambda
+        The penalties on the leaves' values.
+    subsample, colsample_bytree, colsample_bylevel, colsample_bynode, max_bin
+        The rows, columns and split points that a tree may use.
+    max_cat_to_onehot
+        The number of levels under which a category is split one level against the rest.
+    """
+
     @classmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:
         return [
@@ -237,12 +289,12 @@ class XGBoost(Booster):
         self.data = xgboost.DMatrix(
             X, rows.y, weight=rows.sample_weight, feature_types=kinds, enable_categorical=True
         )
-        # A raw score starts from zero, so that the scores of stretches of rounds add up.
+        # A raw score starts from zero, so that the scores of ranges of rounds add up.
         params = {**self.params, **task, "seed": self.seed, "nthread": self.threads, "verbosity": 0}
         self.booster = xgboost.Booster(params, [self.data])
 
     def advance(self) -> None:
-        self.booster.update(self.data, self.rounds, self._slopes if self.loss else None)
+        self.booster.update(self.data, self.rounds, self._derivatives if self.loss else None)
         self.rounds += 1
 
     def finish(self) -> None:
@@ -251,11 +303,11 @@ class XGBoost(Booster):
         self.booster = self.booster[: self.rounds]
 
     def _raw(self, X: np.ndarray, first_round: int = 0) -> np.ndarray:
-        stretch = (first_round, self.rounds)
-        return self.booster.inplace_predict(X, iteration_range=stretch, predict_type="margin")
+        rounds = (first_round, self.rounds)
+        return self.booster.inplace_predict(X, iteration_range=rounds, predict_type="margin")
 
     def __getstate__(self) -> dict[str, Any]:
-        # XGBoost promises that later versions read its model format, but not its pickles.
+        """Store the booster in XGBoost's model format, which later versions promise to read."""
         return {**self.__dict__, "booster": zlib.compress(self.booster.save_raw("ubj"), 1)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

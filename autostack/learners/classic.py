@@ -1,4 +1,9 @@
-"""The learners that scikit-learn and CatBoost provide whole."""
+"""The learners that scikit-learn and CatBoost provide whole.
+
+Each takes the constructor parameters of its estimators, and the docstrings list those that matter
+most. Where a learner has a classifier and a regressor, a parameter that only one of them knows is
+ignored for the other task. `min_samples_leaf` is capped at about an eighth of a fit's rows.
+"""
 
 from typing import Any, ClassVar
 
@@ -11,6 +16,21 @@ from autostack.learners.adapter import Adapter
 
 
 class CatBoost(Adapter):
+    """Gradient boosting of symmetric trees, by CatBoost (``catboost``).
+
+    It needs ``pip install catboost``. It reads the ordinal encoding, and trains a fixed number of
+    rounds.
+
+    Parameters
+    ----------
+    iterations : int, default=400
+        The number of trees. CatBoost's aliases for it work too.
+    depth : int, default=6
+        The depth of each tree.
+    learning_rate : float, optional
+        The step size, which CatBoost chooses by default.
+    """
+
     classifier = "catboost.CatBoostClassifier"
     regressor = "catboost.CatBoostRegressor"
     requires = "catboost"
@@ -30,19 +50,34 @@ class CatBoost(Adapter):
         return 0.1 + trees * shape.outputs * per_tree
 
     def arguments(self, rows: CodedRows) -> dict[str, Any]:
-        """CatBoost refuses two names for one thing, so a slot's choice displaces ours."""
-        chosen = (names for names in self.aliases if not self.params.keys().isdisjoint(names))
-        displaced = {name for names in chosen for name in names}
-        ours = {"thread_count": self.threads} | super().arguments(rows)
-        return {name: value for name, value in ours.items() if name not in displaced} | self.params
+        """Drop each default that the slot sets under an alias, as CatBoost refuses both names."""
+        arguments = {"thread_count": self.threads} | super().arguments(rows)
+        for names in self.aliases:
+            if not self.params.keys().isdisjoint(names):
+                arguments = {name: value for name, value in arguments.items() if name not in names}
+        return arguments | self.params
 
 
 class HistGradientBoosting(Adapter):
+    """Histogram gradient boosting, by scikit-learn (``hist_gradient_boosting``).
+
+    It reads the ordinal encoding, and trains a fixed number of rounds.
+
+    Parameters
+    ----------
+    max_iter : int, default=100
+        The number of rounds.
+    learning_rate : float, default=0.1
+        The step size.
+    max_leaf_nodes : int, default=31
+        The most leaves in a tree.
+    """
+
     classifier = "sklearn.ensemble.HistGradientBoostingClassifier"
     regressor = "sklearn.ensemble.HistGradientBoostingRegressor"
     family = "booster"
-    encoding = "ordinal"  # with gaps left in, it crashes on a column that has nothing else
-    fixed: ClassVar = {"early_stopping": False}  # its own split would ignore groups and time
+    encoding = "ordinal"  # It crashes on a column that has only missing values.
+    fixed: ClassVar = {"early_stopping": False}  # Its own split would ignore groups and time.
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
@@ -51,6 +86,16 @@ class HistGradientBoosting(Adapter):
 
 
 class AdaBoost(Adapter):
+    """AdaBoost of shallow trees, on the ordinal encoding (``adaboost``).
+
+    Parameters
+    ----------
+    n_estimators : int, default=50
+        The most trees.
+    learning_rate : float, default=1.0
+        The factor on each tree's weight.
+    """
+
     classifier = "sklearn.ensemble.AdaBoostClassifier"
     regressor = "sklearn.ensemble.AdaBoostRegressor"
     family = "adaboost"
@@ -59,25 +104,57 @@ class AdaBoost(Adapter):
 
 
 class Bagging(Adapter):
+    """Decision trees on bootstrap samples, on the ordinal encoding (``bagging``).
+
+    Parameters
+    ----------
+    n_estimators : int, default=10
+        The number of trees.
+    max_samples, max_features : int or float, optional
+        The rows and columns drawn for each tree.
+    """
+
     classifier = "sklearn.ensemble.BaggingClassifier"
     regressor = "sklearn.ensemble.BaggingRegressor"
     family = "forest"
     encoding = "ordinal"
-    floor = 0.02
+    smoothing = 0.02
     seconds_per_cell = 1e-5
 
 
 class DecisionTree(Adapter):
+    """One decision tree, on the ordinal encoding (``decision_tree``).
+
+    The final model is a small bag of such trees.
+
+    Parameters
+    ----------
+    max_depth : int, optional
+        The greatest depth, which has no limit by default.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf.
+    """
+
     classifier = "sklearn.tree.DecisionTreeClassifier"
     regressor = "sklearn.tree.DecisionTreeRegressor"
     family = "tree"
     encoding = "ordinal"
     bagged = True
-    floor = 0.02
+    smoothing = 0.02
 
 
 class Linear(Adapter):
-    """Logistic or ridge regression. `C` is the inverse penalty of both."""
+    """Logistic or ridge regression, by the task (``linear``).
+
+    It reads the dense encoding, and any number of words as a sparse matrix.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the L2 penalty, for both tasks.
+    max_iter : int, default=200
+        The most iterations of the solver.
+    """
 
     classifier = "sklearn.linear_model.LogisticRegression"
     regressor = "sklearn.linear_model.Ridge"
@@ -96,7 +173,7 @@ class Linear(Adapter):
 
     def arguments(self, rows: CodedRows) -> dict[str, Any]:
         arguments = super().arguments(rows)
-        if rows.n_classes and sparse.issparse(rows.X):  # L-BFGS is slow with so many weights
+        if rows.n_classes and sparse.issparse(rows.X):  # L-BFGS is slow with so many weights.
             arguments = {"solver": "newton-cg", "tol": 1e-3} | arguments
         if not rows.n_classes and "C" in arguments:
             arguments["alpha"] = 1 / arguments.pop("C")
@@ -104,10 +181,20 @@ class Linear(Adapter):
 
 
 class Logistic(Linear):
+    """Logistic regression (``logistic``): `Linear`, for classification only."""
+
     tasks = ("classification",)
 
 
 class Ridge(Adapter):
+    """Ridge regression, which also classifies, by regressing on indicators (``ridge``).
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The L2 penalty.
+    """
+
     classifier = "sklearn.linear_model.RidgeClassifier"
     regressor = "sklearn.linear_model.Ridge"
     family = "linear"
@@ -115,7 +202,19 @@ class Ridge(Adapter):
 
 
 class KernelSVM(Adapter):
-    """`gamma_factor` multiplies scikit-learn's "scale" rule for the kernel's width."""
+    """A support vector machine with a kernel, on the dense encoding (``svm``).
+
+    The fitted learner holds training rows, in scaled form.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty.
+    gamma_factor : float, default=1.0
+        The kernel's `gamma`, as a multiple of one over the features' total variance.
+    epsilon : float, default=0.1
+        In a regression, the residual that costs nothing, in standard deviations of the target.
+    """
 
     classifier = "sklearn.svm.SVC"
     regressor = "sklearn.svm.SVR"
@@ -138,6 +237,14 @@ class KernelSVM(Adapter):
 
 
 class LinearSVM(Adapter):
+    """A linear support vector machine, on the dense encoding (``linear_svm``).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The inverse of the penalty.
+    """
+
     classifier = "sklearn.svm.LinearSVC"
     regressor = "sklearn.svm.LinearSVR"
     family = "linear"
@@ -145,27 +252,63 @@ class LinearSVM(Adapter):
 
 
 class Neighbours(Adapter):
+    """Nearest neighbours, on the dense encoding (``knn``).
+
+    It takes no sample weights. The fitted learner holds its training rows, in scaled form, and the
+    final model is a small bag of such learners.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours, which is capped at a fit's rows.
+    weights : {"uniform", "distance"}, default="uniform"
+        How the neighbours' votes are weighted.
+    p : float, default=2
+        The power of the Minkowski distance.
+    """
+
     classifier = "sklearn.neighbors.KNeighborsClassifier"
     regressor = "sklearn.neighbors.KNeighborsRegressor"
     family = "neighbours"
     keeps_rows = True
     bagged = True
-    floor = 0.02
+    smoothing = 0.02
+    fixed: ClassVar = {"n_neighbors": 5}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         return 0.01 + shape.rows**2 * (shape.columns + 30) * 2e-10
 
+    def arguments(self, rows: CodedRows) -> dict[str, Any]:
+        arguments = super().arguments(rows)
+        return arguments | {"n_neighbors": min(arguments["n_neighbors"], len(rows.y))}
+
 
 class NaiveBayes(Adapter):
+    """Gaussian naive Bayes, for classification only (``naive_bayes``).
+
+    Parameters
+    ----------
+    var_smoothing : float, default=0.001
+        The part of the largest variance that is added to every variance.
+    """
+
     classifier = "sklearn.naive_bayes.GaussianNB"
     tasks = ("classification",)
     family = "bayes"
-    floor = 0.002
+    smoothing = 0.002
     fixed: ClassVar = {"var_smoothing": 1e-3}
 
 
 class LinearDiscriminant(Adapter):
+    """Linear discriminant analysis, for classification without sample weights (``lda``).
+
+    Parameters
+    ----------
+    shrinkage : float, default=0.05
+        How far the covariance is shrunk towards a multiple of the identity.
+    """
+
     classifier = "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
     tasks = ("classification",)
     family = "linear"
@@ -173,15 +316,23 @@ class LinearDiscriminant(Adapter):
 
 
 class QuadraticDiscriminant(Adapter):
+    """Quadratic discriminant analysis, for classification without sample weights (``qda``).
+
+    Parameters
+    ----------
+    shrinkage : float, default=0.05
+        How far each class's covariance is shrunk towards a multiple of the identity.
+    """
+
     classifier = "sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis"
     tasks = ("classification",)
     family = "bayes"
-    floor = 0.002
+    smoothing = 0.002
     fixed: ClassVar = {"solver": "eigen", "shrinkage": 0.05, "tol": 0.0}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        """Each class has a covariance to decompose, and each row is measured against all."""
+        # Each class has a covariance to decompose, and each row is measured against all of them.
         per_class = shape.columns**2 * (shape.columns * 1e-9 + shape.rows * 1e-10)
         return super().cost(shape, params) + shape.n_classes * per_class
 

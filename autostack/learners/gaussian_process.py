@@ -1,9 +1,4 @@
-"""Kernel regression that learns which columns, or which directions, distance should follow.
-
-The metric and the noise are fitted by stochastic gradients of a Gaussian process's marginal
-likelihood. Classes are regressed as indicators. A large table is split among local experts,
-so that time grows in step with the rows.
-"""
+"""A Gaussian process that learns which columns, or which directions, distance should follow."""
 
 import zlib
 from collections.abc import Collection
@@ -19,20 +14,46 @@ from autostack.features.shape import Shape
 from autostack.learners.base import Learner, link
 
 DEFAULTS: dict[str, Any] = {
-    "metric": "diagonal",  # or "full", which also rotates
-    "smoothness": 1.5,  # of the Matérn kernel: 0.5, 1.5 or 2.5
+    "metric": "diagonal",
+    "smoothness": 1.5,
     "steps": 30,
     "learning_rate": 0.15,
     "batch_size": 320,
-    "neighbours": 1,  # a batch is made of clumps of this many rows
+    "neighbours": 1,
 }
-EXPERT_ROWS = 2_600
+EXPERT_ROWS = 2_600  # An exact solution takes cubic time, so each expert gets about this many rows.
 # A squared distance below the first is rounding, and the kernel is zero well before the second.
 MIN_SQUARED, MAX_SQUARED = 1e-10, 400
-MIN_NOISE = 2e-4  # relative to the signal's variance; float32 can factorise no less
+MIN_NOISE = 2e-4  # With less, relative to the signal's variance, float32 cannot factorise.
+MAX_ROTATED_COLUMNS = 200  # A full metric has a parameter for every pair of columns.
 
 
 class GaussianProcess(Learner):
+    """A Gaussian process with a Matérn kernel and a learned metric (``gaussian_process``).
+
+    The metric and the noise are fitted by stochastic gradients of the marginal likelihood, on
+    batches of rows. Classes are regressed as indicators, and the scores become probabilities by a
+    link that is fitted on leave-one-out predictions. Past 5,200 rows the table is split among local
+    experts, so that time grows in step with the rows.
+
+    It reads the dense encoding. The fitted learner holds its training rows, in scaled form.
+
+    Parameters
+    ----------
+    metric : {"diagonal", "full"}, default="diagonal"
+        A diagonal metric scales each column. A full one also rotates them, up to 200 columns.
+    smoothness : {0.5, 1.5, 2.5}, default=1.5
+        The smoothness of the Matérn kernel.
+    steps : int, default=30
+        The gradient steps that learn the metric.
+    learning_rate : float, default=0.15
+        The size of those steps.
+    batch_size : int, default=320
+        The rows in each step.
+    neighbours : int, default=1
+        A batch is made of clumps of this many neighbouring rows, which shows fine detail.
+    """
+
     family = "kernel"
     keeps_rows = True
     useful_seeds = 3
@@ -78,7 +99,7 @@ class GaussianProcess(Learner):
         return self._link(raw, self.sharpness) if self.n_classes else raw + self.mean
 
     def __getstate__(self) -> dict[str, Any]:
-        """A table's columns repeat their values, so its points pack well column by column."""
+        """Compress the points column by column, since a table's columns repeat their values."""
         state = {name: value for name, value in self.__dict__.items() if name != "_anchors"}
         return state | {"points": zlib.compress(self.points.tobytes("F"), 1)}
 
@@ -89,12 +110,12 @@ class GaussianProcess(Learner):
 
     @cached_property
     def _anchors(self) -> list[np.ndarray]:
-        """Each expert's points, laid out so that one product gives squared distances."""
+        """Return each expert's points, laid out so that one product gives squared distances."""
         own = (self.points[rows].astype(float) for rows, _ in self.experts)
         return [np.vstack([b.T, np.einsum("ij,ij->i", b, b), np.ones(len(b))]) for b in own]
 
     def _kernel_sums(self, a: np.ndarray, expert: int) -> np.ndarray:
-        """The kernel between a and the expert's points, times its coefficients.
+        """Multiply the kernel between the points `a` and an expert's by that expert's coefficients.
 
         Sums are in float64, as float32's rounding varies with the batch, and large coefficients
         of both signs would amplify that. Small blocks stay in the processor's cache, but on a wide
@@ -113,6 +134,7 @@ class GaussianProcess(Learner):
         return np.vstack(sums)
 
     def _project(self, X: np.ndarray) -> np.ndarray:
+        """Map rows into the space in which the learned metric is the Euclidean one."""
         scaled = (X - self.centre) * self.scales
         if self.rotation is None:
             return scaled
@@ -122,7 +144,7 @@ class GaussianProcess(Learner):
         return _matern(np.sqrt(_squared_distances(a, b)), self.params["smoothness"])
 
     def _covariance(self, rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """Only its lower triangle, which is all that a factorisation reads."""
+        """Compute the lower triangle of the rows' covariance, which is all that Cholesky reads."""
         points = self.points[rows] - self.points[rows].mean(axis=0)
         covariance = np.zeros((len(rows), len(rows)), np.float32)
         for start in range(0, len(rows), 64):
@@ -132,12 +154,13 @@ class GaussianProcess(Learner):
         return covariance
 
     def _solve(self, rows: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Solve for an expert's coefficients, raising the noise until the covariance factorises."""
         while True:
             try:
                 upper = self._covariance(rows, weight).T
                 factor = cho_factor(upper, overwrite_a=True, check_finite=False)
             except np.linalg.LinAlgError:
-                if not self.noise < 1e6:  # only values that are not numbers fail so often
+                if not self.noise < 1e6:  # Only NaN can fail with so much noise.
                     raise
                 self.noise *= 4
             else:
@@ -146,21 +169,22 @@ class GaussianProcess(Learner):
     def _learn_metric(
         self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray, rng: np.random.Generator
     ) -> None:
+        """Fit the noise, the columns' scales and the rotation by Adam, with a fading step."""
         params, width = self.params, X.shape[1]
-        rotates = params["metric"] == "full" and width <= 200
+        rotates = params["metric"] == "full" and width <= MAX_ROTATED_COLUMNS
         start = -0.5 * np.log(X.var(axis=0).sum() + 1e-6)
         # The logarithms of the noise and of each column's scale, then the rotation.
         state = np.concatenate([[np.log(0.1)], np.full(width, start), np.eye(width * rotates).flat])
         pace = np.concatenate([[2], np.ones(width), np.full(width**2 * rotates, 0.8 / width**0.5)])
         momentum, variance = np.zeros((2, len(state)))
 
-        def adopt() -> None:
+        def read_state() -> None:
             self.noise = float(np.exp(state[0])) + MIN_NOISE
             self.scales = np.exp(state[1 : width + 1]).astype(np.float32)
             self.rotation = state[width + 1 :].reshape(width, width) if rotates else None
 
         for step in range(1, params["steps"] + 1):
-            adopt()
+            read_state()
             rows = self._batch(X, rng)
             gradient = self._gradient(X[rows] - self.centre, targets[rows], weight[rows])
             momentum = 0.8 * momentum + 0.2 * gradient
@@ -169,10 +193,14 @@ class GaussianProcess(Learner):
             direction = momentum / (1 - 0.8**step) / (np.sqrt(variance / (1 - 0.95**step)) + 0.5)
             fade = min(1, 2 * (1 - (step - 1) / params["steps"]))
             state -= params["learning_rate"] * fade * pace * direction
-        adopt()
+        read_state()
 
     def _batch(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Random rows of a large table lie far apart; clumps also show what matters up close."""
+        """Draw the rows for one step.
+
+        Random rows of a large table lie far apart, so clumps of neighbours are drawn to show what
+        matters up close.
+        """
         size, clump = self.params["batch_size"], self.params["neighbours"]
         scattered = rng.permutation(len(X))[:size]
         if len(X) <= size or not 1 < clump <= size:
@@ -183,7 +211,11 @@ class GaussianProcess(Learner):
         return np.append(rows, scattered[~np.isin(scattered, rows)])[:size]
 
     def _gradient(self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """Of the negative log marginal likelihood, with the signal's variance profiled out."""
+        """Differentiate a batch's negative log marginal likelihood.
+
+        The signal's variance is profiled out. The result is with respect to the logarithms of the
+        noise and the scales, and then to the rotation, if there is one.
+        """
         smoothness = self.params["smoothness"]
         scaled = X * self.scales
         points = scaled if self.rotation is None else scaled @ self.rotation.astype(np.float32)
@@ -196,7 +228,7 @@ class GaussianProcess(Learner):
         by_entry = (inverse - np.dot(solved, solved.T) / (signal * targets.shape[1])) / 2
         by_noise = self.noise * (np.diag(by_entry) / weight).sum()
 
-        pull = by_entry * _matern_slope(distance, smoothness)
+        pull = by_entry * _matern_derivative(distance, smoothness)
         np.fill_diagonal(pull, 0)
         by_point = 2 * (pull.sum(axis=1)[:, None] * points - pull @ points)
         if self.rotation is None:
@@ -212,19 +244,22 @@ class GaussianProcess(Learner):
         left_out = targets[rows] - inverse @ targets[rows] / np.diag(inverse)[:, None]
 
         def loss(sharpness: float) -> float:
-            chances = self._link(left_out, sharpness)[np.arange(len(rows)), y[rows]]
-            return -weight[rows] @ np.log(chances + 1e-9)
+            probabilities = self._link(left_out, sharpness)[np.arange(len(rows)), y[rows]]
+            return -weight[rows] @ np.log(probabilities + 1e-9)
 
         self.sharpness = minimize_scalar(loss, bounds=(0.5, 12), options={"xatol": 0.05}).x
 
     def _link(self, raw: np.ndarray, sharpness: float) -> np.ndarray:
-        shares = raw + self.mean
-        shares = np.hstack([1 - shares, shares]) if self.n_classes == 2 else shares
-        # A share is a probability in the middle of its range, and may stray past either end.
-        return link(np.log(np.logaddexp(0, 2 * sharpness * shares)) * sharpness / 6, self.n_classes)
+        """Turn regressed class indicators, which may stray past 0 and 1, into probabilities."""
+        indicators = raw + self.mean
+        if self.n_classes == 2:
+            indicators = np.hstack([1 - indicators, indicators])
+        softplus = np.logaddexp(0, 2 * sharpness * indicators)
+        return link(np.log(softplus) * sharpness / 6, self.n_classes)
 
 
 def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Compute the clipped squared distance between each row of `a` and each row of `b`."""
     squared = (-2 * a) @ b.T
     squared += np.einsum("ij,ij->i", a, a)[:, None]
     squared += np.einsum("ij,ij->i", b, b)
@@ -232,33 +267,39 @@ def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _matern(distance: np.ndarray, smoothness: float) -> np.ndarray:
+    """Evaluate the Matérn kernel of smoothness 0.5, 1.5 or 2.5."""
     kernel = np.exp(-distance)
-    if smoothness > 1:
-        kernel *= 1 + distance if smoothness < 2 else 1 + distance + distance**2 / 3
+    if smoothness >= 2:
+        kernel *= 1 + distance + distance**2 / 3
+    elif smoothness > 1:
+        kernel *= 1 + distance
     return kernel
 
 
-def _matern_slope(distance: np.ndarray, smoothness: float) -> np.ndarray:
-    """The kernel's derivative, divided by the distance."""
-    slope = -np.exp(-distance)
+def _matern_derivative(distance: np.ndarray, smoothness: float) -> np.ndarray:
+    """Evaluate the Matérn kernel's derivative, divided by the distance."""
+    decay = -np.exp(-distance)
     if smoothness < 1:
-        return slope / np.maximum(distance, 1e-2)
-    return slope if smoothness < 2 else slope * (1 + distance) / 3
+        return decay / np.maximum(distance, 1e-2)
+    return decay if smoothness < 2 else decay * (1 + distance) / 3
 
 
 def _invert(covariance: np.ndarray) -> np.ndarray:
+    """Invert a float32 covariance from its lower triangle."""
     root = lapack.strtri(lapack.spotrf(covariance, lower=True)[0], lower=True)[0]
     return root.T @ root
 
 
 def _n_experts(n_rows: int) -> int:
+    """Choose how many experts share the rows. Their regions overlap by a third."""
     return 1 if n_rows <= 2 * EXPERT_ROWS else round(1.5 * n_rows / EXPERT_ROWS)
 
 
 def _regions(points: np.ndarray, seed: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each expert's hub, and its rows: those nearest to that hub, then those just beyond."""
+    """Find each expert's hub by k-means, and its rows: the nearest, then those just beyond."""
     shuffled = np.random.default_rng(seed).permutation(len(points))
-    if (count := _n_experts(len(points))) == 1:
+    count = _n_experts(len(points))
+    if count == 1:
         return points[:1], [shuffled]
     from sklearn.cluster import KMeans
 

@@ -1,8 +1,4 @@
-"""A multilayer perceptron in NumPy, trained the way that tables reward.
-
-Against scikit-learn's it has smooth activations, a learned scale on each input, dropout, and
-predictions from a running average of its weights, which makes every epoch a fair place to stop.
-"""
+"""A multilayer perceptron in NumPy, with its network and its optimiser."""
 
 from collections.abc import Collection, Mapping
 from itertools import pairwise
@@ -12,8 +8,7 @@ import numpy as np
 
 from autostack.features.labels import CodedRows
 from autostack.features.shape import Shape
-from autostack.learners.base import StagedLearner
-from autostack.learners.losses import Loss
+from autostack.learners.base import RegressionLoss, StagedLearner
 
 DEFAULTS: dict[str, Any] = {
     "width": 128,
@@ -24,11 +19,41 @@ DEFAULTS: dict[str, Any] = {
     "dropout": 0.0,
     "input_noise": 0.0,
 }
-ROUNDING = 0.4  # of the pinball loss
-INPUT_SCALE_PACE = 4  # input scales learn this much faster, so useless columns fade early
+ROUNDING = 0.4  # The pinball loss's corner is rounded over this many typical residuals.
+INPUT_SCALE_PACE = 4  # Input scales learn this much faster, so that useless columns fade early.
+# Drawing random numbers costs more than a step does, so each dropout mask is cut from one large
+# draw, at one of this many offsets.
+MASK_OFFSETS = 1_000
 
 
 class MLP(StagedLearner):
+    """A multilayer perceptron on the dense encoding, trained by AdamW (``mlp``).
+
+    Unlike scikit-learn's, it has a smooth activation, a learned scale on each input, and dropout.
+    It predicts with a running average of its weights, which makes every epoch a fair place to stop.
+    The search finds the number of epochs. A regression is trained on the loss that follows from
+    the metric.
+
+    Parameters
+    ----------
+    width : int, default=128
+        The units in each hidden layer.
+    depth : int, default=2
+        The number of hidden layers.
+    activation : {"silu", "relu"}, default="silu"
+        The activation of the hidden layers.
+    learning_rate : float, default=0.004
+        The step size, which is reached after 20 steps.
+    weight_decay : float, default=0.02
+        The decay of all weights, relative to the step size.
+    dropout : float, default=0.0
+        The part of the hidden units that is dropped in each step.
+    input_noise : float, default=0.0
+        The standard deviation of the noise that is added to the inputs in training.
+    batch_size : int, optional
+        The rows in a step: by default 64, 128 or 256, by the size of the table.
+    """
+
     family = "network"
     useful_seeds = 5
     first_rounds = 2
@@ -73,17 +98,20 @@ class MLP(StagedLearner):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         if self.trainer is None:
-            X = X.astype(float)  # in float32, a served row's rounding would depend on its batch
+            X = X.astype(float)  # In float32, a served row's rounding would depend on its batch.
         blocks = [self.network.forward(X[row : row + 256]) for row in range(0, len(X), 256)]
         return self._link(np.vstack(blocks))
 
 
 def _batch_size(n_rows: int) -> int:
-    return 64 if n_rows < 1_000 else 128 if n_rows < 6_000 else 256
+    """Choose a batch size that gives even a small table several steps in each epoch."""
+    if n_rows < 1_000:
+        return 64
+    return 128 if n_rows < 6_000 else 256
 
 
 class _Network:
-    """All weights lie in one flat array, so that an optimiser step is a few array operations."""
+    """A network whose weights lie in one flat array, so that a step is a few array operations."""
 
     def __init__(self, sizes: list[int], activation: str) -> None:
         self.sizes = sizes
@@ -91,25 +119,26 @@ class _Network:
         self.flat = np.zeros(sizes[0] + sum((a + 1) * b for a, b in pairwise(sizes)), np.float32)
 
     def parts(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-        """Views of the input scales, and of each layer's weights and biases."""
+        """Return views of the input scales, and of each layer's weights and biases."""
         layers, start = [], self.sizes[0]
         for inputs, outputs in pairwise(self.sizes):
-            block = self.flat[start : (start := start + (inputs + 1) * outputs)].reshape(
-                -1, outputs
-            )
+            end = start + (inputs + 1) * outputs
+            block = self.flat[start:end].reshape(-1, outputs)
             layers.append((block[:-1], block[-1]))
+            start = end
         return self.flat[: self.sizes[0]], layers
 
     def gate(self, z: np.ndarray) -> np.ndarray:
-        """The activation is z times this."""
+        """Return the factor by which the activation multiplies z: a step, or a sigmoid."""
         if self.activation == "relu":
             return (z > 0).astype(np.float32)
-        gate = np.tanh(z * 0.5)  # the logistic function, without overflow
+        gate = np.tanh(z * 0.5)  # This form of the sigmoid cannot overflow.
         gate += 1
         gate *= 0.5
         return gate
 
     def forward(self, X: np.ndarray) -> np.ndarray:
+        """Compute the raw scores of the rows."""
         scale, layers = self.parts()
         signal = X * scale
         for weights, bias in layers[:-1]:
@@ -119,13 +148,13 @@ class _Network:
 
 
 class _Trainer:
-    """AdamW on a live copy of a network, whose running average is the network itself."""
+    """AdamW on a live copy of a network. The network itself becomes the copy's running average."""
 
     def __init__(
         self,
         average: _Network,
         rows: CodedRows,
-        loss: Loss | None,
+        loss: RegressionLoss | None,
         params: dict[str, Any],
         seed: int,
     ) -> None:
@@ -145,38 +174,39 @@ class _Trainer:
             weights[:] = self.rng.normal(0, len(weights) ** -0.5, weights.shape)
         last_weights, last_bias = self.layers[-1]
         last_weights *= 0.1
-        if self.n_classes:
-            share = np.average(self.targets, axis=0, weights=self.weight[:, 0])
-            last_bias[:] = np.log(share / (1 - share) if self.n_classes == 2 else share)
-        # Drawing random numbers costs more than the step does, so masks are cut from one draw.
+        if self.n_classes:  # Start by predicting the classes' frequencies.
+            prior = np.average(self.targets, axis=0, weights=self.weight[:, 0])
+            last_bias[:] = np.log(prior / (1 - prior) if self.n_classes == 2 else prior)
         kept = 1 - params["dropout"]
-        masks = self.rng.random((params["batch_size"] + 1_000, params["width"])) < kept
+        masks = self.rng.random((params["batch_size"] + MASK_OFFSETS, params["width"])) < kept
         self.masks = (masks / kept).astype(np.float32)
 
     def run_epoch(self) -> None:
+        """Take one step on each batch of the shuffled rows."""
         n_batches = -(-len(self.X) // self.params["batch_size"])
         for rows in np.array_split(self.rng.permutation(len(self.X)), n_batches):
             self._backpropagate(rows)
             self._step()
 
     def _backpropagate(self, rows: np.ndarray) -> None:
+        """Write the gradient of a batch's mean loss into `self.gradient`."""
         X = self.X[rows]
-        if noise := self.params["input_noise"]:
-            X += noise * self.rng.standard_normal(X.shape, np.float32)
-        signals, slopes = [X * self.scale], []
+        if self.params["input_noise"]:
+            X += self.params["input_noise"] * self.rng.standard_normal(X.shape, np.float32)
+        signals, derivatives = [X * self.scale], []
         for weights, bias in self.layers[:-1]:
             signal = signals[-1] @ weights
             signal += bias
-            slope = self.live.gate(signal)
-            signal *= slope
+            derivative = self.live.gate(signal)
+            signal *= derivative
             if self.live.activation == "silu":
-                slope += signal * (1 - slope)
+                derivative += signal * (1 - derivative)
             if self.params["dropout"]:
-                mask = self.masks[self.rng.integers(1_000) :][: len(rows)]
+                mask = self.masks[self.rng.integers(MASK_OFFSETS) :][: len(rows)]
                 signal *= mask
-                slope *= mask
+                derivative *= mask
             signals.append(signal)
-            slopes.append(slope)
+            derivatives.append(derivative)
 
         output = signals[-1] @ self.layers[-1][0] + self.layers[-1][1]
         error = self._error(output, self.targets[rows], self.weight[rows]) / len(rows)
@@ -184,13 +214,13 @@ class _Trainer:
             np.matmul(signals[layer].T, error, out=self.layer_gradients[layer][0])
             error.sum(axis=0, out=self.layer_gradients[layer][1])
             error = np.dot(error, self.layers[layer][0].T)
-            error *= slopes[layer - 1] if layer else X
+            error *= derivatives[layer - 1] if layer else X
         error.sum(axis=0, out=self.scale_gradient)
 
     def _error(self, output: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The gradient of each row's weighted loss, by its raw scores."""
+        """Return the gradient of each row's weighted loss with respect to its raw scores."""
         if self.loss is not None:
-            return self.loss.slopes(output, targets, weight, ROUNDING)[0]
+            return self.loss.derivatives(output, targets, weight, ROUNDING)[0]
         if self.n_classes == 2:
             output = 0.5 + 0.5 * np.tanh(output / 2)
         elif self.n_classes:
@@ -200,10 +230,14 @@ class _Trainer:
         return (output - targets) * weight
 
     def _step(self) -> None:
+        """Take one AdamW step, with decays of 0.9 and 0.98, and update the running average.
+
+        All arithmetic is in place, and reuses the gradient's array.
+        """
         self.steps += 1
         rate = self.params["learning_rate"] * min(1, self.steps / 20)
         gradient, weights = self.gradient.flat, self.live.flat
-        gradient += 1e-12  # as above: a dead unit's moments must not decay into subnormals
+        gradient += 1e-12  # A dead unit's moments must not decay into subnormal numbers.
         self.momentum *= 0.9
         self.momentum += gradient
         gradient *= gradient

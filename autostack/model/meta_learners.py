@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
-from inspect import signature
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from autostack import stack
-from autostack.learners import LEARNERS, import_estimator, tasks_of
+from autostack.learners import LEARNERS
+from autostack.learners.own import build_estimator, import_estimator, settings_of, tasks_of
 from autostack.model.members import MemberClassifier, MemberRegressor
 from autostack.model.wrappers import Calibrated, OnLogOdds, OnResiduals, UnderObjective
 from autostack.validation.objective import Loss, Objective
@@ -112,8 +112,11 @@ def get_meta_learner(name: str) -> MetaLearner:
     if name in META_LEARNERS:
         return META_LEARNERS[name]
     estimator = import_estimator(name)
-    parameters, tasks = list(signature(estimator).parameters), tasks_of(estimator)
-    seeded = partial(estimator, random_state=0) if "random_state" in parameters else estimator
+    parameters, tasks = list(settings_of(estimator)), tasks_of(estimator)
+
+    def seeded(**params: Any) -> BaseEstimator:
+        return build_estimator(estimator, params, seed=0)
+
     return MetaLearner(
         _calibrated(seeded, cross_fit=True) if "classification" in tasks else None,
         seeded if "regression" in tasks else None,

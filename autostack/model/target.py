@@ -3,7 +3,7 @@
 import numpy as np
 
 from autostack.features.recipe import log_offset
-from autostack.learners.losses import Deviance, Loss, Pinball
+from autostack.learners.base import Deviance, Pinball, RegressionLoss
 from autostack.validation.objective import Objective, weighted_quantiles, with_unseen_classes
 from autostack.validation.rows import Rows
 
@@ -53,7 +53,7 @@ class NumberTarget:
         self.highest = y.max() + self.spread / 4
         self.shifts = np.zeros(objective.width)
 
-        self.loss: Loss | None = None
+        self.loss: RegressionLoss | None = None
         if takes_loss and objective.variance_power and y.any():
             self.centre, self.spread = 0.0, np.average(y, weights=rows.sample_weight)
             self.loss = Deviance(objective.variance_power, self.encode(rows.y))

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from autostack.learners import label
 from autostack.report.chart import Axis, Chart, Range
 from autostack.search.records import Trial
 from autostack.validation.metrics import Metric
@@ -70,9 +69,9 @@ def choices(trials: Sequence[Trial], metric: Metric, task: Task) -> dict[str, li
     found: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         candidate = trial.candidate
-        for learner in {label(member.learner) for member in candidate.members}:
+        for learner in {member.learner for member in candidate.members}:
             found["Learner included"][learner].append(trial)
-        found["Meta-learner"][label(candidate.meta_learner)].append(trial)
+        found["Meta-learner"][candidate.meta_learner].append(trial)
         if task.n_classes:
             found["use_probas"][str(candidate.use_probas)].append(trial)
         found["passthrough"][str(candidate.passthrough)].append(trial)

@@ -6,7 +6,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from autostack import __version__
-from autostack.learners import label
 from autostack.model.meta_learners import UNTOUCHED
 from autostack.report import history, predictions, wording
 from autostack.report.chart import Range, about_zero
@@ -30,7 +29,7 @@ def templates() -> Environment:
         wording=wording, about_zero=about_zero, version=__version__, UNTOUCHED=UNTOUCHED
     )
     environment.filters.update(
-        number=wording.number, signed=wording.signed, shorten=wording.shorten, label=label
+        number=wording.number, signed=wording.signed, shorten=wording.shorten
     )
     return environment
 

@@ -94,14 +94,13 @@ def inputs(candidate: Candidate, task: Task) -> str:
 
 
 def recipe(candidate: Candidate, task: Task) -> str:
-    from autostack.learners import label
     from autostack.model.meta_learners import UNTOUCHED
 
     if candidate.meta_learner == UNTOUCHED:
         return "one member, untouched"
     passthrough = " and the original columns" if candidate.passthrough else ""
     whose = "one member's" if len(candidate.members) == 1 else "the members'"
-    return f"{label(candidate.meta_learner)} on {whose} {inputs(candidate, task)}{passthrough}"
+    return f"{candidate.meta_learner} on {whose} {inputs(candidate, task)}{passthrough}"
 
 
 def setting(value: object) -> str:

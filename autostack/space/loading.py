@@ -15,8 +15,8 @@ from autostack.errors import AutostackError, did_you_mean
 from autostack.features.numbers import SCALINGS
 from autostack.features.recipe import Encoding
 from autostack.learners import LEARNERS, get_learner
-from autostack.learners.own import adopt, import_estimator, label
-from autostack.model.meta_learners import META_LEARNERS, get_meta_learner
+from autostack.learners.own import NamedEstimator, adopt, import_estimator
+from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED, get_meta_learner
 from autostack.space.schema import (
     FORMAT,
     SWITCH_PREFIX,
@@ -176,9 +176,11 @@ def _parse(
         slots = data["slots"] = dict(data["slots"])
         for name, learner in learners.items():
             slots[name] = {"gain": OWN_GAIN, **(slots.get(name) or {}), "learner": learner}
+    taken = {*LEARNERS, *META_LEARNERS, UNTOUCHED}
     for section in SECTIONS:
         if isinstance(data.get(section), dict):
-            data[section] = {name: _named(name, entry) for name, entry in data[section].items()}
+            entries = data[section].items()
+            data[section] = {name: _named(name, entry, taken) for name, entry in entries}
 
     try:
         space = Space.model_validate(data)
@@ -193,16 +195,19 @@ def _parse(
     return space
 
 
-def _named(name: str, entry: Any) -> Any:
-    """Give an entry the name of its learner, by which a worker can find that learner."""
+def _named(name: str, entry: Any, taken: set[str]) -> Any:
+    """Give an entry the name of its learner, and add that name to those that are `taken`."""
     entry = entry or {}
     if not isinstance(entry, Mapping):
         return entry  # a mistake, which the schema reports
     learner = entry.get("learner", name)
     if isinstance(learner, str) and learner.startswith("__main__"):
         learner = import_estimator(learner)  # a worker cannot import a script or a notebook
+    if isinstance(learner, NamedEstimator):  # from the space that this one extends
+        learner = import_estimator(learner)
     if not isinstance(learner, str | None):
-        learner = adopt(learner)
+        learner = adopt(learner, taken)
+        taken.add(learner)
     return {**entry, "learner": learner}
 
 
@@ -294,15 +299,14 @@ def _check_entry(place: str, entry: Entry) -> None:
     """Refuse an unknown learner, a parameter that it does not take, or a switch's bad value."""
     is_slot = isinstance(entry, Slot)
     built_in = LEARNERS if is_slot else META_LEARNERS
-    if entry.learner not in built_in and not {".", ":", "@"} & set(entry.learner):
+    is_own = isinstance(entry.learner, NamedEstimator) or {".", ":"} & set(entry.learner)
+    if entry.learner not in built_in and not is_own:
         hint = did_you_mean(entry.learner, built_in)
         raise AutostackError(f"{place}.learner: unknown learner {entry.learner!r}. {hint}")
     try:
         known = _slot_parameters(entry) if is_slot else get_meta_learner(entry.learner).parameters
     except Exception as error:  # importing a user's module can raise anything
-        raise AutostackError(
-            f"{place}.learner: cannot use {label(entry.learner)!r}: {error}"
-        ) from None
+        raise AutostackError(f"{place}.learner: cannot use {entry.learner!r}: {error}") from None
 
     for part in ("start", "ranges"):
         for name, value in getattr(entry, part).items():

@@ -20,7 +20,6 @@ range of numbers::
 
 from collections.abc import Mapping
 from dataclasses import fields
-from functools import cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -28,6 +27,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    InstanceOf,
     JsonValue,
     PositiveFloat,
     PositiveInt,
@@ -37,6 +37,7 @@ from pydantic import (
 
 from autostack.features.recipe import Recipe
 from autostack.learners import LEARNERS, get_learner
+from autostack.learners.own import NamedEstimator
 from autostack.nesting.candidate import Member
 
 FORMAT = 1
@@ -121,7 +122,7 @@ class Entry(_Strict):
         Leave the entry out on a smaller or a larger table.
     """
 
-    learner: str
+    learner: InstanceOf[str]  # A plain `str` would strip a `NamedEstimator` of its pickle.
     start: dict[str, JsonValue] = {}
     ranges: dict[str, Range] = {}
     task: Literal["classification", "regression"] | None = None
@@ -199,8 +200,18 @@ class Space(_Strict):
     use_probas: list[bool] = Field([True, False], min_length=1)
     passthrough: list[bool] = Field([False, True], min_length=1)
 
+    @property
+    def estimators(self) -> list[NamedEstimator]:
+        """Return the learners and meta-learners that the user gave as objects."""
+        entries = [*self.slots.values(), *self.meta_learners.values()]
+        return [entry.learner for entry in entries if isinstance(entry.learner, NamedEstimator)]
 
-@cache
+    @property
+    def estimator_digests(self) -> list[str]:
+        """Return hashes of the `estimators`' settings and code, which their names do not show."""
+        return [estimator.digest for estimator in self.estimators]
+
+
 def switch_named(learner: str, name: str) -> str | None:
     """Return the recipe switch that a slot of this learner means by `name`.
 

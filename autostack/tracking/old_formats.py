@@ -19,6 +19,8 @@ Format  Release  What differs from the next format
 import io
 import pickle
 import warnings
+import zlib
+from base64 import b64decode
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -177,6 +179,26 @@ def old_reader(store: "Store", search: "Run", facts: Record) -> "OldSearchReader
 class OldSearchReader(SearchReader):
     """A reader that upgrades each record of format 3 as it is read."""
 
+    @cached_property
+    def estimators(self) -> dict[str, str]:
+        """Split the names of format 3, such as "Ridge@eJxr...", into a plain name and a pickle.
+
+        A resume adds records that hold the plain names, so those are mapped too.
+        """
+        space = self.facts["setup"]["space"]
+        entries = [*space["slots"].values(), *space["meta_learners"].values()]
+        estimators: dict[str, str] = {}
+        for entry in entries:
+            name, _, packed = entry["learner"].partition("@")
+            if packed and entry["learner"] not in estimators:
+                from autostack.learners import LEARNERS
+                from autostack.learners.own import NamedEstimator, unused_name
+
+                name = unused_name(name, {*estimators, *LEARNERS})
+                estimator = NamedEstimator(name, zlib.decompress(b64decode(packed)))
+                estimators[entry["learner"]] = estimators[name] = estimator
+        return estimators
+
     def metric_data(self) -> Record:
         return upgrade_metric(super().metric_data())
 
@@ -205,7 +227,9 @@ class OldSearchReader(SearchReader):
 _OPTIONS_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep", "types")
 
 
-def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
+def setup_to_resume(
+    old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None, hashed_space: Record
+) -> Setup:
     """Return the setup with which to resume a search that an earlier release began.
 
     Today's code may type and fold the same table in another way, and its fingerprints then differ
@@ -223,6 +247,8 @@ def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float |
         As the user gave them.
     max_latency : float or None
         The cap on latency, which is part of the space's fingerprint.
+    hashed_space : dict
+        The old space as it was stored, and so as its fingerprint was made.
 
     Returns
     -------
@@ -249,13 +275,15 @@ def setup_to_resume(old: Setup, new: Setup, X: Any, y: Any, max_latency: float |
     if scorer is not None:
         metric_names.append(getattr(scorer, "__name__", repr(scorer)))
     caps = [max_latency], [max_latency, new.options.max_size]
+    old_space, new_space = Space.model_validate(old.space), Space.model_validate(new.space)
     is_same = {
         "data": kept is not None and same_roles and same_options(*_OPTIONS_ABOUT_THE_TABLE),
         "folds": same_options("seed", "folds")
         and old.problem.held_out.any() == new.problem.held_out.any(),
         "metric": old.problem.metric.name in metric_names,
-        "space": Space.model_validate(old.space) == Space.model_validate(new.space)
-        and old.fingerprints["space"] in [digest([old.space, *each]) for each in caps],
+        "space": old_space == new_space
+        and old_space.estimator_digests == new_space.estimator_digests
+        and old.fingerprints["space"] in [digest([hashed_space, *each]) for each in caps],
     }
     fingerprints = dict(old.fingerprints)
     for part, same in is_same.items():

@@ -7,8 +7,8 @@ from scipy.special import log_softmax
 from sklearn.gaussian_process.kernels import Matern
 
 from autostack.features.labels import CodedRows
+from autostack.learners.base import Deviance, Pinball
 from autostack.learners.gaussian_process import GaussianProcess
-from autostack.learners.losses import Deviance, Pinball
 from autostack.learners.mlp import MLP
 from autostack.validation.objective import Objective
 
@@ -75,7 +75,7 @@ def test_the_gaussian_process(smoothness, rotates):
 )
 def test_a_loss_points_the_way_of_its_objective(loss, objective):
     raw = X[:, : loss.width] / 4.0
-    gradient = loss.slopes(raw, Y[:, None], WEIGHT[:, None], rounding=0)[0].ravel()
+    gradient = loss.derivatives(raw, Y[:, None], WEIGHT[:, None], rounding=0)[0].ravel()
 
     def total(flat):
         return (WEIGHT @ objective.losses(Y[:, None], loss.link(flat.reshape(raw.shape)))).sum()

@@ -1,5 +1,6 @@
 """Reads back the files of one search. None of it runs stored code."""
 
+from base64 import b64decode
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -62,6 +63,28 @@ class SearchReader:
         return self.ending if name in layout.ENDING_FILES else ""
 
     @cached_property
+    def estimators(self) -> dict[str, str]:
+        """Map each stored name of a user's estimator to that name with its pickle attached."""
+        if not self.facts.get("estimators"):
+            return {}
+        from autostack.learners.own import NamedEstimator
+
+        stored = self.facts["estimators"]
+        return {name: NamedEstimator(name, b64decode(stored[name])) for name in stored}
+
+    def with_estimators(self, record: Any) -> Any:
+        """Copy a stored record, attaching the user's estimators to the names that it holds."""
+        if isinstance(record, list):
+            return [self.with_estimators(item) for item in record]
+        if not isinstance(record, dict):
+            return record
+        copy = {key: self.with_estimators(value) for key, value in record.items()}
+        for key in ("learner", "meta_learner"):
+            if isinstance(copy.get(key), str):
+                copy[key] = self.estimators.get(copy[key], copy[key])
+        return copy
+
+    @cached_property
     def metric(self) -> Metric:
         stored = self.metric_data()
         loader = self.scorer_loader() if stored["has_scorer"] else partial(load_scorer, b"")
@@ -90,7 +113,7 @@ class SearchReader:
         return self.read(f"{layout.MEMBERS_FOLDER}/{name}", read_arrays)
 
     def member_named(self, name: str) -> NestedMember:
-        stored = self.member_data(name)
+        stored = self.with_estimators(self.member_data(name))
         return NestedMember(member=Member(**stored.pop("member")), **stored)
 
     def member(self, member: Member) -> NestedMember:
@@ -111,7 +134,7 @@ class SearchReader:
         return self.read(self.sample_file, read_sample)
 
     def result(self) -> dict[str, Any]:
-        return self.read(layout.RESULT_FILE, read_json)
+        return self.with_estimators(self.read(layout.RESULT_FILE, read_json))
 
     def shares(self) -> dict[str, float]:
         return self.result()["shares"]

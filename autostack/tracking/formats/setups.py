@@ -1,6 +1,7 @@
 """The files that a search writes before its first trial."""
 
 import platform
+from base64 import b64encode
 from importlib import metadata
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 import autostack
 from autostack.search.records import Setup
+from autostack.space.schema import Space
 from autostack.tracking.formats.plain import to_data, write_arrays, write_json
 from autostack.tracking.formats.problems import problem_to_data, without_table
 from autostack.tracking.formats.results import write_parquet
@@ -26,6 +28,10 @@ def write_setup(setup: Setup, folder: Path) -> None:
         "setup": to_data(setup, without={"problem"}),
         "task": problem.task.kind,
         "metric": problem.metric.to_dict(),
+        "estimators": {
+            name: b64encode(name.pickled).decode()
+            for name in Space.model_validate(setup.space).estimators
+        },
     }
     write_json(facts, folder / layout.SETUP_FILE)
     write_arrays(problem_to_data(problem), folder / layout.PROBLEM_FILE)

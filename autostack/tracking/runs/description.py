@@ -2,7 +2,6 @@
 
 import re
 
-from autostack.learners import label
 from autostack.search.records import Result
 
 _MAX_LISTED = 8
@@ -68,4 +67,4 @@ def _stack(result: Result) -> str:
     if len(names) == 1:
         return f"{members} alone"
     more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    return f"{as_text(label(result.served.meta_learner))} over {members}{more}"
+    return f"{as_text(result.served.meta_learner)} over {members}{more}"

@@ -106,12 +106,15 @@ class SearchRun:
                 lambda: layout.ERROR not in client.get_run(self.run_id).data.tags,
             )
 
-        members = reader_of(self.store, self.run).members() if self.run.data.params else []
+        if not self.run.data.params:  # It died before it had stored anything.
+            return Checkpoint([], [], 0.0)
+        reader = reader_of(self.store, self.run)
+        members = reader.members()
         for fitted in members:
             self._preview.add(fitted)
         trials = []
         for child in list(self.store.children(self.run)):
-            trial = read_trial(child)
+            trial = read_trial(child, reader)
             # After a power cut, a scored trial may have outlived a member's file.
             if trial and (trial.error is not None or self._preview.covers(trial.candidate)):
                 trials.append(trial)

@@ -87,7 +87,7 @@ class StoredSearch:
 
     @property
     def space(self) -> dict[str, Any]:
-        return self._reader.facts["setup"]["space"]
+        return self._reader.with_estimators(self._reader.facts["setup"]["space"])
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -102,20 +102,22 @@ class StoredSearch:
     def setup(self) -> Setup:
         self._check_has_table()
         with using(self._store.location):
-            stored = self._reader.facts["setup"] | {"options": self.options}
+            stored = self._reader.facts["setup"] | {"options": self.options, "space": self.space}
             return Setup(**stored, problem=self._reader.problem)
 
     def setup_to_resume(self, setup: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
         """`setup` itself, unless an earlier release read the same table in another way."""
         if not (isinstance(self._reader, old_formats.OldSearchReader) and self._has_table):
             return setup
-        return old_formats.setup_to_resume(self.setup, setup, X, y, max_latency)
+        hashed_space = self._reader.facts["setup"]["space"]
+        return old_formats.setup_to_resume(self.setup, setup, X, y, max_latency, hashed_space)
 
     @cached_property
     def _trials_by_run(self) -> dict[str, Trial]:
         with using(self._store.location):
             runs = self._store.children(self._search)
-            return {run.info.run_id: trial for run in runs if (trial := read_trial(run))}
+            trials = {run.info.run_id: read_trial(run, self._reader) for run in runs}
+        return {run_id: trial for run_id, trial in trials.items() if trial}
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -142,7 +144,7 @@ class StoredSearch:
         """The trial whose run was asked for, or else the winner."""
         if self._named.info.run_id == self.run_id:
             return self.winner
-        if trial := read_trial(self._named):
+        if trial := read_trial(self._named, self._reader):
             return trial
         raise AutostackError(f"The trial {self._named.info.run_id} was never completed.")
 
@@ -169,6 +171,7 @@ class StoredSearch:
 
     def meta_features(self, nested: bool = False) -> "pd.DataFrame":
         """The selected trial's; see `load_meta_features`."""
+        from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED
         from autostack.nesting.meta_features import meta_feature_frame
 
         trial = self.selected
@@ -180,7 +183,7 @@ class StoredSearch:
         candidate = trial.candidate
         if nested or candidate.passthrough:
             self._check_has_table()
-        if not candidate.meta_learner.isidentifier():  # the user's own, which is not to be run
+        if candidate.meta_learner not in (*META_LEARNERS, UNTOUCHED):  # the user's: do not run it
             candidate = replace(candidate, meta_learner="average", meta_params={})
         with using(self._store.location):
             problem = self._reader.problem

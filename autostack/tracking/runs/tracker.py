@@ -124,9 +124,11 @@ class Tracker(Listener):
         self._thread.submit(lambda: self._started_run.log_sample(sample))
 
     def member_fitted(self, fitted: NestedMember) -> None:
+        from autostack.learners import LEARNERS
+
         self._has_work = True
         self._thread.submit(lambda: self._started_run.log_member(fitted))
-        if not fitted.member.learner.isidentifier():  # the user's: find its library ahead of time
+        if fitted.member.learner not in LEARNERS:  # the user's: find its library ahead of time
             self._thread.submit(dependencies.installed_packages)
 
     def trial_ended(self, trial: Trial) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.records import Trial
 from autostack.tracking.formats.plain import to_data
+from autostack.tracking.formats.reader import SearchReader
 from autostack.tracking.old_formats import upgrade_trial
 from autostack.tracking.runs import view
 from autostack.tracking.store import layout
@@ -49,14 +50,14 @@ def log_trial(
     return run.info.run_id
 
 
-def read_trial(run: "Run") -> Trial | None:
+def read_trial(run: "Run", reader: SearchReader) -> Trial | None:
     """None for a run that is not a trial, or whose search died while writing it."""
     if layout.RECORD not in run.data.tags or run.info.status not in ("FINISHED", "FAILED"):
         return None
     record = json.loads(_join(layout.RECORD, run.data.tags))
     candidate = record["candidate"]
     candidate["members"] = [json.loads(_join(key, run.data.params)) for key in candidate["members"]]
-    record = upgrade_trial(record)
+    record = reader.with_estimators(upgrade_trial(record))
     return Trial(candidate=Candidate.from_dict(record.pop("candidate")), **record)
 
 
@@ -87,16 +88,14 @@ def _members_by_param(candidate: Candidate) -> dict[str, Member]:
 
 
 def _readable_params(trial: Trial) -> dict[str, Any]:
-    from autostack.learners import label
-
     candidate = trial.candidate
     params = {
         "members": ", ".join(member.name for member in candidate.members),
-        "learners": ", ".join(sorted({label(member.learner) for member in candidate.members})),
+        "learners": ", ".join(sorted({member.learner for member in candidate.members})),
         "n_members": len(candidate.members),
         "use_probas": candidate.use_probas,
         "passthrough": candidate.passthrough,
-        "meta_learner": label(candidate.meta_learner),
+        "meta_learner": candidate.meta_learner,
         "kind": trial.kind,
     }
     params |= {f"meta.{legal_key(key)}": value for key, value in candidate.meta_params.items()}
