@@ -1,112 +1,190 @@
-"""A recipe, fitted: from a table to the array that a learner reads."""
+"""A fitted recipe, which turns a table's matrix into the array that a learner reads."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from autostack.features.categories import MAX_INDICATORS, OneHot, TargetMeans
-from autostack.features.codes import Codes
-from autostack.features.crosses import Crosses
-from autostack.features.labels import CodedRows
-from autostack.features.numbers import Filler, Scaler, SparseScaler, Splines
-from autostack.features.pairs import Pairs
-from autostack.features.projections import Projections
-from autostack.features.reading import Embeddings, Words, digest
+from autostack.features.categories import MAX_INDICATORS, Codes, OneHot, TargetMeans
+from autostack.features.interactions import Crosses, Pairs, Projections, most_useful
+from autostack.features.numbers import HUGE, Filler, Scaler, SparseScaler, Splines
 from autostack.features.recipe import Recipe
-from autostack.features.usefulness import SAMPLE_ROWS, most_useful
+from autostack.features.rows import RANKING_ROWS, CodedRows
+from autostack.features.text import Embeddings, Topics, Words, digest
+from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 
-MAX_NATIVE_LEVELS = 250
+MAX_NATIVE_LEVELS = 250  # a booster has about so many bins for a column
 MAX_DENSE_WORDS = 300  # for a learner that takes no sparse matrix
-MAX_CACHED_BYTES = 2**28  # about; past it, a large batch is encoded again for each member
+MAX_CACHED_BYTES = 2**28  # past about this, a large batch is encoded again for each member
 BLOCK_CELLS = 500_000  # encoded at a time, so that the steps' copies stay small
 STATISTICS_ROWS = 30_000  # enough for medians, quantiles and common levels
 
 
+@dataclass(frozen=True)
+class Output:
+    """One column of an encoder's output.
+
+    Attributes
+    ----------
+    name : str
+        What the column is, as in "age", "colour=red" or "(debt / income)".
+    sources : frozenset of str
+        The table's columns on which it depends.
+    keeps_order : bool
+        Whether it is an order-preserving copy of its one source: it may be filled, scaled or
+        clipped, but it never falls when that column rises.
+    levels : tuple of str
+        The level that each code stands for, if the column is a category.
+    """
+
+    name: str
+    sources: frozenset[str]
+    keeps_order: bool = False
+    levels: tuple[str, ...] = ()
+
+
 class Encoder:
-    """Its output has any words first, then the numbers, and any category codes last."""
+    """Fit a recipe's steps on the training rows of one fit, and apply them to any rows.
+
+    The table's columns are read as numbers, as target means or as codes. Crosses, target means,
+    pairs and summaries of text then join the numbers, and the recipe's encoding decides how those
+    are filled and scaled. The output is float32. Any words come first and any category codes
+    last, and `describe_outputs` says what each column is.
+
+    Parameters
+    ----------
+    recipe : Recipe
+        The switches.
+    takes_sparse : bool, default=False
+        Whether the output may be a CSR matrix, which it then is if the recipe asks for words.
+    """
 
     def __init__(self, recipe: Recipe, takes_sparse: bool = False) -> None:
         self.recipe, self.takes_sparse = recipe, takes_sparse
-        self.text: Words | None = None
-        self.embeddings: Embeddings | None = None
         self.codes: Codes | None = None
-        self.crosses: Crosses | None = None
         self.pairs: Pairs | None = None
+        self.words: Words | None = None
+        self.embeddings: Embeddings | None = None
+        self.crosses: Crosses | None = None
         self.projections: Projections | None = None
 
     @property
     def native_levels(self) -> np.ndarray:
-        """The level counts of the codes that a learner is to treat as categories."""
+        """Return the level counts of the codes that a learner is to treat as categories."""
         return self.levels if self.recipe.encoding == "native" else np.zeros(0, int)
 
     def fit_transform(self, rows: CodedRows) -> Any:
+        """Fit the steps, and encode the rows so that none sees its own label, group or future."""
         X, recipe = rows.X, self.recipe
         table, levels = rows.on(X.plain_values), X.plain_levels
         if recipe.codes:
             self.codes = Codes(table, levels)
             table, levels = rows.on(self.codes.transform(table.X)), self.codes.levels
         self._sort_columns(table, levels)
+        derived = self._fit_derived(rows, table, levels)
 
-        derived = self._fit_derived(table, levels)
-        if X.words is not None:
-            self.text = Words()
-            derived = np.hstack([derived, *self.text.fit_transform(rows, recipe)])
-        if X.embedded:
-            self.embeddings = Embeddings()
-            derived = np.hstack([derived, *self.embeddings.fit_transform(rows, recipe)])
         if recipe.crosses and len(self.numeric) > 1:
-            values, others = self._sample(table, derived, SAMPLE_ROWS)
-            offered = np.hstack([self._numbers(values.X, others), values.X[:, self.coded]])
-            self.crosses = Crosses(values.on(offered), len(self.numeric), recipe.crosses)
+            sample, its_derived = _sample(table, derived, RANKING_ROWS)
+            offered = np.hstack([self._numbers(sample.X, its_derived), sample.X[:, self.coded]])
+            self.crosses = Crosses(sample.on(offered), len(self.numeric), recipe.crosses)
         if recipe.encoding != "native":
-            self._fit_filling(*self._sample(table, derived, STATISTICS_ROWS))
+            self._fit_scaling(*_sample(table, derived, STATISTICS_ROWS))
         if recipe.encoding == "dense" and recipe.projections:
-            values, others = self._sample(table, derived, SAMPLE_ROWS)
-            plain = self._encode_block(values.X, others)
-            self.projections = Projections(values.on(plain), recipe.projections)
+            sample, its_derived = _sample(table, derived, RANKING_ROWS)
+            encoded = self._encode_block(sample.X, its_derived)
+            self.projections = Projections(sample.on(encoded), recipe.projections)
         self.key = digest(self.__dict__)
         return self._encode(X, table.X, derived)
 
     def transform(self, X: Matrix) -> Any:
-        """Members whose encoders came out equal share one encoding of X."""
+        """Encode new rows. Members whose encoders came out equal share one encoding of X."""
         if self.key in X.cache:
             return X.cache[self.key]
         values = X.plain_values if self.codes is None else self.codes.transform(X.plain_values)
         derived = [self.means.transform(values[:, self.averaged])]
         if self.pairs is not None:
             derived.append(self.pairs.transform(values))
-        for reader in filter(None, [self.text, self.embeddings]):
-            derived += reader.transform(X)
+        for text in filter(None, [self.words, self.embeddings]):
+            derived += text.transform(X)
         encoded = self._encode(X, values, np.hstack(derived))
         if 4 * encoded.size * (len(X.cache) + 1) <= MAX_CACHED_BYTES:
             X.cache[self.key] = encoded
         return encoded
 
+    def get_feature_names_out(self, table: TableEncoder) -> np.ndarray:
+        """Name the output's columns, given the table encoder that made the input."""
+        return np.array([output.name for output in self.describe_outputs(table)], dtype=object)
+
+    def describe_outputs(self, table: TableEncoder) -> list[Output]:
+        """Describe each column of the output, given the table encoder that made the input.
+
+        The descriptions are made on demand, so a stored model does not carry them.
+        """
+        columns = _describe_table(table)
+        if self.codes is not None:
+            for column, codes in self.codes.columns.items():
+                code = _derived(f"{columns[column].name} (code)", [columns[column]])
+                columns.append(replace(code, levels=tuple(f"{one:.15g}" for one in codes.known)))
+        numbers = [columns[column] for column in self.numeric]
+        for generation in self.crosses.generations if self.crosses else []:
+            for sign, a, b in generation:
+                name = f"({numbers[a].name} {sign} {numbers[b].name})"
+                numbers.append(_derived(name, [numbers[a], numbers[b]]))
+        numbers += self._describe_derived(columns, table)
+
+        outputs = self._describe_encoded(numbers, [columns[column] for column in self.coded])
+        if not outputs:
+            outputs = [_derived("constant", [])]
+        if self.projections is not None:
+            outputs = (
+                _several("projection", self.projections.directions.shape[1], outputs) + outputs
+            )
+        if self.words is None:
+            return outputs
+        sources = [table.word_sources_[b] for b in self.words.vocabulary.blocks[: self._n_words]]
+        words = [Output(f"{name} (term {n})", frozenset([name])) for n, name in enumerate(sources)]
+        return words + outputs
+
+    @property
+    def _n_words(self) -> int:
+        return self.recipe.words if self.takes_sparse else min(self.recipe.words, MAX_DENSE_WORDS)
+
     def _sort_columns(self, table: CodedRows, levels: np.ndarray) -> None:
-        """Into those that are read as numbers, as target means and as codes."""
+        """Sort the columns into those that are read as numbers, as target means and as codes."""
         recipe, kept = self.recipe, np.ones(len(levels), bool)
         if 0 < recipe.top_columns < len(levels):
             kept = most_useful(table, levels, recipe.top_columns)
-        # Past the limit, levels are too many to list, so they get target means in any recipe.
-        many = levels > (MAX_INDICATORS if recipe.encoding == "dense" else MAX_NATIVE_LEVELS)
-        averaged = many | (recipe.target_encode & (levels > 2))
+        max_levels = MAX_INDICATORS if recipe.encoding == "dense" else MAX_NATIVE_LEVELS
+        averaged = (levels > max_levels) | (recipe.target_encode & (levels > 2))
         self.numeric = np.flatnonzero(kept & (levels == 0))
         self.averaged = np.flatnonzero(kept & averaged)
         self.coded = np.flatnonzero(kept & (levels > 0) & ~averaged)
         self.levels = levels[self.coded]
 
-    def _fit_derived(self, table: CodedRows, levels: np.ndarray) -> np.ndarray:
-        """The columns that come from labels. No row's own label is in them."""
+    def _fit_derived(self, rows: CodedRows, table: CodedRows, levels: np.ndarray) -> np.ndarray:
+        """Fit the target means, the pairs and the summaries of text, and return their columns.
+
+        These are computed apart from the rest, as training rows need their cross-fitted values.
+        """
         self.means = TargetMeans(levels[self.averaged])
         derived = [self.means.fit_transform(table.on(table.X[:, self.averaged]))]
         if self.recipe.pairs and len(levels):
             self.pairs = Pairs(self.recipe.pairs, self.recipe.pair_bins)
             derived.append(self.pairs.fit_transform(table, levels))
+        if rows.X.words is not None:
+            self.words = Words()
+            derived += self.words.fit_transform(rows, self.recipe)
+        if rows.X.embedded:
+            self.embeddings = Embeddings()
+            derived += self.embeddings.fit_transform(rows, self.recipe)
         return np.hstack(derived)
 
-    def _fit_filling(self, sample: CodedRows, derived: np.ndarray) -> None:
+    def _fit_scaling(self, sample: CodedRows, derived: np.ndarray) -> None:
+        """Fit the filling of missing values, and the further steps of a dense encoding."""
         numbers = self._numbers(sample.X, derived)
         self.filler = Filler(numbers)
         if self.recipe.encoding == "dense":
@@ -116,25 +194,18 @@ class Encoder:
             self.splines = Splines(self.scaler.transform(filled), self.recipe.splines)
             self.one_hot = OneHot(sample.X[:, self.coded], self.levels)
 
-    @staticmethod
-    def _sample(rows: CodedRows, derived: np.ndarray, size: int) -> tuple[CodedRows, np.ndarray]:
-        """At most that many rows, and their derived columns."""
-        chosen = rows.on(np.arange(len(derived)))
-        chosen = chosen.sample(size) if len(derived) > size else chosen
-        return chosen.on(rows.X[chosen.X]), derived[chosen.X]
-
     def _encode(self, X: Matrix, values: np.ndarray, derived: np.ndarray) -> Any:
+        """Encode the rows a block at a time, and put any words in front."""
         step = max(1, BLOCK_CELLS // (values.shape[1] + derived.shape[1] + 1))
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
             block = self._encode_block(values[rows], derived[rows])
-            if not start:
+            if start == 0:
                 encoded = np.empty((len(X), block.shape[1]), np.float32)
             encoded[rows] = block
-        if self.text is None or not self.recipe.words:
+        if self.words is None or not self.recipe.words:
             return encoded
-        count = self.recipe.words if self.takes_sparse else min(self.recipe.words, MAX_DENSE_WORDS)
-        words = self.text.weighed(X)[:, :count]
+        words = self.words.terms(X)[:, : self._n_words]
         if self.recipe.encoding != "dense":  # trees need only know that a word is there
             words = words.sign()
         if self.takes_sparse:
@@ -142,8 +213,9 @@ class Encoder:
         return np.hstack([words.toarray(), encoded])
 
     def _numbers(self, values: np.ndarray, derived: np.ndarray) -> np.ndarray:
+        """Return the table's numbers, their crosses and the derived columns."""
         numbers = values.take(self.numeric, axis=1)  # indexing would lay them out by column
-        np.clip(numbers, -1e30, 1e30, out=numbers)  # learners work in float32
+        np.clip(numbers, -HUGE, HUGE, out=numbers)
         if self.crosses is not None:
             numbers = self.crosses.transform(numbers)
         return np.hstack([numbers, derived]) if derived.size else numbers
@@ -155,10 +227,92 @@ class Encoder:
         elif self.recipe.encoding == "ordinal":
             blocks = [*self.filler.transform(numbers), np.nan_to_num(codes, nan=-1)]
         else:
-            filled, gaps = self.filler.transform(numbers)
+            filled, flags = self.filler.transform(numbers)
             scaled = self.scaler.transform(filled)
-            blocks = [scaled, self.splines.transform(scaled), gaps, self.one_hot.transform(codes)]
+            blocks = [scaled, self.splines.transform(scaled), flags, self.one_hot.transform(codes)]
         if not any(block.shape[1] for block in blocks):  # nothing varied in the training rows
             blocks.append(np.zeros((len(codes), 1)))
         encoded = np.hstack(blocks, dtype=np.float32)
         return encoded if self.projections is None else self.projections.transform(encoded)
+
+    def _describe_derived(self, columns: list[Output], table: TableEncoder) -> list[Output]:
+        """Describe the columns of `_fit_derived`."""
+        outputs, width = [], self.means.means.shape[1]
+        for column in self.averaged:
+            outputs += _several(f"{columns[column].name} mean target", width, [columns[column]])
+        for a, b in self.pairs.pairs if self.pairs else []:
+            name, parents = f"({columns[a].name}, {columns[b].name})", [columns[a], columns[b]]
+            outputs += _several(f"{name} mean target", width, parents)
+            outputs.append(_derived(f"{name} count", parents))
+
+        free_text = tuple(compress(table.word_sources_, np.array(table.word_columns_) < 0))
+        embedded = frozenset(table.sources_[column] for column in table.embedded_)
+        for label, text in (("word", self.words), ("embedding", self.embeddings)):
+            for step in text.steps if text else []:
+                if isinstance(step, Topics):
+                    name, sources = f"{label} topic", free_text
+                else:
+                    name = f"{label} selective score" if step.selective else f"{label} score"
+                    sources = table.word_sources_
+                parent = Output(label, embedded if text is self.embeddings else frozenset(sources))
+                outputs += _several(name, step.coefficients.shape[1], [parent])
+        return outputs
+
+    def _describe_encoded(self, numbers: list[Output], codes: list[Output]) -> list[Output]:
+        """Describe the columns that `_encode_block` makes of these numbers and codes."""
+        if self.recipe.encoding == "native":
+            return numbers + codes
+        flags = [
+            _derived(f"{numbers[n].name} is missing", [numbers[n]]) for n in self.filler.flagged
+        ]
+        if self.recipe.encoding == "ordinal":
+            return numbers + flags + codes
+
+        if isinstance(self.scaler, SparseScaler):  # each row's sparse columns are scaled together
+            rare = list(compress(numbers, self.scaler.is_sparse))
+            together = _derived("", rare)
+            others = compress(numbers, ~self.scaler.is_sparse)
+            numbers = [*(replace(together, name=output.name) for output in rare), *others]
+        ramps = [
+            replace(numbers[column], name=f"{numbers[column].name} (ramp {position})")
+            for position, column in enumerate(self.splines.columns)
+        ]
+        indicators = []
+        for column, code in self.one_hot.columns:
+            category = codes[column]
+            level = category.levels[code] if code < len(category.levels) else "missing"
+            indicators.append(_derived(f"{category.name}={level}", [category]))
+        return numbers + ramps + flags + indicators
+
+
+def _sample(rows: CodedRows, derived: np.ndarray, size: int) -> tuple[CodedRows, np.ndarray]:
+    """Draw at most `size` rows, and return them with their derived columns."""
+    positions = rows.on(np.arange(len(derived)))
+    if len(derived) > size:
+        positions = positions.sample(size)
+    return positions.on(rows.X[positions.X]), derived[positions.X]
+
+
+def _describe_table(table: TableEncoder) -> list[Output]:
+    """Describe the columns of a table's matrix, apart from the embeddings."""
+    columns = []
+    for position in np.delete(np.arange(len(table.names_)), table.embedded_):
+        name, source = table.names_[position], table.sources_[position]
+        n_levels = table.levels_[position]
+        levels = tuple(map(str, getattr(table.kinds_[source], "codes", range(n_levels))))
+        keeps_order = not n_levels and name in (source, f"{source} (date)")
+        columns.append(Output(name, frozenset([source]), keeps_order, levels))
+    return columns
+
+
+def _derived(name: str, parents: Iterable[Output]) -> Output:
+    """Describe a column that is computed from others."""
+    return Output(name, frozenset().union(*(parent.sources for parent in parents)))
+
+
+def _several(name: str, count: int, parents: Iterable[Output]) -> list[Output]:
+    """Describe `count` columns that are computed from the same others, numbered if several."""
+    output = _derived(name, parents)
+    if count == 1:
+        return [output]
+    return [replace(output, name=f"{name} {number}") for number in range(count)]

@@ -1,35 +1,41 @@
-"""Numeric columns made fit for learners that measure distances or take gradients."""
+"""Steps that prepare numbers for learners that measure distances or follow gradients.
+
+Each step is fitted by its constructor, on an array with a column for each number.
+"""
 
 import numpy as np
 from scipy.special import ndtri
 
-from autostack.features.shape import SPARSE
-
 SCALINGS = ("standard", "log", "quantile", "sparse")
-SPARSE_LENGTH = 5  # of a row's sparse columns together, in standard deviations
+HUGE = 1e30  # learners compute in float32, which overflows not far above this
+SQUEEZE = 6  # scaled values stay within this many standard deviations
+SPARSE_SHARE = 0.7  # a column is sparse if it has its usual value in more of the rows
+SPARSE_LENGTH = 5  # a row's sparse columns together weigh as much as 25 standardised ones
+MAX_SPLINE_COLUMNS = 512  # a wide table gets fewer pieces, so that its fits stay quick
 
 
 class Filler:
-    """Fills gaps with the median, and adds an indicator for each column that had some."""
+    """Fill missing values with the median, and flag them in each column that had some."""
 
     def __init__(self, values: np.ndarray) -> None:
-        gaps = np.isnan(values)
-        self.flagged = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
-        # One sort puts every column's gaps last; nanmedian would loop over the columns.
-        ranked, present = np.sort(values, axis=0), (~gaps).sum(axis=0)
+        missing = np.isnan(values)
+        self.flagged = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+        # One sort puts every column's missing values last, where nanmedian would loop over them.
+        ranked, present = np.sort(values, axis=0), (~missing).sum(axis=0)
         middles = np.take_along_axis(ranked, np.array([(present - 1) // 2, present // 2]), axis=0)
         self.medians = np.nan_to_num(middles.mean(axis=0))
 
     def transform(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gaps = np.isnan(values)
-        return np.where(gaps, self.medians, values), gaps[:, self.flagged]
+        """Return the filled columns, and an indicator for each flagged one."""
+        missing = np.isnan(values)
+        return np.where(missing, self.medians, values), missing[:, self.flagged]
 
 
 class Scaler:
-    """Standardises, then squeezes far values so that no outlier dominates a fit.
+    """Standardise columns, and squeeze far values smoothly so that no outlier dominates a fit.
 
-    "log" first takes the logarithm of non-negative columns with a long right tail, and
-    "quantile" first maps every column to a normal distribution.
+    The scaling "log" first takes the logarithm of non-negative columns with a long right tail, and
+    "quantile" first maps every column to a normal distribution. All keep the order of the values.
     """
 
     def __init__(self, values: np.ndarray, scaling: str) -> None:
@@ -43,11 +49,17 @@ class Scaler:
         elif scaling == "quantile":
             self.knots = [_normal_knots(column) for column in values.T]
         shaped = self._reshape(values)
-        # Trimmed, as one wild cell would otherwise flatten the rest of its column.
+        # The ends are trimmed, as one wild cell would otherwise flatten the rest of its column.
         low, high = np.quantile(shaped, [0.005, 0.995], axis=0, method="nearest")
         trimmed = np.where(high > low, np.clip(shaped, low, high), shaped)
         self.centre = trimmed.mean(axis=0)
         self.spread = np.where(np.ptp(trimmed, axis=0) > 0, trimmed.std(axis=0), np.inf)
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        """Scale the columns. One that was constant in training becomes zero."""
+        z = (self._reshape(values) - self.centre) / self.spread
+        z = np.clip(z, -1e6, 1e6, out=z).astype(np.float32)
+        return z / np.sqrt(1 + z * z / SQUEEZE**2)
 
     def _reshape(self, values: np.ndarray) -> np.ndarray:
         values = values.astype(np.float64)
@@ -57,20 +69,22 @@ class Scaler:
             values[:, column] = np.interp(values[:, column], *knots)
         return values
 
-    def transform(self, values: np.ndarray) -> np.ndarray:
-        z = (self._reshape(values) - self.centre) / self.spread
-        z = np.clip(z, -1e6, 1e6, out=z).astype(np.float32)
-        return z / np.sqrt(1 + z * z / 36)
+
+def _normal_knots(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return some quantiles of a column, and the normal quantiles that they map to."""
+    shares = np.linspace(0.01, 0.99, 33)
+    knots, tie = np.unique(np.quantile(column, shares), return_inverse=True)
+    return knots, ndtri(np.bincount(tie, shares) / np.bincount(tie))
 
 
 class SparseScaler:
-    """Weighs columns that are mostly zero as words are weighed, and scales the rest by "log".
+    """Weigh columns that are mostly zero as TF-IDF weighs words, and scale the rest by "log".
 
-    Standardised, a rare column would shout whenever it is not zero.
+    If it were standardised, a rare column would outweigh all others whenever it is not zero.
     """
 
     def __init__(self, values: np.ndarray) -> None:
-        self.is_sparse = (values == 0).mean(axis=0) > SPARSE
+        self.is_sparse = (values == 0).mean(axis=0) > SPARSE_SHARE
         sizes = np.abs(values[:, self.is_sparse])
         filled = np.count_nonzero(sizes, axis=0)
         self.unit = (sizes.sum(axis=0) / np.maximum(filled, 1) + 1e-9).astype(np.float32)
@@ -78,37 +92,31 @@ class SparseScaler:
         self.others = Scaler(values[:, ~self.is_sparse], "log")
 
     def transform(self, values: np.ndarray) -> np.ndarray:
+        """Return the sparse columns, with about one length in every row, and then the others."""
         sparse = values.compress(self.is_sparse, axis=1)
-        weighed = np.arcsinh(np.clip(sparse / self.unit, -1e6, 1e6), dtype=np.float32)
-        weighed *= self.weight
-        weighed *= SPARSE_LENGTH / (np.linalg.norm(weighed, axis=1, keepdims=True) + 1)
-        return np.hstack([weighed, self.others.transform(values[:, ~self.is_sparse])])
-
-
-def _normal_knots(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shares = np.linspace(0.01, 0.99, 33)
-    knots, tie = np.unique(np.quantile(column, shares), return_inverse=True)
-    return knots, ndtri(np.bincount(tie, shares) / np.bincount(tie))
+        weighted = np.arcsinh(np.clip(sparse / self.unit, -1e6, 1e6), dtype=np.float32)
+        weighted *= self.weight
+        weighted *= SPARSE_LENGTH / (np.linalg.norm(weighted, axis=1, keepdims=True) + 1)
+        return np.hstack([weighted, self.others.transform(values[:, ~self.is_sparse])])
 
 
 class Splines:
-    """Linear splines: a ramp from 0 to 1 between each two neighbouring quantiles of a column."""
-
-    MAX_WIDTH = 512
+    """Make linear splines: a ramp between each two neighbouring quantiles of a column."""
 
     def __init__(self, values: np.ndarray, pieces: int) -> None:
-        pieces = min(pieces, self.MAX_WIDTH // max(values.shape[1], 1))
+        pieces = min(pieces, MAX_SPLINE_COLUMNS // max(values.shape[1], 1))
         ramps = []
         for column, own in enumerate(values.T):
             knots = np.unique(np.quantile(own, np.linspace(0, 1, pieces + 1), method="nearest"))
-            if len(knots) > 2:
-                ramps += [(column, *ramp) for ramp in zip(knots, np.diff(knots), strict=False)]
+            if len(knots) > 2:  # a single ramp would repeat the column
+                ramps += [(column, *ramp) for ramp in zip(knots[:-1], np.diff(knots), strict=True)]
         columns, self.starts, self.widths = np.array(ramps, np.float32).reshape(-1, 3).T
         self.columns = columns.astype(int)
         self.centre = np.float32(0)
         self.centre = self.transform(values).mean(axis=0)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
+        """Return the ramps, which each rise by one and have a mean of zero in training."""
         ramps = values.take(self.columns, axis=1)
         ramps -= self.starts
         ramps /= self.widths

@@ -1,4 +1,4 @@
-"""The original features, made fit for a meta-learner."""
+"""The table's own features, in a form that a meta-learner can read beside the predictions."""
 
 from collections import Counter
 from typing import Any, Self
@@ -12,21 +12,36 @@ from autostack.errors import AutostackError
 from autostack.features.numbers import Scaler
 from autostack.table.matrix import Matrix
 
-MAX_LEVELS = 50
+MAX_LEVELS = 50  # indicators for one column; more would drown the members' few columns
 
 
 class PassthroughEncoder(TransformerMixin, BaseEstimator):
-    """Changes only what a meta-learner could not take.
+    """Encode a table for a meta-learner, changing only what that could not take.
 
-    Numbers stay as they are, and a missing one becomes its column's median. Dates are
-    standardised. Anything else is one-hot encoded over its commonest values. Sparse input is
-    left alone. With `scale`, numbers are standardised too, and far ones squeezed.
+    Numbers stay as they are, and a missing one becomes its column's median. Dates and durations
+    are standardised. Any other column is one-hot encoded over its 50 commonest values. A sparse
+    matrix is left alone. No label is read.
+
+    Parameters
+    ----------
+    scale : bool, default=False
+        Whether to standardise the numbers too, and squeeze far ones.
+
+    Examples
+    --------
+    >>> X = pd.DataFrame({"age": [30, None, 50], "city": ["Oslo", "Rome", "Oslo"]})
+    >>> encoder = PassthroughEncoder().fit(X)
+    >>> encoder.get_feature_names_out().tolist()
+    ['age', 'city=Oslo', 'city=Rome']
+    >>> encoder.transform(X)[1].tolist()
+    [40.0, 0.0, 1.0]
     """
 
     def __init__(self, scale: bool = False) -> None:
         self.scale = scale
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's levels, or its median and scale. `y` is ignored."""
         names = getattr(X, "names" if isinstance(X, Matrix) else "columns", None)
         if names is None:
             names = [f"x{position}" for position in range(np.shape(X)[1])]
@@ -35,7 +50,9 @@ class PassthroughEncoder(TransformerMixin, BaseEstimator):
         self.medians_: dict[int, float] = {}
         self.date_scales_: dict[int, float] = {}
         self.scalers_: dict[int, Scaler] = {}
-        for position, column in enumerate([] if sparse.issparse(X) else _columns(X)):
+        if sparse.issparse(X):
+            return self
+        for position, column in enumerate(_columns(X)):
             if column.dtype == object or (isinstance(X, Matrix) and X.levels[position]):
                 levels, codes = _as_levels(column)
                 counts = Counter(levels[codes].tolist())
@@ -51,16 +68,20 @@ class PassthroughEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        if not self.levels_ and not self.medians_:
+        """Encode a table whose columns are in the order of those in `fit`."""
+        if not self.levels_ and not self.medians_:  # it was fitted on a sparse matrix
             return X
         columns = _columns(X.toarray() if sparse.issparse(X) else X)
         return np.column_stack([self._encode(*numbered) for numbered in enumerate(columns)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output's columns. `input_features` is ignored."""
         names = []
         for position, name in enumerate(self.names_):
-            levels = self.levels_.get(position)
-            names += [name] if levels is None else [f"{name}={level}" for level in levels]
+            if position in self.levels_:
+                names += [f"{name}={level}" for level in self.levels_[position]]
+            else:
+                names.append(name)
         return np.array(names, dtype=object)
 
     def _encode(self, position: int, column: np.ndarray) -> np.ndarray:
@@ -82,12 +103,12 @@ class PassthroughEncoder(TransformerMixin, BaseEstimator):
 
 
 def _columns(X: Any) -> list[np.ndarray]:
-    """Each column as numbers, dates or objects."""
+    """Take a frame or an array apart into columns of numbers, dates or objects."""
     if not isinstance(X, pd.DataFrame):
         if hasattr(X, "columns"):
             X = pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
-        elif (values := np.asarray(X)).dtype.kind in "biuf":
-            return list(values.T)
+        elif np.asarray(X).dtype.kind in "biuf":
+            return list(np.asarray(X).T)
         else:
             X = pd.DataFrame(X)
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in X.dtypes):
@@ -96,6 +117,7 @@ def _columns(X: Any) -> list[np.ndarray]:
 
 
 def _plain(column: pd.Series) -> np.ndarray:
+    """Convert a column from any of pandas' types to floats, naive dates or objects."""
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         column = column.dt.tz_convert(None)
     if column.dtype.kind in "biuf":
@@ -104,6 +126,7 @@ def _plain(column: pd.Series) -> np.ndarray:
 
 
 def _as_numbers(column: np.ndarray) -> np.ndarray:
+    """Convert a column to floats, which for dates and durations are seconds."""
     if column.dtype.kind == "M":
         column = column - np.datetime64(0, "s")
     if column.dtype.kind == "m":
@@ -114,12 +137,17 @@ def _as_numbers(column: np.ndarray) -> np.ndarray:
 
 
 def _as_levels(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Values as text, and which each row has. 1 and 1.0 are one level: a gap changes the dtype."""
+    """Return a column's values as text, and the position among them of each row's value.
+
+    1 and 1.0 are one level, since a missing value turns a column of integers into floats.
+    """
     codes = np.arange(len(column))
     if column.dtype != object:
         column, codes = np.unique(column, return_inverse=True)
-    levels = [
-        "" if missing else f"{value:.15g}" if isinstance(value, int | float) else str(value)
-        for value, missing in zip(column.tolist(), pd.isna(column), strict=True)
-    ]
-    return np.array(levels, object), codes
+    levels = np.array([_as_text(value) for value in column.tolist()], object)
+    levels[pd.isna(column)] = ""
+    return levels, codes
+
+
+def _as_text(value: object) -> str:
+    return f"{value:.15g}" if isinstance(value, int | float) else str(value)

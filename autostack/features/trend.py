@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from autostack.features.labels import CodedRows
+from autostack.features.interactions import most_useful
 from autostack.features.numbers import Filler, Scaler
 from autostack.features.recipe import log_offset
-from autostack.features.usefulness import most_useful
+from autostack.features.rows import CodedRows
 from autostack.table.matrix import Matrix
 from autostack.validation.folds import assign_folds
 from autostack.validation.objective import Objective
@@ -184,7 +184,7 @@ def _regress(
     """
     from sklearn.linear_model import Ridge
 
-    both = np.column_stack([rows.order, targets])
+    both = np.column_stack([np.asarray(rows.order), targets])
     ridge = Ridge(solver="sparse_cg", max_iter=100).fit(effects, both, rows.weights)
     time_left, targets_left = np.hsplit(both - ridge.predict(effects), [1])
     weighted_time = rows.weights * both[:, 0]

@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from tables import fit_member, member_of, problem_of
 
-from autostack.features.labels import CodedRows
-from autostack.features.text import RIDGES, WordScores, _ridge_path
+from autostack.features.rows import CodedRows
+from autostack.features.text import PENALTIES, WordScores, _ridge_path
 from autostack.model.fit import Fit
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
@@ -65,7 +65,7 @@ def test_the_ridge_path_solves_weighted_ridge_regressions():
     X = sparse.random(80, 6, 0.5, "csr", np.float32, rng=rng)
     targets, weights = rng.random((2, 80, 2), np.float32)
     path = _ridge_path(X, targets, weights, selective=False)
-    for ridge, (solution, _) in zip(RIDGES, path, strict=True):
+    for ridge, (solution, _) in zip(PENALTIES, path, strict=True):
         exact = Ridge(ridge, fit_intercept=False).fit(X.toarray(), targets, weights[:, 1])
         np.testing.assert_allclose(solution[:, 1], exact.coef_.T, atol=1e-3)
 
