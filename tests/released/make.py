@@ -40,6 +40,7 @@ SWITCHES = {
     "encoding": "dense",
     "target_encode": True,
     "codes": True,
+    "trend": False,
     "top_columns": 6,
     "crosses": 2,
     "pairs": 2,
