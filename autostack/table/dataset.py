@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -12,17 +12,17 @@ from scipy import sparse
 from autostack import formatting
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, roles
-from autostack.table.checks.copies import canonical, find_copies, merge_groups
 from autostack.table.checks.identifiers import is_identifier
-from autostack.table.checks.leaks import find_leaks
+from autostack.table.checks.independence import canonical, check_independence
 from autostack.table.checks.totals import describe_total
-from autostack.table.columns import Category, Date, Number, Quantity, Text, Time
+from autostack.table.columns import Category, Number, Quantity, Text, Time
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.encoder import CellWarning, ColumnSummary, InfiniteValueWarning, TableEncoder
 from autostack.table.files import FileTable
 from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix
-from autostack.table.target import Target, TargetType, encode_target, read_target
+from autostack.table.target import TargetType, encode_target, read_target
+from autostack.validation.folds import is_panel
 from autostack.validation.task import Task
 
 _MIN_REPEATING = 8  # distinct values; fewer could not be dealt into folds
@@ -92,11 +92,13 @@ def prepare(
         The positive one of two classes. By default it is 1, true or yes, and else the rarer.
     groups, order, weight : column name or array-like, optional
         The rows that stay in one fold, the rows' order in time, and their weights. No row with a
-        target may lack a value.
+        target may lack a value. A date or a number that orders the rows is a feature too, so that
+        members can follow its trend. So is the group of a panel, whose groups run through the
+        whole time line and will come again. Any other such column is no feature.
     drop : sequence of str
-        Columns to leave out.
+        Columns to leave out of the features, also if they are the order or the group.
     keep : sequence of str
-        Columns to use as features though they look like identifiers.
+        Columns to use as features though they look like identifiers, or are the group.
     types : mapping of column name to str, optional
         Column types, as for `TableEncoder`. The target may also be "number:missing:-999,99", which
         leaves out the rows with those numbers, or "category:join", which joins labels that differ
@@ -159,7 +161,10 @@ def prepare(
     all_rows = columns
     if not kept.all():
         columns = {name: column.where(kept) for name, column in columns.items()}
-    encoder, notices = _fit_encoder(columns, left_out, types, keep, named=table.named)
+    # These columns describe the rows, and are features as well if their kind allows it.
+    offered = ("order", "group") if is_panel(codes, ranks) else ("order",)
+    also_features = [name for name, reason in left_out.items() if reason in offered]
+    encoder, notices = _fit_encoder(columns, left_out, also_features, types, keep, table.named)
     if not kept.all():
         encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
     if "y" in named:
@@ -168,7 +173,11 @@ def prepare(
     notices += _about_cells(encoder, columns, problems)
     if isinstance(X, FileTable):
         notices += X.notices
-    codes, about_repeats = _check_repeats(encoder, matrix, target, codes, ordered=order is not None)
+    if ranks is not None:
+        roles.label_time_columns(encoder, matrix, ranks)
+    codes, about_repeats = check_independence(
+        encoder, matrix, target.y, target.task, codes, ordered=order is not None
+    )
 
     return Dataset(
         encoder=encoder,
@@ -182,7 +191,7 @@ def prepare(
         row_ids=_row_ids(table)[kept],
         notices=(*notices, *target.notices, *about_repeats),
         fingerprint=_fingerprint(
-            encoder, columns, matrix, target.task, [target.y, weights, codes, ranks]
+            encoder, columns, matrix, target.task, also_features, [target.y, weights, codes, ranks]
         ),
         target_format=target.form,
         target_type=target_type,
@@ -242,6 +251,8 @@ def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dic
             raise AutostackError(f"Column {name!r} cannot be both the target and the {role}.")
         if name not in keep or role in ("y", "weight"):
             reasons[name] = "target" if role == "y" else role
+        if name in drop and role in ("group", "order"):
+            reasons[name] = "dropped"
     for name in keep:
         if name in reasons:
             reason = "dropped" if reasons[name] == "dropped" else f"the {reasons[name]}"
@@ -252,21 +263,22 @@ def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dic
 def _fit_encoder(
     columns: Mapping[str, Cells],
     left_out: Mapping[str, str],
+    also_features: Sequence[str],
     types: Mapping[str, str],
     keep: Sequence[str],
-    *,
     named: bool,
 ) -> tuple[TableEncoder, list[Notice]]:
     """Fit an encoder of the features, and return it with a notice for each identifier.
 
-    Identifiers are left out unless no other column is there. A date that orders the rows keeps its
-    calendar parts.
+    Identifiers are left out unless no other column is there. Of the `also_features`, a group is
+    read as a category, and an order is used if it is a date or a number.
     """
-    order = [name for name, reason in left_out.items() if reason == "order"]
-    dropped = tuple(name for name in left_out if name not in order)
+    dropped = tuple(name for name in left_out if name not in also_features)
+    groups = [name for name in also_features if left_out[name] == "group"]
     types = {name: kind for name, kind in types.items() if name not in dropped}
+    types = dict.fromkeys(groups, "category") | types
     encoder = TableEncoder(types or None, dropped).fit_columns(columns, named=named)
-    features = {name: kind for name, kind in encoder.kinds_.items() if name not in order}
+    features = {name: kind for name, kind in encoder.kinds_.items() if name not in also_features}
     identifiers = [
         name
         for name, kind in features.items()
@@ -275,12 +287,12 @@ def _fit_encoder(
     if len(identifiers) == len(features):
         identifiers = []
     reasons = {**left_out, **dict.fromkeys(identifiers, "identifier")}
-    for name in order:
-        kind = encoder.kinds_.get(name)
-        if isinstance(kind, Date):
-            del reasons[name]
-            encoder.kinds_[name] = replace(kind, trend=False)
-            encoder.describe(ColumnSummary(name, "order", "also its calendar parts", used=True))
+    for summary in encoder.columns_:
+        name = summary.name
+        is_usable = name in groups or isinstance(encoder.kinds_.get(name), Quantity)
+        if name in also_features and summary.used and is_usable:
+            detail = f"also a feature: {summary.detail}"
+            encoder.describe(ColumnSummary(name, reasons.pop(name), detail, used=True))
     encoder.leave_out(reasons)
     if not encoder.required_:
         raise AutostackError("No column is left to learn from, apart from the order.")
@@ -315,32 +327,6 @@ def _about_cells(
     return notices
 
 
-def _check_repeats(
-    encoder: TableEncoder, X: Matrix, target: Target, groups: np.ndarray | None, *, ordered: bool
-) -> tuple[np.ndarray | None, list[Notice]]:
-    """Merge the user's groups with the copied rows, and return notices of copies and leaks."""
-    copies = find_copies(X, target.y, encoder)
-    # A copy would give its twin's target away through any column.
-    single = np.arange(len(X)) if copies is None else np.unique(copies.codes, return_index=True)[1]
-    notices = find_leaks(X, single, encoder.sources_, target.y, target.task)
-    if groups is not None:
-        notices = [notice for notice in notices if notice.kind != "repeating"]
-    if copies is None or (ordered and copies.stamps):  # in time order, those are a history
-        return groups, notices
-
-    count = len(X) - copies.codes.max() - 1
-    message = "1 row repeats" if count == 1 else f"{count:,} rows repeat"
-    message += " another row's features"
-    if copies.stamps:
-        message += f", apart from {names.shown(copies.stamps)}"
-    if not ordered:
-        merged = copies.codes if groups is None else merge_groups(groups, copies.codes)
-        if merged is not None:
-            return merged, [*notices, Notice("copies", f"{message}. Copies stay in one fold.")]
-    message += ". Folds follow your order or groups, and may part copies."
-    return groups, [*notices, Notice("parted_copies", message)]
-
-
 def _repeating(encoder: TableEncoder, columns: Mapping[str, Cells]) -> dict[str, np.ndarray]:
     """Return codes for the columns outside the matrix whose values repeat, as a group's do."""
     found = {}
@@ -366,14 +352,16 @@ def _fingerprint(
     columns: Mapping[str, Cells],
     X: Matrix,
     task: Task,
+    also_features: Sequence[str],
     per_row: list[np.ndarray | None],
 ) -> str:
     """Return a hash of what a table says, whichever way its file spells it.
 
     Stored searches are resumed by this hash, so it has to stay the same from release to release.
-    The date that orders the rows is among the `per_row` arrays, and does not count as a feature.
+    The order and the group are among the `per_row` arrays, and so do not count again where they
+    are `also_features`.
     """
-    kinds = {n: k for n, k in encoder.kinds_.items() if not isinstance(k, Date) or k.trend}
+    kinds = {name: kind for name, kind in encoder.kinds_.items() if name not in also_features}
     texts = {name: kind for name, kind in kinds.items() if isinstance(kind, Text)}
     values = X.values
     # The last digits of embeddings differ between processors, so their model stands for them.

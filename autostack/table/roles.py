@@ -1,4 +1,8 @@
-"""Columns that steer a search without being features: weights, groups and order."""
+"""Read the columns that steer a search: the rows' weights, their groups and their order.
+
+Each reader takes the cells of all rows and the mask `kept` of those with a target. It returns a
+value for each kept row, and refuses a kept row that has none.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -12,15 +16,18 @@ from autostack.table.columns import Number, Quantity
 from autostack.table.columns.cells import Cells
 from autostack.table.columns.inference import infer_column
 from autostack.table.columns.kinds import level_of
+from autostack.table.encoder import TableEncoder
+from autostack.table.matrix import Matrix
 from autostack.table.names import shown
 from autostack.table.parsing.spelling import Spelling
 
-# Text that sorts as it should: 2024-Q1, 2024W07, or any digits of one length.
+_COMPARED_ROWS = 2_000  # enough to see that a column sorts the rows as their order does
+# Text that can be put in order: a year and a period, as in 2024-Q1 or 2024W07, or digits alone.
 _SORTABLE = r"\d{4}\D{1,2}\d+|\d+"
 
 
 def as_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
-    """An array-like with one value for each row."""
+    """Convert an array-like with one value for each of `n_rows` rows into cells."""
     spelling, name = Spelling.of(values), getattr(values, "name", None)
     if hasattr(values, "to_arrow") and not hasattr(values, "columns"):
         values = values.to_arrow()
@@ -28,7 +35,8 @@ def as_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
         values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
             raise AutostackError(f"{role} should be a 1d array, but has shape {values.shape}.")
-        values = column_or_1d(values, warn=role == "y") if values.ndim == 2 else values
+        if values.ndim == 2:
+            values = column_or_1d(values, warn=role == "y")
     if n_rows is not None and len(values) != n_rows:
         raise AutostackError(
             f"Found inconsistent numbers of samples: X has {n_rows:,} rows, "
@@ -38,11 +46,13 @@ def as_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
 
 
 def check_aligned(X: Any, values: Any, role: str) -> None:
-    """Refuse a Series with the frame's rows in another order: either pairing may be meant."""
-    index = values.index if isinstance(values, pd.Series | pd.DataFrame) else None
-    if not isinstance(X, pd.DataFrame) or index is None or X.index.equals(index):
+    """Refuse a Series with the frame's rows in another order, as either pairing may be meant."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(values, pd.Series | pd.DataFrame):
         return
-    if len(index) == len(X) and index.isin(X.index).all() and X.index.isin(index).all():
+    index = values.index
+    if len(index) != len(X) or X.index.equals(index):
+        return
+    if index.isin(X.index).all() and X.index.isin(index).all():
         raise AutostackError(
             f"{role} has the index of X in another order. Pass {role}.loc[X.index] to pair rows "
             f"by their labels, or {role}.to_numpy() to pair them by position."
@@ -50,9 +60,12 @@ def check_aligned(X: Any, values: Any, role: str) -> None:
 
 
 def read_weights(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:
+    """Read weights, which must be finite and non-negative, and not all zero."""
     cells = cells.without(~kept)
     column = infer_column(cells, declared) if declared else None
-    weights = (column if isinstance(column, Number) else Number.of(cells)).read_strictly(cells)
+    if not isinstance(column, Number):
+        column = Number.of(cells)
+    weights = column.read_strictly(cells)
     _refuse(cells, "weight", "is missing", kept & np.isnan(weights))
     _refuse(cells, "weight", "is negative or infinite", kept & ((weights < 0) | np.isinf(weights)))
     if not weights[kept].any():
@@ -61,7 +74,7 @@ def read_weights(cells: Cells, kept: np.ndarray, declared: str | None) -> np.nda
 
 
 def read_groups(cells: Cells, kept: np.ndarray) -> np.ndarray:
-    """Codes in order of first appearance, so that they do not depend on the spelling."""
+    """Read groups as codes in order of first appearance, which no spelling can change."""
     texts, rows = cells.distinct
     levels = np.array([level_of(text) for text in texts], dtype=object)
     _refuse(cells, "group", "is missing", kept & (levels == "")[rows])
@@ -69,19 +82,35 @@ def read_groups(cells: Cells, kept: np.ndarray) -> np.ndarray:
 
 
 def read_order(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:
-    """Dense ranks of dates or numbers."""
-    cells = cells.without(~kept)
-    if cells.categorical:  # sorted by value all the same
-        cells = replace(cells, categorical=False)
+    """Read dates, numbers or periods such as 2024-Q1 as dense ranks."""
+    cells = replace(cells.without(~kept), categorical=False)  # categories are sorted by value too
     column = infer_column(cells, declared)
     values = column.read_strictly(cells) if isinstance(column, Quantity) else _sortable(cells)
     _refuse(cells, "order", "is missing", kept & np.isnan(values))
     return np.unique(values[kept], return_inverse=True)[1]
 
 
+def label_time_columns(encoder: TableEncoder, X: Matrix, order: np.ndarray) -> None:
+    """Give the kind "order" to each numeric feature that sorts the rows just as `order` does.
+
+    Such a column is the rows' time, also if the order was given as an array. It is then no
+    surprise if it predicts the target, or if new rows leave its range.
+    """
+    rows = np.argsort(order)[:: len(order) // _COMPARED_ROWS + 1]
+    rises = np.sign(np.diff(order[rows]))
+    agrees = (np.sign(np.diff(X.values[rows], axis=0)) == rises[:, None]).all(axis=0)
+    names = {encoder.sources_[column] for column in np.flatnonzero(agrees & (X.levels == 0))}
+    for summary in encoder.columns_:
+        if summary.name in names and summary.kind != "order":
+            detail = f"also a feature: {summary.detail}"
+            encoder.describe(replace(summary, kind="order", detail=detail))
+
+
 def _sortable(cells: Cells) -> np.ndarray:
+    """Turn text such as 2024-Q1 into numbers that sort in the order of time."""
     texts = pd.Series(cells.distinct[0])
-    if len(others := texts[~texts.str.fullmatch(_SORTABLE) & (texts != "")]):
+    others = texts[~texts.str.fullmatch(_SORTABLE) & (texts != "")]
+    if len(others):
         raise AutostackError(
             f"Cannot order rows by {cells.name!r}: {shown(others[:1])} is not a date or a number. "
             f"For dates, give their format, as in --type {cells.name + '=date:%d/%m/%Y'!r}."
@@ -96,7 +125,9 @@ def _sortable(cells: Cells) -> np.ndarray:
 
 
 def _refuse(cells: Cells, role: str, problem: str, rows: np.ndarray) -> None:
-    if count := int(rows.sum()):
+    """Raise an error that names the first of the masked `rows`, if there are any."""
+    count = int(rows.sum())
+    if count:
         others = f" and {count - 1:,} more" if count > 1 else ""
         raise AutostackError(
             f"The {role} {cells.name!r} {problem} in row {rows.argmax() + 1:,}{others}."

@@ -161,7 +161,7 @@ def test_a_skipped_day_does_not_shift_the_weekdays():
     rng = np.random.default_rng(0)
     day = np.sort(rng.permutation(500)[:400])
     X, y = pd.DataFrame({"day": day, "x": rng.normal(size=400)}), 50.0 * (day % 7 > 4) + day / 1000
-    assert "season of 7 steps" in naive_warning(X, y, 1, order="day", keep=["day"])
+    assert "season of 7 steps" in naive_warning(X, y, 1, order="day")
 
 
 def test_a_lasting_class_is_compared_by_accuracy():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from autostack.table.checks.independence import find_rows
 from autostack.table.dataset import prepare
 
 SOURCE = np.repeat(np.arange(120), 3)
@@ -62,10 +63,39 @@ def test_a_run_of_years_or_doses_is_a_feature(plain, name, values):
     assert name in prepare(plain.assign(**{name: values}), "y").encoder.required_
 
 
-def test_the_date_that_orders_the_rows_keeps_its_calendar(plain):
+def test_the_date_that_orders_the_rows_is_a_feature_unless_it_is_dropped(plain):
     days = pd.date_range("2024-01-01", periods=120)
     data = prepare(plain.assign(day=days), "y", order="day")
-    assert data.X.names == ("u", "v", "day (month)", "day (day)", "day (weekday)")
-    assert_array_equal(data.X.values[:, -1], days.day_of_week)
+    assert data.X.names == ("u", "v", "day (date)", "day (month)", "day (day)", "day (weekday)")
     assert data.fingerprint == prepare(plain, "y", order=days).fingerprint
-    assert "day (date)" in prepare(plain.assign(day=days), "y", order="day", keep=["day"]).X.names
+    assert prepare(plain.assign(day=days), "y", order="day", drop=["day"]).X.names == ("u", "v")
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_number_that_orders_the_rows_is_a_feature_and_no_leak(plain, as_array):
+    table = plain.assign(day=np.arange(120), y=np.arange(120) + plain["u"])
+    data = prepare(table, "y", order=table["day"].to_numpy() if as_array else "day")
+    assert "day" in data.X.names
+    assert [column.name for column in data.encoder.columns_ if column.kind == "order"] == ["day"]
+    assert not data.notices
+
+
+def test_the_group_is_a_category_in_a_panel_and_no_feature_otherwise(plain):
+    panel = plain.assign(shop=np.arange(120) % 4, month=np.arange(120) // 4)
+    data = prepare(panel, "y", groups="shop", order="month")
+    assert data.X.levels[data.X.names.index("shop")] == 4
+    as_arrays = prepare(plain, "y", groups=panel["shop"], order=panel["month"])
+    assert data.fingerprint == as_arrays.fingerprint
+
+    assert "shop" not in prepare(panel, "y", groups="shop").X.names
+    assert "shop" not in prepare(panel, "y", groups="shop", order="month", drop=["shop"]).X.names
+    one_after_another = panel.assign(shop=np.arange(120) // 12)
+    assert "shop" not in prepare(one_after_another, "y", groups="shop", order="month").X.names
+
+
+def test_rows_are_found_by_their_values_and_their_words():
+    notes = [f"the parcel number {n} came late and was left at door {n % 7}" for n in range(60)]
+    table = pd.DataFrame({"size": [0.0, np.nan] * 30, "note": notes})
+    data = prepare(table, np.arange(60.0), types={"note": "text"})
+    wanted = table.iloc[[8, 5, 5]].assign(size=[-0.0, np.nan, 1.0])
+    assert find_rows(data.encoder.transform(wanted), data.X).tolist() == [8, 5, -1]
