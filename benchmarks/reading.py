@@ -23,8 +23,8 @@ from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.dataset import prepare
 from autostack.table.encoder import TableEncoder
-from autostack.table.predicting import predict_file
 from autostack.table.reading import read_table
+from autostack.table.writing import predict_file
 
 SHAPES = [(10_000, 20), (100_000, 20), (1_000_000, 20), (1_000, 200), (1_000, 2_000)]
 SPARE_MEMORY = 2**30  # what a refusal may use, on top of the imports

@@ -28,7 +28,7 @@ from autostack.space.schema import (
     switch_named,
 )
 from autostack.stack import StackClassifier
-from autostack.table.files.encoding import read_text
+from autostack.table.files.delimited import read_text
 
 SECTIONS = ("slots", "meta_learners")
 OWN_GAIN = 100.0  # above every shipped slot's, so that the user's own learner is tried first

@@ -7,11 +7,10 @@ from numpy.testing import assert_array_equal
 from openpyxl import load_workbook
 
 from autostack.errors import AutostackError
-from autostack.table import predicting as writing
-from autostack.table import reading
+from autostack.table import reading, writing
 from autostack.table.encoder import TableEncoder, UnseenCategoryWarning
-from autostack.table.predicting import predict_file
 from autostack.table.reading import read_table
+from autostack.table.writing import predict_file
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -122,10 +121,9 @@ def test_a_full_disk_is_one_line(source, name):
     assert list(source.parent.iterdir()) == [source]
 
 
-def test_a_kill_would_leave_nothing(source):
+def test_a_kill_would_leave_only_a_hidden_file(source):
     def predict(frame):
-        assert list(source.parent.iterdir()) == [source]
-        source.with_name(".o.csv.123.part").touch()  # as from a kill during the last copy
+        assert [path.name[:7] for path in sorted(source.parent.iterdir())] == [".o.csv.", "in.csv"]
         return doubled(frame)
 
     predict_file(predict, source, source.with_name("o.csv"), columns=["x"])
@@ -202,3 +200,48 @@ def test_the_last_chunk_may_explain_the_first(source, small_chunks):
 def test_an_empty_row_gets_a_prediction(source):
     source.write_text("x,z\n1,1\n,\n2,2\n,\n")
     assert predict_file(doubled, source, source.with_name("o.csv"), columns=["x"]) == 3
+
+
+@pytest.mark.parametrize("end", ["", ",,"], ids=["short", "padded"])
+@pytest.mark.parametrize(
+    ("usual", "last"),
+    [
+        ("{}", "49"),
+        ("C{:03}", "C049"),
+        ("{}", "#49"),
+        ("{}", "(49)"),
+        ("{}", "new order"),
+        ("order: {}", "order: 49"),
+        ("Shop {} of the North", "Shop 49 of the Far North"),
+        ("{:c}son", "Smith and Sons of Leeds"),
+    ],
+)
+def test_last_rows_with_only_an_id_get_predictions(source, usual, last, end):
+    ids = [usual.format(row + 0x400) for row in range(48)]
+    source.write_text(
+        "id,x,z\n" + "".join(f"{key},1,2\n" for key in ids) + f"{last}{end}\n" * 2, "utf-8"
+    )
+    out = source.with_name("o.csv")
+    assert predict_file(doubled, source, out, columns=["x"], id_columns=["id"]) == 50
+    assert pd.read_csv(out, dtype=str)["id"].tolist() == [*ids, last, last]
+
+
+@pytest.mark.parametrize("note", ["Source: ours", "(2 rows affected)", "Exported by Ann on Monday"])
+def test_a_footnote_gets_no_prediction_and_is_named(source, note):
+    source.write_text(f"id,x,z\nC1,1,2\nC2,1,2\nC3,,\n,,\n{note},,\n")
+    with pytest.warns(UserWarning, match="Left out the notes"):
+        assert predict_file(doubled, source, source.with_name("o.csv"), columns=["x"]) == 3
+
+
+def test_a_last_row_that_is_cut_short_is_refused(source):
+    source.write_text("id,x,z\nC1,1,2\nC2,1\n")
+    with pytest.raises(AutostackError, match="Line 3 has 2 cells"):
+        predict_file(doubled, source, source.with_name("o.csv"), columns=["x"])
+
+
+def test_text_that_looks_like_a_sheets_escape_comes_back(source):
+    ids = ["_x0041_", "_x0041_x0042_", "_x005F_", "a\x0bb", "a\rb"]
+    pd.DataFrame({"id": ids, "x": 1}).to_parquet(source.with_name("in.parquet"))
+    out = source.with_name("o.xlsx")
+    predict_file(doubled, source.with_name("in.parquet"), out, columns=["x"], id_columns=["id"])
+    assert read_table(out)["id"].tolist() == ids

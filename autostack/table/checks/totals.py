@@ -31,7 +31,10 @@ _DWARFS = 3  # times every term; the last of 1, 2, 4, 8, ... nearly sums the oth
 _UNLIKELY = 0.05
 _VERY_UNLIKELY = 1e-7
 
-_TOTAL = r"(?i)\b((sub|sous)-?)?tota+l|summe\b|\b(sum|suma|somme|all|alle)\b|gesamt|итого|всего|[合总小][计計]"
+_TOTAL = (
+    r"(?i)\b((sub|sous)-?)?tota+l|\b(sum|suma|somme|all|alle)\b"
+    r"|summe\b|gesamt|итого|всего|[合总小][计計]"
+)
 
 
 def describe_total(columns: Iterable[Cells], labelled: np.ndarray) -> str | None:

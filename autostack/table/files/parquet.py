@@ -1,83 +1,149 @@
-"""A Parquet file, or a folder of them as Spark writes it."""
+"""Read a Parquet file, or a folder of them as Spark, Dask and Arrow write it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.names import check_distinct
 
 _CHUNK_BYTES = 100_000_000
+_NAMELESS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_BYTES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+# The files of such a table include those that were replaced or deleted. Only its log says which.
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
 
 class ParquetTable:
-    """With `whole`, what it unpacks to has to fit the size limits."""
+    """The rows of every Parquet file under `path`, with the columns that any of them has.
+
+    A folder named like `year=2024` gives its files a column, unless they have one of that name.
+    With `whole`, what the table unpacks to has to fit the size limits.
+    """
 
     def __init__(self, path: Path, *, whole: bool) -> None:
-        path.stat()  # for the usual message if it is absent
         self._whole = whole
-        plain = _open(path, set())
-        self._schema = plain.schema
-        self.names = [name for name in plain.schema.names if not name.startswith("__index_level_")]
+        self._partitions = {file: _partition(file, path) for file in _data_files(path)}
+        if not self._partitions:
+            raise AutostackError(f"{path} holds no table.")
+        schemas, n_rows, n_bytes = [], 0, 0
+        for name in self._partitions:
+            with _open(name) as file:
+                check_distinct(file.schema_arrow.names)
+                schemas.append(file.schema_arrow)
+                n_rows += file.metadata.num_rows
+                n_bytes += sum(group.total_byte_size for group in _row_groups(file))
+        stored = pa.unify_schemas(schemas, promote_options="permissive")
+        fields = [_portable(field) for field in stored if not _NAMELESS_INDEX.fullmatch(field.name)]
+        for key in dict.fromkeys(key for values in self._partitions.values() for key in values):
+            if key not in stored.names:
+                texts = pa.array(
+                    [values.get(key) for values in self._partitions.values()], "string"
+                )
+                fields.append(pa.field(key, pa.int64() if are_integers(texts) else pa.string()))
+        self._schema = pa.schema(fields)
+        self.names = self._schema.names
         if not self.names:
             raise AutostackError(f"{path} holds no table.")
         limits.check_width(len(self.names))
-        check_distinct(self.names)
-        files = [fragment.metadata for fragment in plain.get_fragments()]
-        groups = [file.row_group(at) for file in files for at in range(file.num_row_groups)]
         if whole:
-            cells = sum(group.num_rows for group in groups) * len(self.names)
-            limits.check_size(unpacked_bytes=sum(g.total_byte_size for g in groups), cells=cells)
-        # Text stays packed as a dictionary until its size is known.
-        texts = {field.name for field in plain.schema if _is_bytes(field.type)}
-        for group in groups if texts else ():
-            columns = map(group.column, range(group.num_columns))
-            texts -= {column.path_in_schema for column in columns if not column.has_dictionary_page}
-        self._dataset = _open(path, texts)
+            limits.check_size(unpacked_bytes=n_bytes, cells=n_rows * len(self.names))
 
     def chunks(self, rows: int) -> Iterator[pa.Table]:
-        empty = self._schema.empty_table().select(self.names)
-        total, any_rows = 0, False
-        for batch in self._dataset.to_batches(self.names, batch_size=rows, use_threads=False):
-            size = sum(map(_unpacked_size, batch.columns))
-            if self._whole:
-                limits.check_size(unpacked_bytes=(total := total + size))
-            step = max(1, len(batch) // (1 + size // _CHUNK_BYTES))
-            for start in range(0, len(batch), step):
-                any_rows = True
-                yield _portable(pa.table(batch.slice(start, step)).cast(empty.schema))
-        if not any_rows:
-            yield _portable(empty)
+        """Yield the data, in at least one table of up to `rows` rows."""
+        n_rows = n_bytes = 0
+        for name, partition in self._partitions.items():
+            for batch in _packed_batches(name, rows):
+                size = sum(map(_unpacked_size, batch.columns))
+                n_rows, n_bytes = n_rows + len(batch), n_bytes + size
+                if self._whole:
+                    limits.check_size(unpacked_bytes=n_bytes)
+                step = max(1, len(batch) // (1 + size // _CHUNK_BYTES))
+                for start in range(0, len(batch), step):
+                    yield self._completed(batch.slice(start, step), partition)
+        if not n_rows:
+            yield self._schema.empty_table()
+
+    def _completed(self, batch: pa.RecordBatch, partition: dict[str, str | None]) -> pa.Table:
+        """Unpack a file's rows, and add the columns that only its folder or other files have."""
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in self.names:
+            if name not in columns:
+                columns[name] = pa.repeat(partition.get(name), len(batch))
+        return pa.table(columns).select(self.names).cast(self._schema)
 
 
-def _open(path: Path, packed: set[str]) -> ds.Dataset:
+def are_integers(cells: pa.Array | pa.ChunkedArray) -> bool:
+    """Tell whether every text would be written again as it is, if it were stored as an integer."""
+    is_plain = pc.match_substring_regex(cells, r"^(0|-?[1-9]\d{0,17})$")
+    return bool(pc.all(is_plain, min_count=0).as_py())
+
+
+def _data_files(path: Path) -> list[Path]:
+    """List the files of a table, without those such as _SUCCESS that its writer keeps with them."""
+    if not path.is_dir():
+        return [path]
+    files = []
+    for file in sorted(path.rglob("*"), key=str):
+        parts = file.relative_to(path).parts
+        if file.is_file() and not any(part[0] in "_." and "=" not in part for part in parts):
+            files.append(file)
+    for folder in {parent for file in files for parent in file.absolute().parents}:
+        for log, kind in _LOGS.items():
+            if next(folder.glob(log), None):
+                raise AutostackError(
+                    f"{folder} is a table of {kind}, whose files also hold rows that were deleted "
+                    "or replaced. Export its current rows to plain Parquet or CSV."
+                )
+    return files
+
+
+def _partition(file: Path, root: Path) -> dict[str, str | None]:
+    """Return the values that the names of a file's folders give it."""
+    folders = file.parent if file == root else file.parent.relative_to(root)
+    values = {}
+    for folder in folders.parts:
+        key, equals, value = folder.partition("=")
+        if key and equals:
+            values[unquote(key)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+    return values
+
+
+def _open(file: Path, packed: set[str] | None = None) -> pq.ParquetFile:
+    file.stat()  # for the usual message if it is absent
     # In nanoseconds, Spark's 9999-12-31 would wrap around.
-    options = ds.ParquetReadOptions(dictionary_columns=packed, coerce_int96_timestamp_unit="us")
-    return ds.dataset(path, format=ds.ParquetFileFormat(options), partitioning="hive")
+    return pq.ParquetFile(file, read_dictionary=packed, coerce_int96_timestamp_unit="us")
 
 
-def _is_bytes(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+def _row_groups(file: pq.ParquetFile) -> list[pq.RowGroupMetaData]:
+    return [file.metadata.row_group(at) for at in range(file.num_row_groups)]
+
+
+def _packed_batches(name: Path, rows: int) -> Iterator[pa.RecordBatch]:
+    """Yield a file's rows with their text as dictionaries, which may unpack to any size."""
+    with _open(name) as file:
+        texts = {field.name for field in file.schema_arrow if field.type in _BYTES}
+        for group in _row_groups(file):
+            columns = map(group.column, range(group.num_columns))
+            texts -= {column.path_in_schema for column in columns if not column.has_dictionary_page}
+    with _open(name, texts) as file:
+        yield from file.iter_batches(rows, use_threads=False)
 
 
 def _unpacked_size(cells: pa.Array) -> int:
-    if not (pa.types.is_dictionary(cells.type) and _is_bytes(cells.type.value_type)):
+    if not (pa.types.is_dictionary(cells.type) and cells.type.value_type in _BYTES):
         return int(cells.nbytes)
-    lengths = pc.binary_length(cells.dictionary).take(cells.indices).fill_null(0)
-    return int(np.sum(lengths.to_numpy(), dtype=np.int64))
+    return int(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py())
 
 
-def _portable(table: pa.Table) -> pa.Table:
-    """With the zone that some programs call Z under the name that pandas knows."""
-    fields = [
-        field.with_type(pa.timestamp(field.type.unit, "UTC"))
-        if pa.types.is_timestamp(field.type) and field.type.tz == "Z"
-        else field
-        for field in table.schema
-    ]
-    return table.cast(pa.schema(fields))
+def _portable(field: pa.Field) -> pa.Field:
+    """Let a column have missing values, and give the time zone Z the name that pandas knows."""
+    if pa.types.is_timestamp(field.type) and field.type.tz == "Z":
+        return pa.field(field.name, pa.timestamp(field.type.unit, "UTC"))
+    return pa.field(field.name, field.type)
