@@ -1,4 +1,4 @@
-"""AutoML for tables: search whole stacks, score them honestly, log everything to MLflow."""
+"""AutoML for tables: search whole stacks, score them honestly, and log everything to MLflow."""
 
 import sys
 from importlib import import_module
@@ -23,7 +23,9 @@ _HOMES = {
 __all__ = list(_HOMES)
 __getattr__ = lazy_getattr(__name__, _HOMES)
 
-if __name__ == "autostack":  # and not a copy that a model carries
+# Stored models unpickle through a module of this name. A copy of the package that a model carries
+# has another `__name__`, and must not replace it.
+if __name__ == "autostack":
     sys.modules["autostack_loader"] = import_module("autostack.tracking.migrations.loader_stand_in")
 
 

@@ -1,12 +1,16 @@
-"""What we tell users: errors that stop the work, and notices that do not."""
+"""What autostack tells its users: errors that stop the work, and notices that do not.
+
+Stored models find these classes by this module's path, so the module must not move.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-# An alarm says that the score may be false, and a caution bears on how it should be read.
-# Both are repeated beside the score, and are warnings in Python. Any other kind is a note.
+from autostack.formatting import listed
+
+# The kinds of notice that are more than a note: see `Notice.severity`.
 _ALARMS = {"leak"}
 _CAUTIONS = {
     "cut",
@@ -27,12 +31,37 @@ _CAUTIONS = {
 
 
 class AutostackError(ValueError):
-    """A problem that the user can mend. The message names the cause, in one line."""
+    """A problem that the user can mend. The message names the cause, in one line.
+
+    It is a `ValueError`, as scikit-learn's errors for bad input are.
+
+    Examples
+    --------
+    >>> from autostack import AutoStackClassifier
+    >>> AutoStackClassifier(folds=2).fit([[0], [1]], [0, 1])
+    Traceback (most recent call last):
+    autostack.errors.AutostackError: folds must be a whole number from 3 to 20, not 2.
+    """
 
 
 @dataclass(frozen=True)
 class Notice:
-    """Something the user should know about their data or their search."""
+    """Something that the user should know about their table or their search.
+
+    Attributes
+    ----------
+    kind : str
+        A name for programs to test, such as "leak" or "rare_class".
+    message : str
+        What was found, in whole sentences.
+    column : str or None
+        The column that the notice is about, if there is one.
+
+    Examples
+    --------
+    >>> Notice("leak", "Column 'refund' alone predicts the target.", "refund").severity
+    'alarm'
+    """
 
     kind: str
     message: str
@@ -40,15 +69,24 @@ class Notice:
 
     @property
     def severity(self) -> Literal["note", "caution", "alarm"]:
+        """Return how much the notice matters.
+
+        An alarm says that the score may be false, and a caution bears on how it should be read.
+        The estimators raise both as warnings. Any other notice is a note.
+        """
         if self.kind in _ALARMS:
             return "alarm"
         return "caution" if self.kind in _CAUTIONS else "note"
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:
-    """The end of an "unknown name" message: the nearest valid name, or else the first few."""
+    """Suggest the known name that is nearest to an unknown one, or else list the first few.
+
+    >>> did_you_mean("tirals", ["time", "trials"]), did_you_mean("x", ["time", "trials"])
+    ("Did you mean 'trials'?", "Choose from 'time', 'trials'.")
+    """
     by_folded = {str(option).casefold(): str(option) for option in known}
-    if nearest := get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.5):
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.5)
+    if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
-    shown = ", ".join(repr(option) for option in list(by_folded.values())[:12])
-    return f"Choose from {shown}{', ...' if len(by_folded) > 12 else '.'}"
+    return f"Choose from {listed(map(repr, by_folded.values()), 12)}."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import SupportsInt
 
 
 def number(value: float | None, digits: int = 4, scale: float | None = None) -> str:
@@ -27,15 +28,15 @@ def span(interval: tuple[float, float]) -> str:
     return f"{number(interval[0])} to {number(interval[1])}"
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
+def count(n: SupportsInt, noun: str, plural: str | None = None) -> str:
     """Write a count with its noun.
 
     >>> count(1, "row"), count(1200, "row"), count(2, "class", "classes")
     ('1 row', '1,200 rows', '2 classes')
     """
-    if n != 1:
+    if int(n) != 1:
         noun = plural or f"{noun}s"
-    return f"{n:,} {noun}"
+    return f"{int(n):,} {noun}"
 
 
 def duration(seconds: float) -> str:

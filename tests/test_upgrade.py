@@ -18,7 +18,7 @@ from stores import python, snapshot
 
 from autostack import AutostackError, load_best, load_meta_features, workflows
 from autostack.cli import browsing
-from autostack.report import slow
+from autostack.report import page
 from autostack.settings import Settings
 from autostack.table.encoder import UnseenCategoryWarning
 from autostack.table.reading import read_table
@@ -111,7 +111,7 @@ def test_an_old_search_is_reported_promoted_and_refitted(table, capsys):
     mlflow.pyfunc.load_model("export")  # whose loader must not get in the way of what follows
     search = load_search("churn", version=1)
     browsing.report(Path("report.html"), browse=False, name="churn", version=1)
-    assert slow.is_complete(Path("report.html").read_text(encoding="utf-8"))
+    assert page.is_complete(Path("report.html").read_text(encoding="utf-8"))
     assert search.predictions().shape == (len(table), 2)
 
     promoted = workflows.promote(search, executor=InlineExecutor()).logged

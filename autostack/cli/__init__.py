@@ -8,6 +8,7 @@ import time
 
 
 def main() -> None:
+    """Run the command line of this process, and exit with its status."""
     # The time limit counts from the start of the process, which has done nothing but compute.
     started_at = time.monotonic() - time.process_time()
     _prepare_streams()
@@ -23,10 +24,10 @@ def main() -> None:
     except Exception as error:
         if sys.flags.dev_mode:
             raise
-        from autostack.cli.terminal import complain_of
+        from autostack.cli.terminal import complain
 
         cause = f"{type(error).__name__}: {str(error).strip().rstrip('.')}."
-        complain_of(error, f"{cause} This was unexpected; PYTHONDEVMODE=1 shows where it arose.")
+        complain(f"{cause} This was unexpected; PYTHONDEVMODE=1 shows where it arose.", error)
         status = 1
     _drop_unwritable_output()
     gc.freeze()  # spares the exit a long collection of every imported library
@@ -34,6 +35,7 @@ def main() -> None:
 
 
 def _prepare_streams() -> None:
+    """Make the standard streams safe to write to, whatever the shell did with them."""
     # A stream that the shell closed would lend its number to the next file that is opened.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
@@ -43,7 +45,7 @@ def _prepare_streams() -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it once more at the exit, and print that failure."""
+    """Discard output that cannot be written, which Python would retry and report at the exit."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from autostack import __version__
-from autostack.cli import browsing, monitoring, shipping, training, versions
-from autostack.cli.terminal import complain, complain_of, out, say, warn
+from autostack.cli import browsing, models, training
+from autostack.cli.terminal import complain, out, say, warn
 from autostack.errors import AutostackError, Notice
 
 app = typer.Typer(
@@ -21,15 +21,15 @@ for command in (
     browsing.leaderboard,
     browsing.report,
     browsing.ui,
-    shipping.predict,
-    monitoring.evaluate,
-    monitoring.threshold,
-    shipping.export,
+    models.predict,
+    models.evaluate,
+    models.threshold,
+    models.export,
     training.refit,
     training.promote,
-    versions.versions,
-    versions.champion,
-    shipping.delete,
+    browsing.versions,
+    browsing.champion,
+    browsing.delete,
 ):
     app.command()(command)
 
@@ -48,7 +48,19 @@ def _about(
 ) -> None:
     """Find the best stack of models for a table, score it honestly, and log it to MLflow.
 
-    Start with: autostack search churn.csv --target churn
+    \b
+    Start with:
+      autostack search churn.csv --target churn
+
+    Each search has a name, and each name has one champion. The other commands use the champion of
+    the name that was searched last from this folder, and say which that is. If nothing was
+    searched from here, they use the store's last name; a server or PostgreSQL with several names
+    asks for one. --name, --version and --run choose another model. The first few characters of a
+    run id are enough.
+
+    Results go to stdout. Progress, warnings and errors go to stderr. The exit status is 0 for
+    success, 1 for input that cannot be used, 2 for a mistake in the command line, and 130 after
+    Ctrl-C. An error is one line; PYTHONDEVMODE=1 shows the traceback of an unexpected one.
     """
 
 
@@ -72,9 +84,9 @@ def run(arguments: Sequence[str], started_at: float) -> int:
         return 1
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        complain_of(error, f"{error.strerror or error}{where}.")
+        complain(f"{error.strerror or error}{where}.", error)
         return 1
     except MemoryError as error:
-        complain_of(error, "There is not enough memory. Free some, or use fewer rows or --jobs.")
+        complain("There is not enough memory. Free some, or use fewer rows or --jobs.", error)
         return 1
     return status or 0

@@ -1,37 +1,33 @@
-"""The commands that look at a finished search: leaderboard, report and ui."""
+"""The commands that show and tidy a store: leaderboard, report, ui, versions, champion, delete."""
 
+import math
 import re
 import sys
 import webbrowser
 from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version
+from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
 from autostack.cli.terminal import err, out, say, say_used, show_json, show_table, text, working
 from autostack.errors import AutostackError
+from autostack.formatting import count, number, shorten, span
+from autostack.report import wording
 
 if TYPE_CHECKING:
     from autostack.tracking import StoredSearch
+    from autostack.tracking.models import registry
 
-
-def _find_search(
-    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
-) -> "StoredSearch":
-    """The search that the options name, which is also said."""
-    from autostack import tracking
-
-    stored = tracking.load_search(name, run, tracking_uri, version)
-    say_used(stored.name, stored.version, stored.target, stored.run_id)
-    return stored
+LEADERS = 15  # with the title and the headings, they fit a terminal of 24 lines
+ModelName = Annotated[str | None, option("NAME", "Default: the name searched last.", "--name")]
 
 
 def leaderboard(
     top: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="How many trials. Default: 15, or all with --json."),
+        int | None, option("N", f"List N trials. Default: {LEADERS}, or all with --json.", min=1)
     ] = None,
     name: Name = None,
     version: Version = None,
@@ -39,101 +35,268 @@ def leaderboard(
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a search's trials, the winner first."""
-    from autostack.report import wording
+    """List a search's trials, the winner first.
+
+    The other trials follow by selection score, each with its predicted time for one row and its
+    run id. +labels marks a meta-learner that reads the members' labels in place of their
+    probabilities, and +columns one that also reads the original columns. The winner's row names
+    any members that the delivered model dropped. After a promotion, the command still lists the
+    search that the trial came from.
+
+    \b
+    --json prints a list of objects with these keys:
+      trial, run_id, kind, score, error, latency_ms, fit_seconds
+      members, meta_learner, use_probas, passthrough   the trial's stack
+      dropped_members                                  the winner's members that the model lacks
+
+    \b
+    Example:
+      autostack leaderboard --top 5
+    """
     from autostack.search.leaderboard import leaderboard, rank
     from autostack.tracking.lineage import before_promotions
 
     stored = _find_search(name, version, run, tracking_uri)
-    stored = stored if run else before_promotions(stored, tracking_uri)
-    metric, winner = stored.metric, stored.winner.number
+    if not run:
+        stored = before_promotions(stored, tracking_uri)
+    metric, winner = stored.metric, stored.winner
+    shares = stored.shares if stored.finished else None
     if as_json:
-        board = leaderboard(stored.trials, metric, winner).iloc[:top]
-        show_json(board.assign(run_id=board["trial"].map(stored.trial_run_ids)).to_dict("records"))
+        board = leaderboard(stored.trials, metric, winner.number).iloc[:top].to_dict("records")
+        for row in board:
+            row |= {"run_id": stored.trial_run_ids[row["trial"]], "dropped_members": None}
+        if shares is not None:
+            board[0]["dropped_members"] = wording.dropped(winner, shares)
+        show_json(board)
         return
 
     rows = []
-    for trial in rank(stored.trials, metric, winner)[: top or 15]:
-        candidate = trial.candidate
-        meta = candidate.meta_learner + " +labels" * (not candidate.use_probas)
-        members = wording.member_names(trial.weights, 3)
-        if trial.number == winner and stored.finished:
-            members = wording.shares(stored.shares, 3)
-        cells = (
-            trial.number,
-            wording.outcome(trial),
-            wording.number(trial.latency_ms, 2),
-            meta + " +columns" * candidate.passthrough,
-            stored.trial_run_ids[trial.number][:8],
-            wording.shorten(trial.error, 100) if trial.error else members,
-        )
-        rows.append([text(cell, "bold green" if trial.number == winner else "") for cell in cells])
-    shown = f"{len(rows)} of {wording.count(len(stored.trials), 'trial')}"
-    title = f"{stored.name or 'Search'}, run {stored.run_id}"
-    say(out, text(title, "bold"), f": {shown}")
-    show_table(out, ["Trial", metric.name, "ms/row", "Meta-learner", "Run", "Members"], rows)
+    for trial in rank(stored.trials, metric, winner.number)[: top or LEADERS]:
+        stack = trial.candidate
+        meta = stack.meta_learner
+        if not stack.use_probas:
+            meta += " +labels"
+        if stack.passthrough:
+            meta += " +columns"
+        members = wording.members(trial, shares if trial is winner else None)
+        run_id, latency = stored.trial_run_ids[trial.number][:8], number(trial.latency_ms, 2)
+        rows.append([trial.number, wording.outcome(trial), latency, meta, run_id, members])
+    title = text(f"{stored.name or 'Search'}, run {stored.run_id}", "bold")
+    say(out, title, f": {len(rows)} of {count(len(stored.trials), 'trial')}")
+    headings = ["Trial", metric.name, "ms/row", "Meta-learner", "Run", "Members"]
+    show_table(out, headings, rows, marked=[0])
 
 
 def report(
     path: Annotated[
         Path | None,
-        typer.Option(
-            "--out", metavar="FILE", dir_okay=False, help="Default: NAME-RUN.html, in this folder."
-        ),
+        option("FILE", "Write to this file. Default: NAME-RUN.html.", "--out", dir_okay=False),
     ] = None,
-    browse: Annotated[
-        bool, typer.Option("--open/--no-open", help="Show the page in a browser.")
-    ] = True,
+    browse: Annotated[bool, flag("--open/--no-open", "Show the page in a browser.")] = True,
     name: Name = None,
     version: Version = None,
     run: Run = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
-    """Complete a search's report, save it as one HTML file, and open it."""
+    """Save a model's report as one HTML file, and open it.
+
+    A search leaves two slow sections out of its report: what each member adds, and which columns
+    the model relies on. This command computes them once, without the data file, and stores them
+    with the run. The copy that it saves names the version, and shows the decisions at that
+    version's threshold.
+
+    The file has no scripts and no links, so it can be mailed or printed. It holds column names,
+    class labels, the range of each numeric column and, for a regression, a scatter of targets.
+
+    \b
+    Example:
+      autostack report --version 2 --out churn.html --no-open
+    """
     if path and path.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter("The report's name must end in .html.", param_hint="'--out'")
     if path and not path.parent.is_dir():
         raise AutostackError(f"There is no folder {str(path.parent)!r} for the report.")
-    with redirect_stdout(sys.stderr):
-        from autostack.report import slow
-
+    with redirect_stdout(sys.stderr):  # a user's learner may print
         stored = _find_search(name, version, run, tracking_uri)
-        if not slow.is_complete(page := stored.report_html()):
-            page = _completed(page, stored, tracking_uri)
-            stored.save_report(page)
-    stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
-    path = path or Path(f"{stem}-{stored.run_id[:8]}.html")
-    path.write_text(page, encoding="utf-8")
+        html = _report_of(stored, tracking_uri)
+    if path is None:
+        stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
+        path = Path(f"{stem}-{stored.run_id[:8]}.html")
+    path.write_text(html, encoding="utf-8")
     say(out, str(path))
     if browse and not webbrowser.open(path.resolve().as_uri()):
         say(err, "No browser was found. The file stands alone, so it can be copied anywhere.")
 
 
-def _completed(page: str, stored: "StoredSearch", tracking_uri: str | None) -> str:
+def _report_of(stored: "StoredSearch", tracking_uri: str | None) -> str:
+    """Complete a search's stored page, and adapt a copy of it to the version that was asked for."""
     from autostack import tracking
-    from autostack.report import slow
+    from autostack.report import page
     from autostack.tracking.migrations.service import load_in_service
 
-    with working("Measuring what each member and column adds") as advance:
-        winner, importance = stored.winner, None
-        members = [stored.member(m) for m in winner.candidate.members if m.name in stored.shares]
-        with suppress(AutostackError):  # a deleted or damaged model leaves that section out
-            run_id = None if stored.version else stored.run_id
-            found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
-            importance = load_in_service(found).feature_importance()
-        problem = stored.setup.problem
-        return slow.complete(page, stored.run_id, problem, winner, members, advance, importance)
+    html, model = stored.report_html(), None
+    with suppress(AutostackError):  # a deleted or damaged model leaves its sections out
+        run_id = None if stored.version else stored.run_id
+        found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
+        model = load_in_service(found)
+    if not page.is_complete(html):
+        with working("Measuring what each member and column adds") as advance:
+            stack, problem = stored.winner.candidate, stored.setup.problem
+            members = [stored.member(one) for one in stack.members if one.name in stored.shares]
+            html = page.complete(html, stored.run_id, problem, stack, members, model, advance)
+        stored.save_report(html)
+    if model is None or stored.version is None:
+        return html
+    return page.for_version(html, stored.version, model, stored.setup.problem, stored.predictions())
 
 
 def ui(
-    port: Annotated[
-        int, typer.Option(metavar="N", min=1, max=65535, help="The port on localhost.")
-    ] = 5000,
+    port: Annotated[int, option("N", "Prefer this port.", min=1, max=65535)] = 5000,
     tracking_uri: TrackingUri = None,
 ) -> None:
-    """Browse the searches and their trials in MLflow, until Ctrl-C."""
+    """Browse the searches and their trials in MLflow.
+
+    The command serves MLflow's UI on localhost until Ctrl-C, on any free port if the preferred one
+    is taken, and prints a link to the last search. For a store that is an MLflow server, it only
+    prints the link. The link opens on the search, then its winner, then the other trials by score.
+    Clear the filter to see earlier searches of that name.
+
+    \b
+    To see                       In the UI
+      the result                   open the search's run
+      the report, meta-features    open the Artifacts tab of that run
+      a trial's meta-features      read the description of that trial's run
+      the trials with a learner    add to the filter: and params.learners LIKE '%lightgbm%'
+      the trials that stack labels add to the filter: and params.use_probas = 'False'
+      parallel coordinates         tick some trials, and press Compare
+
+    \b
+    Example:
+      autostack ui --port 8080
+    """
     if err.is_interactive:
         say(err, "Starting MLflow. Ctrl-C stops it.")
     from autostack import tracking
 
     tracking.serve_ui(tracking_uri, port, lambda link: say(out, link))
+
+
+def versions(
+    name: ModelName = None, tracking_uri: TrackingUri = None, as_json: AsJson = False
+) -> None:
+    """List a name's models, and mark the champion.
+
+    The oldest version is first. Each comes with the reason that it won or lost.
+
+    \b
+    --json prints a list of objects with these keys:
+      name, version, champion, run_id, created, verdict
+      target, rows, metric, estimate, interval, latency_ms, model_bytes
+      threshold   null unless you set one
+
+    \b
+    Example:
+      autostack versions --name credit
+    """
+    from autostack.tracking.models.versions import list_versions
+
+    found = list_versions(name, tracking_uri)
+    if as_json:
+        show_json([asdict(version) for version in found])
+        return
+    rows = [
+        [
+            f"{one.version} champion" if one.champion else one.version,
+            one.created[:16].replace("T", " "),
+            one.run_id[:8],
+            one.target or "",
+            f"{one.rows:,}" if one.rows else "",
+            _estimate(one),
+            shorten(one.verdict or "", 200),
+        ]
+        for one in found
+    ]
+    say(out, text(found[0].name, "bold"), f": {count(len(found), 'version')}")
+    headings = ["Version", "Made (UTC)", "Run", "Target", "Rows", "Estimate", "Verdict at the time"]
+    show_table(out, headings, rows, marked=[row for row, one in enumerate(found) if one.champion])
+
+
+def champion(
+    version: Annotated[int | None, option("N", "Crown this version.", "--version", min=1)] = None,
+    name: ModelName = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Show the champion, or make another version the champion.
+
+    With --version, the command checks that the version loads, and moves the alias to it. Nothing
+    is trained.
+
+    \b
+    Example:
+      autostack champion --version 2
+    """
+    from autostack.tracking.models.versions import list_versions, set_champion
+
+    if version is not None:
+        chosen, former = set_champion(version, name, tracking_uri)
+    else:
+        found, former = list_versions(name, tracking_uri), None
+        if not (holders := [one for one in found if one.champion]):
+            raise AutostackError(f"{found[0].name!r} has no champion. Name one with --version N.")
+        [chosen] = holders
+    moved = f", in place of {former}" if former not in (None, chosen.version) else ""
+    say(out, f"The champion of {chosen.name} is version {chosen.version}{moved}.")
+    say(out, f"It predicts {chosen.target!r}. Estimate: {_estimate(chosen)}.")
+
+
+def _estimate(version: "registry.Version") -> str:
+    """Write a version's estimate, and the threshold that the user set."""
+    figure = f"{version.metric} {number(version.estimate)} ({span(version.interval)})"
+    if math.isnan(version.estimate):
+        figure = f"{version.metric} not estimated"
+    if version.threshold is None:
+        return figure
+    return f"{figure}, threshold {version.threshold:.3g}"
+
+
+def delete(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The search's run id.")],
+    yes: Annotated[bool, flag("--yes -y", "Do not ask for confirmation.")] = False,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Delete a search with its trials, files and model versions.
+
+    The command says what would go, and asks first. It refuses a search that is running, and one
+    whose model is the champion or has another alias, unless that model is damaged.
+
+    \b
+    Example:
+      autostack delete c117c46e
+    """
+    from autostack import tracking
+
+    deletion = tracking.describe_deletion(run, tracking_uri)
+    say(err, str(deletion))
+    if not yes and not _confirmed():
+        raise AutostackError("Nothing was deleted. Answer y, or pass --yes.")
+    tracking.delete_search(deletion.run_id, tracking_uri)
+    say(out, f"Deleted {deletion.run_id}")
+
+
+def _confirmed() -> bool:
+    try:
+        return err.input("Delete it for good? [y/N] ", markup=False).strip().lower() in ("y", "yes")
+    except EOFError:
+        err.print()
+        return False
+
+
+def _find_search(
+    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
+) -> "StoredSearch":
+    """Find the search that the options name, and say which it is."""
+    from autostack import tracking
+
+    stored = tracking.load_search(name, run, tracking_uri, version)
+    say_used(stored)
+    return stored

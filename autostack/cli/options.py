@@ -1,4 +1,4 @@
-"""Options that several commands share, and the parsing of values with units."""
+"""The options that several commands share, and the helpers that declare an option."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,62 +10,68 @@ from autostack.errors import AutostackError
 from autostack.settings import parse_bytes
 
 
-def parser(parse: Callable[[str], Any]) -> Callable[[str], Any]:
-    """Adapt a parser of `settings`, so that a bad value is a usage error that names its option."""
+def option(
+    metavar: str, help: str, *flags: str, parse: Callable[[str], Any] | None = None, **checks: Any
+) -> Any:
+    """Declare an option that takes a value.
 
-    def parse_option(written: str) -> Any:
+    `parse` converts the value's text. An `AutostackError` from it becomes a usage error that names
+    the option.
+    """
+
+    def parser(written: str) -> Any:
+        assert parse is not None
         try:
             return parse(written)
         except AutostackError as error:
             raise typer.BadParameter(str(error)) from None
 
-    return parse_option
+    return typer.Option(*flags, metavar=metavar, help=help, parser=parse and parser, **checks)
 
 
-def parse_types(pairs: Iterable[str]) -> dict[str, str]:
-    """COL=KIND pairs. A column's name may hold `=` too."""
+def flag(flags: str, help: str) -> Any:
+    """Declare an option that takes no value."""
+    return typer.Option(*flags.split(), help=help)
+
+
+def parse_types(pairs: Iterable[str] | None) -> dict[str, str] | None:
+    """Convert the COL=KIND pairs of `--type` to a dict. A column's name may hold `=` too."""
     types = {}
-    for pair in pairs:
+    for pair in pairs or ():
         column, _, kind = pair.rpartition("=")
         if not column or not kind:
-            raise typer.BadParameter(
-                f"{pair!r} is not COL=KIND, such as zip=category.", param_hint="'--type'"
-            )
+            message = f"{pair!r} is not COL=KIND, such as zip=category."
+            raise typer.BadParameter(message, param_hint="'--type'")
         types[column] = kind
-    return types
+    return types or None
 
 
-def option(metavar: str, help: str, *flags: str, **checks: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, **checks)
-
-
+# The table
 Table = Annotated[
     Path,
     typer.Argument(
         metavar="DATA", exists=True, help="A CSV, TSV, Parquet or Excel file, or a Parquet folder."
     ),
 ]
-Sheet = Annotated[str | None, option("NAME", "The sheet of an Excel file.", "--sheet")]
+Sheet = Annotated[str | None, option("NAME", "Read this sheet of an Excel file.", "--sheet")]
 Encoding = Annotated[
-    str | None, option("NAME", "Of a text file, such as cp1251. Default: detected.", "--encoding")
+    str | None, option("NAME", "The encoding of a text file. Default: detected.", "--encoding")
 ]
+
+# The search or model to use
 Name = Annotated[
-    str | None,
-    option("NAME", "Use this name's champion. Default: the name searched last.", "--name"),
+    str | None, option("NAME", "Use this name's champion. Default: the last name.", "--name")
 ]
-Version = Annotated[
-    int | None, option("N", "Use this version of the name instead.", "--version", min=1)
-]
+Version = Annotated[int | None, option("N", "Use this version instead.", "--version", min=1)]
 Run = Annotated[str | None, option("RUN", "Use the search with this run id instead.", "--run")]
 TrackingUri = Annotated[
-    str | None, option("URI", "An MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.")
+    str | None, option("URI", "The MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON, alone on stdout.")]
-Jobs = Annotated[int | None, option("N", "Worker processes. Default: one per core.", min=1)]
-Memory = Annotated[
-    int | None, option("8GB", "For all workers together.", parser=parser(parse_bytes))
-]
+
+# Training
+Jobs = Annotated[int | None, option("N", "Run N worker processes. Default: one per core.", min=1)]
+Memory = Annotated[int | None, option("8GB", "Limit all workers together.", parse=parse_bytes)]
 Cluster = Annotated[str | None, option("ADDRESS", "Fit on the Dask cluster with this scheduler.")]
-Promote = Annotated[
-    bool, typer.Option("--promote/--no-promote", help="Whether the model may become the champion.")
-]
+Promote = Annotated[bool, flag("--promote/--no-promote", "Let the model become the champion.")]
+
+AsJson = Annotated[bool, flag("--json", "Print the result as JSON, alone on stdout.")]

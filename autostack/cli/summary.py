@@ -1,136 +1,205 @@
-"""The end of a search, for people and for programs."""
+"""What the terminal shows while a model trains, and the summary at the end.
 
-from collections.abc import Iterator
+Each fact is said once. What is known of the table comes before the first fit, while the user can
+still stop and mend it. What the user cannot act on is left to the report.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
 
-from autostack.cli.progress import SearchProgress
 from autostack.cli.terminal import command, err, out, say, show_json, text, warn
 from autostack.errors import Notice
+from autostack.formatting import count, duration, listed, number, shorten, size, span
 from autostack.report import wording
-from autostack.report.wording import number
-from autostack.search.records import Result
+from autostack.search.records import Checkpoint, Result, Setup
+from autostack.table.dataset import Dataset
 from autostack.tracking import Logged
 from autostack.tracking.store.location import Location
 from autostack.workflows import Outcome
+from autostack.workflows.progress import FINISHING, Tally
 
+# The kinds of notice that describe how the search works, and ask nothing of the user.
+FOR_THE_REPORT = {"copies", "sampled"}
+NAMES_IN_A_LINE = 8
+# In a log, the first line of progress comes after this many seconds. The waits then double, up to
+# the longest, so that a search of a minute prints two lines.
+FIRST_LINE_SECONDS, LONGEST_WAIT_SECONDS = 20, 600
+SUMMARY_SECONDS = 0.3  # the time that the search leaves for ranking the top columns
 TOP_COLUMNS = 3
-SLIGHT = 0.05  # of the first column's importance
+LEAST_IMPORTANCE = 0.05  # of the first column's, below which a column is not worth naming
 # Beyond either of these, ranking the columns would take over a second.
 MOST_COLUMNS_RANKED, SLOWEST_BATCH_MS = 200, 150
+
+
+class SearchProgress(Tally):
+    """Describes the table as it was understood, and then shows how far the search has come.
+
+    A terminal gets a live bar. Any other stream gets plain lines, ever more rarely.
+    """
+
+    def __init__(self, started_at: float) -> None:
+        self._started_at = started_at
+        self._next_line_at: float = FIRST_LINE_SECONDS
+        columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=err, transient=True, refresh_per_second=4)
+        self._task = self._bar.add_task("Fitting")
+
+    def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
+        super().started(setup, resumed)
+        problem = setup.problem
+        say(err, text(wording.goal(problem), "bold"), f": {wording.task(problem)}.")
+        say(err, wording.scoring(problem))
+        _show_columns(problem.data)
+        warn(_actionable(problem.data.notices))
+        if resumed:
+            self._started_at -= resumed.elapsed
+            say(err, f"Resuming after {count(len(resumed.trials), 'trial')}.")
+        if err.is_interactive:
+            self._bar.start()
+
+    def tick(self, elapsed: float) -> None:
+        status = text(self.status(elapsed)).plain
+        self._bar.update(self._task, completed=self.percent_done(elapsed), description=status)
+        if not err.is_interactive and elapsed >= self._next_line_at:
+            self._next_line_at = elapsed + min(elapsed, LONGEST_WAIT_SECONDS)
+            say(err, status)
+
+    def finishing(self) -> None:
+        self._bar.update(self._task, total=None, description=FINISHING)
+
+    def seconds_needed(self) -> float:
+        return SUMMARY_SECONDS
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    @property
+    def seconds(self) -> float:
+        """Return the seconds since the command began, plus those of a search that it resumed."""
+        return time.monotonic() - self._started_at
+
+
+def _show_columns(data: Dataset) -> None:
+    """Print a line for each kind of column. A notice speaks for a column that it leaves out."""
+    explained = {notice.column for notice in data.notices if notice.kind == "identifier"}
+    by_kind = defaultdict(list)
+    for column in data.encoder.columns_:
+        if column.kind != "target" and (column.used or column.name not in explained):
+            by_kind[wording.read_as(column)].append(shorten(column.name, 40))
+    for kind, names in by_kind.items():
+        _show_fact(err, kind, listed(names, NAMES_IN_A_LINE))
+
+
+def _actionable(notices: Iterable[Notice]) -> list[Notice]:
+    return [notice for notice in notices if notice.kind not in FOR_THE_REPORT]
+
+
+def _show_fact(console: Console, label: str, value: str) -> None:
+    say(console, text(f"  {label:<13} ", "cyan"), value)
 
 
 def summarise(
     outcome: Outcome, progress: SearchProgress, tracking_uri: str | None, as_json: bool
 ) -> None:
-    """Print the summary. It moves to stderr when stdout is for JSON."""
-    result, logged, console = outcome.result, outcome.logged, err if as_json else out
+    """Print the summary of a search. It moves to stderr when stdout is for JSON."""
+    result, logged = outcome.result, outcome.logged
     assert logged is not None  # the commands always track
     top_columns = _top_columns(result)
-    warn(n for n in result.notices if n not in progress.shown and not _is_repeated(n))
+    console = err if as_json else out
     console.print()
-    _show_headline(console, result)
-    console.print()
+    _show_estimate(console, result, said=progress.setup.problem.data.notices)
     for label, value in _facts(result, logged, top_columns, progress.seconds):
-        say(console, text(f"  {label:<17}", "cyan"), value)
-    console.print()
-    _suggest(console, result, logged, tracking_uri)
+        _show_fact(console, label, value)
+    for position, step in enumerate(_next_steps(result, logged, tracking_uri)):
+        _show_fact(console, "" if position else "Next", step)
     if as_json:
-        show_json(as_object(result, logged, top_columns, progress.seconds))
+        show_json(_as_object(result, logged, top_columns, progress.seconds))
 
 
-def _is_repeated(notice: Notice) -> bool:
-    return notice.severity != "note" or notice.kind == "encoding"
-
-
-def _show_headline(console: Console, result: Result) -> None:
-    """The estimate, and all that bears on how it is read."""
-    setup, estimate = result.setup, result.estimate
-    metric = setup.problem.metric.name
-    headline = f"Estimate on {wording.usual_rows(result)}: {metric} {number(estimate.value)}"
-    say(console, text(headline, "bold green"), f" (95% interval {wording.span(estimate.interval)})")
+def _show_estimate(console: Console, result: Result, said: Iterable[Notice]) -> None:
+    """Print the estimate, and what bears on it that has not been `said` before the search."""
+    problem, estimate = result.setup.problem, result.estimate
+    figure = f"{problem.metric.name} {number(estimate.value)}"
+    headline = text(f"Estimate on {wording.usual_rows(result)}: {figure}", "bold green")
+    say(console, headline, f" (95% interval {span(estimate.interval)})")
     for other in result.other_estimates:
-        say(console, text(other.describe(setup.problem), "bold yellow"))
-    warn(filter(_is_repeated, result.notices), console)
-    if setup.derived_from:
-        say(console, wording.origin(setup.derived_from, setup.options.promoted_trial))
+        say(console, text(other.describe(problem), "bold yellow"))
+    # The warning itself went to stderr, which whoever quotes this figure may not see.
+    leaks = [repr(notice.column) for notice in said if notice.severity == "alarm"]
+    if leaks:
+        doubt = f"Do not rely on it until you have checked {listed(leaks, 3)} for a leak."
+        say(console, text(doubt, "bold red"))
+    warn([notice for notice in _actionable(result.notices) if notice not in said], console)
+    if result.setup.derived_from:
+        say(console, wording.BORROWED_RECIPE)
 
 
 def _top_columns(result: Result) -> list[str]:
-    """People find a leak that spans several columns by seeing them here."""
-    if (
-        len(result.model.required_columns_) > MOST_COLUMNS_RANKED
-        or result.batch_ms > SLOWEST_BATCH_MS
-    ):
+    """Name the columns that move the predictions most, which exposes a leak that spans several."""
+    is_wide = len(result.model.required_columns_) > MOST_COLUMNS_RANKED
+    if is_wide or result.batch_ms > SLOWEST_BATCH_MS:
         return []
     importance = result.model.feature_importance()
-    return list(importance[importance > SLIGHT * importance.max()].index[:TOP_COLUMNS])
+    return list(importance[importance > LEAST_IMPORTANCE * importance.max()].index[:TOP_COLUMNS])
 
 
 def _facts(
     result: Result, logged: Logged, top_columns: list[str], seconds: float
 ) -> Iterator[tuple[str, str]]:
-    setup, problem = result.setup, result.setup.problem
-    single, single_score = result.best_single
-    if len(result.shares) > 1:
-        beside = f"best single member {number(single_score)} ({single})"
-        yield "Selection score", f"{number(result.winner.score)}; {beside}"
-        estimate = result.estimate
-        yield "Stacking gain", wording.comparison(estimate.versus_single, "the best single member")
-        yield "", wording.comparison(estimate.versus_average, "the plain average")
-    else:
-        yield "Selection score", number(result.winner.score)
-        yield "Stacking gain", "none: the model is one member alone"
-    if test := result.test:
+    """Yield the labelled lines that describe the delivered model and its run."""
+    setup, problem, test = result.setup, result.setup.problem, result.test
+    if test is not None:
         label = f"{test.source.capitalize()} score"
         yield label, f"{number(test.score)} ({wording.test_detail(test)})"
-    yield "Stack", wording.recipe(result.served, problem.task)
-    yield "", wording.shares(result.shares)
+    yield "Members", wording.members(result.winner, result.shares, limit=6)
+    if len(result.shares) > 1:
+        yield "Meta-learner", wording.meta_learner(result.served, problem.task)
+        yield "Stacking gain", wording.gain(result.estimate.versus_single, "the best single member")
     if top_columns:
-        yield "Top columns", ", ".join(wording.shorten(name, 40) for name in top_columns)
-    if quantiles := problem.objective.quantiles:
-        yield "Quantiles", ", ".join(f"{level:g}" for level in quantiles)
-    if (threshold := result.model.threshold) is not None:
+        yield "Top columns", ", ".join(shorten(name, 40) for name in top_columns)
+    if result.model.threshold is not None:
         positive = problem.task.positive_label
-        yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
-    if picked := setup.options.promoted_trial:
-        yield "Promoted", f"trial {picked.number}, fitted in {wording.duration(seconds)}"
-    else:
-        yield "Refit" if setup.derived_from else "Search", wording.effort(result, seconds)
-    yield "Model", f"{setup.name} version {logged.version}, which predicts {problem.data.target!r}"
-    yield "", f"{wording.speed(result)}, {wording.size(logged.model_bytes)}"
-    yield "Champion", logged.champion_note
-    yield "Run", logged.run_id
-
-
-def _suggest(console: Console, result: Result, logged: Logged, tracking_uri: str | None) -> None:
-    which = [] if logged.champion else ["--run", logged.run_id]
-    store = (
-        ["--tracking-uri", Location.of(tracking_uri).redact(tracking_uri)] if tracking_uri else []
-    )
-    arguments = [] if logged.champion else [f"run_id={logged.run_id!r}"]
-    arguments += [f"tracking_uri={store[1]!r}"] if store else []
-    say(console, text("Next", "bold"))
-    for line in (
-        command("report", *which, *store),
-        command("ui", *store),
-        command("predict", "new.csv", "--out", "predictions.csv", *which, *store),
-        f"In Python: autostack.load_best({', '.join(arguments)}).predict(rows)",
-    ):
-        say(console, f"  {line}")
-    if not logged.champion:
-        crown = command(
-            "champion", "--name", result.setup.name, "--version", logged.version, *store
+        yield (
+            "Threshold",
+            f"predicts {positive!r} from a probability of {result.model.threshold:.3g}",
         )
-        say(console, f"  To make it the champion: {crown}")
+
+    speed = f"{number(result.latency_ms, 2)} ms for one row"
+    yield "Model", f"{setup.name}, {size(logged.model_bytes)}, {speed}. {logged.champion_note}"
+    work = wording.effort(result.trials)
+    if setup.options.promoted_trial:
+        work = f"trial {setup.options.promoted_trial.number}"
+    stop = wording.STOPS.get(result.stopped_by, "")
+    yield "Run", f"{logged.run_id}: {work} in {duration(seconds)}{stop}"
 
 
-def as_object(
+def _next_steps(result: Result, logged: Logged, tracking_uri: str | None) -> list[str]:
+    """Write the commands that use this model, ready to be pasted."""
+    store, model = {}, {}
+    if tracking_uri:
+        store = {"tracking_uri": Location.of(tracking_uri).redact(tracking_uri)}
+    if not logged.champion:
+        model = {"name": result.setup.name, "version": logged.version}
+    arguments = ", ".join(f"{key}={value!r}" for key, value in (model | store).items())
+    return [
+        command("report", **model, **store),
+        command("ui", **store),
+        command("predict", "new.csv", out="predictions.csv", **model, **store),
+        f"autostack.load_best({arguments}).predict(rows)  # in Python",
+    ]
+
+
+def _as_object(
     result: Result, logged: Logged, top_columns: list[str], seconds: float
 ) -> dict[str, Any]:
-    """What --json prints. Scores are in the metric's own units and sign."""
+    """Build what `--json` prints. The help of `autostack search` describes its keys."""
     problem, winner = result.setup.problem, result.winner
     tested = {result.test.source: asdict(result.test)} if result.test else {}
     return {
@@ -164,6 +233,7 @@ def as_object(
             "trial": winner.number,
             **winner.candidate.to_dict(),
             "weights": result.shares,
+            "dropped_members": wording.dropped(winner, result.shares),
         },
         "latency_ms": result.latency_ms,
         "batch_ms": result.batch_ms,

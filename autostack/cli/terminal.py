@@ -1,12 +1,15 @@
-"""Writing to the terminal, where a user's text is never markup or an escape sequence."""
+"""Writes to the terminal, where a user's text never acts as markup or as an escape sequence.
+
+Results go to `out`. Progress, warnings and errors go to `err`.
+"""
 
 import json
 import math
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -14,10 +17,13 @@ from rich.text import Text
 
 from autostack.errors import Notice
 
+if TYPE_CHECKING:
+    from autostack.tracking import StoredModel, StoredSearch
+
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader that has left, as `head` does, is no reason to lose a search."""
+        """Fall silent when the reader has left, as `head` does, so that the search goes on."""
         self.quiet = True
 
 
@@ -26,7 +32,7 @@ err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def text(value: object, style: str = "") -> Text:
-    """Any value on one line, with its control characters spelled out."""
+    """Put any value on one line, with its control characters spelled out."""
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)), style)
 
 
@@ -36,16 +42,14 @@ def say(console: Console, *parts: str | Text) -> None:
     console.print(Text.assemble(*pieces), soft_wrap=True)
 
 
-def complain(message: str) -> None:
-    say(err, text("Error: ", "bold red"), " ".join(message.splitlines()))
-
-
-def complain_of(error: BaseException, cause: str) -> None:
-    """With the error's notes, which say how to carry on."""
-    complain(" ".join([cause, *getattr(error, "__notes__", ())]))
+def complain(message: str, error: BaseException | None = None) -> None:
+    """Print an error on one line, followed by the exception's notes, which say how to carry on."""
+    lines = [*message.splitlines(), *getattr(error, "__notes__", ())]
+    say(err, text("Error: ", "bold red"), " ".join(lines))
 
 
 def warn(notices: Iterable[Notice], console: Console = err) -> None:
+    """Print each alarm as a warning, and every other notice as a note."""
     for notice in notices:
         if notice.severity == "alarm":
             say(console, text("Warning: ", "bold red"), notice.message)
@@ -53,19 +57,29 @@ def warn(notices: Iterable[Notice], console: Console = err) -> None:
             say(console, text("Note: ", "yellow"), notice.message)
 
 
-def say_used(name: str | None, version: int | None, target: str | None, run_id: str) -> None:
+def say_used(stored: "StoredModel | StoredSearch") -> None:
     """Say which model or search a command works with."""
-    which = f"{name} version {version}" if version else name or "an unnamed search"
-    say(err, f"Using {which} (run {run_id[:8]}), which predicts {target!r}.")
+    which = stored.name or "an unnamed search"
+    if stored.version:
+        which += f" version {stored.version}"
+    say(err, f"Using {which} (run {stored.run_id[:8]}), which predicts {stored.target!r}.")
 
 
-def show_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[Text]]) -> None:
-    """Plain columns. On a terminal the last one wraps; elsewhere every row is one line."""
+def show_table(
+    console: Console,
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    marked: Container[int] = (),
+) -> None:
+    """Print plain columns, and highlight the rows at the `marked` positions.
+
+    Cells wrap on a terminal. Elsewhere every row is one line, for tools such as `grep`.
+    """
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(text(heading), overflow="fold")
-    for row in rows:
-        table.add_row(*row)
+    for position, row in enumerate(rows):
+        table.add_row(*map(text, row), style="bold green" if position in marked else None)
     options = console.options if console.is_terminal else console.options.update_width(100_000)
     for segments in console.render_lines(table, options, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
@@ -75,7 +89,7 @@ def show_table(console: Console, headings: Sequence[str], rows: Iterable[Sequenc
 
 @contextmanager
 def working(label: str) -> Iterator[Callable[[int, int | None], None]]:
-    """A passing bar on a terminal. Yields a function to call with the work done and its total."""
+    """Show a passing bar on a terminal. Yield a function to call with the work done, and in all."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = TextColumn(label), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
@@ -84,18 +98,22 @@ def working(label: str) -> Iterator[Callable[[int, int | None], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def command(*words: object) -> str:
-    """An autostack command that can be pasted into a shell."""
-    return shlex.join(["autostack", *map(str, words)])
+def command(*words: str, **options: object) -> str:
+    """Write an autostack command that can be pasted into a shell."""
+    line = ["autostack", *words]
+    for name, value in options.items():
+        line += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(line)
 
 
 def show_json(value: Any) -> None:
+    """Print a value as JSON on stdout."""
     sys.stdout.write(json.dumps(_as_json(value), indent=2, allow_nan=False) + "\n")
     sys.stdout.flush()  # so that a full disk is an error of the command
 
 
 def _as_json(value: Any) -> Any:
-    """JSON has no NaN and knows nothing of NumPy."""
+    """Convert a value to JSON's types. NaN and infinity become null."""
     if isinstance(value, dict):
         return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -2,98 +2,64 @@
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from autostack.cli import options
-from autostack.cli.options import AsJson, Name, Run, Sheet, Table, TrackingUri, option
-from autostack.cli.terminal import warn, working
+from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
+from autostack.cli.terminal import say_used, warn, working
 from autostack.settings import DURATION, FRACTION, LATENCY, Settings, parse_bytes, parse_quantiles
 
 if TYPE_CHECKING:
-    from autostack.cli.progress import SearchProgress
     from autostack.workflows import Outcome
 
-Types = Annotated[
-    list[str] | None,
-    option(
-        "COL=KIND",
-        "number, category, boolean, text, embedded, time or date[:FORMAT]. For the target also "
-        "number:missing:-999, which leaves those rows out, and category:join, which joins labels "
-        "that differ in letter case.",
-        "--type",
-    ),
+Time = Annotated[
+    float | None, option("90s", "Limit the whole command: 90s, 2m, 1h.", parse=DURATION.parse)
 ]
-KeepTotals = Annotated[
-    bool,
-    typer.Option("--keep-totals", help="Train on a row that sums other rows, instead of stopping."),
-]
+Types = Annotated[list[str] | None, option("COL=KIND", "Read a column as this kind.", "--type")]
+KeepTotals = Annotated[bool, flag("--keep-totals", "Accept a row that sums other rows.")]
 
 
 def search(
     context: typer.Context,
-    data: Table,
-    target: Annotated[str, option("COL", "The column to predict.")],
-    sheet: Sheet = None,
+    data: options.Table,
+    target: Annotated[str, option("COL", "Predict this column.")],
+    sheet: options.Sheet = None,
     encoding: options.Encoding = None,
-    time: Annotated[
-        float | None,
-        option(
-            "60s",
-            "For the whole command: 90s, 2m, 1h. Default: a minute, unless --trials is given.",
-            parser=options.parser(DURATION.parse),
-        ),
-    ] = None,
+    time: Time = None,
     trials: Annotated[int | None, option("N", "Stop after N trials.", min=1)] = None,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
-    resume: Annotated[
-        str | None, option("RUN", "Give an earlier search more time or trials.")
-    ] = None,
-    metric: Annotated[
-        str | None, option("NAME", "Default: roc_auc, log_loss or rmse, by the task.")
-    ] = None,
+    resume: Annotated[str | None, option("RUN", "Extend an earlier search.")] = None,
+    metric: Annotated[str | None, option("NAME", "Score by this metric.")] = None,
     quantiles: Annotated[
-        Any,
-        option(
-            "0.1,0.5,0.9",
-            "Predict these quantiles, by the pinball loss.",
-            parser=options.parser(parse_quantiles),
-        ),
+        Any, option("0.1,0.5,0.9", "Predict these quantiles of a number.", parse=parse_quantiles)
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
-        option("KIND", "classification or regression. Default: guessed from the target."),
+        option("KIND", "classification or regression. Default: inferred from the target."),
     ] = None,
     positive: Annotated[
         str | None, option("LABEL", "The positive class. Default: 1, true or yes; else the rarer.")
     ] = None,
     max_latency: Annotated[
-        float | None,
-        option(
-            "5ms", "The longest that one prediction may take.", parser=options.parser(LATENCY.parse)
-        ),
+        float | None, option("5ms", "Limit the time to predict one row.", parse=LATENCY.parse)
     ] = None,
     max_size: Annotated[
-        int | None,
-        option("20MB", "The largest that the model may be.", parser=options.parser(parse_bytes)),
+        int | None, option("20MB", "Limit the size of the model.", parse=parse_bytes)
     ] = None,
-    space: Annotated[
-        str, option("NAME|FILE", "default, fast, full, classic, or your own YAML file.")
-    ] = "default",
-    include: Annotated[
-        list[str] | None, option("NAME", "Search only this learner. Repeat for more.")
-    ] = None,
+    space: Annotated[str, option("NAME", "default, fast, full, classic, or a file.")] = "default",
+    include: Annotated[list[str] | None, option("NAME", "Search only this learner.")] = None,
     exclude: Annotated[list[str] | None, option("NAME", "Leave a learner out.")] = None,
-    sampler: Annotated[str, option("NAME", "How trials are drawn: tpe or random.")] = "tpe",
-    seed: Annotated[int, option("N", "Seeds the folds and fits.", min=0, max=2**31 - 1)] = 0,
+    sampler: Annotated[str, option("NAME", "Draw the trials by tpe or random.")] = "tpe",
+    seed: Annotated[int, option("N", "Seed the folds, the sampler and the fits.")] = 0,
     folds: Annotated[
-        int | None, option("N", "Outer folds. Default: by the table's size.", min=3)
+        int | None, option("N", "Use N outer folds. Default: by the table's size.", min=3)
     ] = None,
     groups: Annotated[
         str | None, option("COL", "Keep the rows that share a value in one fold.", "--group")
@@ -101,31 +67,75 @@ def search(
     order: Annotated[
         str | None, option("COL", "Always train on earlier rows than those scored.", "--order-by")
     ] = None,
-    weight: Annotated[str | None, option("COL", "Weigh each row by this column.")] = None,
+    weight: Annotated[str | None, option("COL", "Weigh rows in the fits and the metric.")] = None,
     holdout: Annotated[
-        float | None,
-        option(
-            "0.2",
-            "Score the final model on this share of rows.",
-            parser=options.parser(FRACTION.parse),
-        ),
+        float | None, option("20%", "Hold out this share of the rows.", parse=FRACTION.parse)
     ] = None,
     test: Annotated[
-        Path | None,
-        option("FILE", "Score the final model on this table.", exists=True, dir_okay=False),
+        Path | None, option("FILE", "Score the model on this table.", exists=True, dir_okay=False)
     ] = None,
-    drop: Annotated[list[str] | None, option("COL", "Leave a column out. Repeat for more.")] = None,
+    drop: Annotated[list[str] | None, option("COL", "Leave a column out.")] = None,
     keep: Annotated[list[str] | None, option("COL", "Use a column that looks like an ID.")] = None,
     types: Types = None,
     keep_totals: KeepTotals = False,
     name: Annotated[
-        str | None, option("NAME", "The model's name. Default: FILE-TARGET.", "--name")
+        str | None, option("NAME", "Name the model. Default: FILE-TARGET.", "--name")
     ] = None,
     promote: options.Promote = True,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the best stack for a table, and log every trial to MLflow."""
+    """Find the best stack for a table, and log every trial to MLflow.
+
+    The command first says how it read the table. It ends with a summary that leads with the
+    estimate for new rows; the report has the rest. Ctrl-C during the trials delivers the best
+    model so far, and a second Ctrl-C quits. After that or a crash, the same command carries on.
+
+    The search takes a minute, start-up and logging included, unless --time or --trials is given.
+    With both, it stops at whichever comes first. Only a search without a time limit repeats
+    exactly. With --resume, --time is added to the time spent, and --trials is the new total.
+
+    The default metric is roc_auc for two classes, log_loss for more, and rmse for a number.
+    --metric also takes the name of a scikit-learn scorer. --quantiles are scored by the pinball
+    loss. --holdout scores the final model once on rows that the search never saw, and then refits
+    it on all rows; --test scores it on another table. In a size, a MB is 1,000,000 bytes and a MiB
+    is 1,048,576.
+
+    --include, --exclude, --drop, --keep and --type can be repeated. The kinds of --type are
+    number, category, boolean, text, embedded, time and date. number:, gives a decimal mark, and
+    date:%d/%m/%Y a format. For the target, number:missing:-999 leaves out the rows with that
+    value, and category:join joins labels that differ in letter case.
+
+    \b
+    --json prints an object with these keys, and the summary on stderr. Scores are in the
+    metric's own units and sign, and what does not apply is null.
+      name, run_id, model_uri, version   the search and its model
+      champion, champion_note            whether the model became the champion, and why
+      task, target, metric, quantiles    the task is binary, multiclass or regression
+      positive, threshold                the positive class, and its tuned or set threshold
+      rows, trials, failed_trials        counts; a pruned trial has not failed
+      stopped_by                         time, trials, interrupt or exhausted
+      estimate, interval                 what to expect on new rows, and its 95% interval
+      other_estimates                    a quick model's usual score, and its estimate on new
+                                         groups or later dates, with the column and kind
+      selection_score                    the winner's nested score, flattered by its selection
+      best_single                        the best member alone, and its score over the folds
+      versus_single, versus_average      a simpler model's score on all folds together, the
+                                         stack's gain over that, and the gain's interval
+      holdout, test                      source, rows, score, interval and refitted
+      stack                              the winning trial, its members, meta_learner,
+                                         meta_params, use_probas and passthrough; the weights
+                                         of the members that the model kept; dropped_members
+      top_columns                        up to three; none for over 200 columns or a slow model
+      latency_ms, batch_ms, model_bytes  the time for one row and for 1,000, and the size
+      seconds, busy_share                the search's time, and the workers' share in fits
+      warnings                           each notice's kind, severity, column and message
+
+    \b
+    Examples:
+      autostack search churn.csv --target churn
+      autostack search sales.xlsx --target revenue --order-by date --time 10m --metric mae
+    """
     if holdout and test:
         raise typer.BadParameter("Give --holdout or --test, not both.")
     settings = Settings(
@@ -136,7 +146,7 @@ def search(
         weight=weight,
         drop=tuple(drop or ()),
         keep=tuple(keep or ()),
-        types=options.parse_types(types or ()) or None,
+        types=options.parse_types(types),
         keep_totals=keep_totals,
         metric=metric,
         quantiles=quantiles,
@@ -156,56 +166,77 @@ def search(
         cluster=cluster,
         promote=promote,
     )
+    sys.path.append(str(Path(space).resolve().parent))  # a space may name a module beside it
 
-    sys.path.append(str(Path(space).resolve().parent))  # it may name a module beside it
-
-    with _training(context, settings, tracking_uri) as (progress, wiring):
+    def workflow(**wiring: Any) -> "Outcome":
         with working("Reading the table"):
             from autostack import workflows
             from autostack.table import names
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
 
-            frame = read_table(data, columns=[target], sheet=sheet, encoding=encoding)
-            [target] = names.find([target], list(frame.columns))
-            unseen = read_table(test, columns=[target], encoding=encoding) if test else None
+            table = read_table(data, columns=[target], sheet=sheet, encoding=encoding)
+            [column] = names.find([target], list(table.columns))
+            unseen = read_table(test, columns=[column], encoding=encoding) if test else None
         if unseen is not None:
             warn(unseen.notices)
-        name = registered_name(name or f"{_stem(data)}-{target}")
-        outcome = workflows.search(
-            frame, target, settings, name=name, test=unseen, resume=resume, resumable=True, **wiring
+        model = registered_name(name or f"{_stem(data)}-{column}")
+        return workflows.search(
+            table,
+            column,
+            settings,
+            name=model,
+            test=unseen,
+            resume=resume,
+            resumable=True,
+            **wiring,
         )
-    _summarise(outcome, progress, tracking_uri, as_json)
+
+    _train(workflow, context, settings, tracking_uri, as_json)
 
 
 def _stem(data: Path) -> str:
-    """churn, for churn.csv and for churn.csv.gz."""
+    """Strip a file's name of its endings, so that churn.csv and churn.csv.gz both give churn."""
     return re.sub(r"\.(csv|tsv|txt)$", "", data.absolute().stem, flags=re.IGNORECASE)
 
 
 def refit(
     context: typer.Context,
-    data: Table,
-    sheet: Sheet = None,
+    data: options.Table,
+    sheet: options.Sheet = None,
     encoding: options.Encoding = None,
-    time: Annotated[
-        float | None, option("60s", "Default: no limit.", parser=options.parser(DURATION.parse))
-    ] = None,
+    time: Time = None,
     types: Types = None,
     keep_totals: KeepTotals = False,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
     name: Name = None,
-    version: options.Version = None,
+    version: Version = None,
     run: Run = None,
     promote: options.Promote = True,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train the champion's stack on new data. It takes over unless it is clearly worse."""
+    """Train the champion's stack on another table, with no search.
+
+    The new model learns from this table alone, which replaces the old rows. To add a month, give a
+    table that holds the earlier months too.
+
+    The refit starts from all the members of the search's winner, also those that had no share
+    last time. It keeps the search's metric, quantiles, caps, seed, folds, column options and
+    threshold, and leaves out any new column. It has no time limit unless --time is given. The
+    result is a new version with its own estimate. The summary says whether it became the champion,
+    and why.
+
+    --json prints the same object as the search command.
+
+    \b
+    Example:
+      autostack refit january-to-march.csv
+    """
     settings = Settings(
-        types=options.parse_types(types or ()) or None,
+        types=options.parse_types(types),
         keep_totals=keep_totals,
         time=time,
         jobs=jobs,
@@ -213,72 +244,84 @@ def refit(
         cluster=cluster,
         promote=promote,
     )
-    with _training(context, settings, tracking_uri) as (progress, wiring):
+
+    def workflow(**wiring: Any) -> "Outcome":
         from autostack import tracking, workflows
         from autostack.table.reading import read_table
 
-        stored = progress.origin = tracking.load_search(name, run, tracking_uri, version)
-        frame = read_table(data, columns=[str(stored.target)], sheet=sheet, encoding=encoding)
-        outcome = workflows.refit(stored, frame, settings, **wiring)
-    _summarise(outcome, progress, tracking_uri, as_json)
+        stored = tracking.load_search(name, run, tracking_uri, version)
+        say_used(stored)
+        table = read_table(data, columns=[str(stored.target)], sheet=sheet, encoding=encoding)
+        return workflows.refit(stored, table, settings, **wiring)
+
+    _train(workflow, context, settings, tracking_uri, as_json)
 
 
 def promote(
     context: typer.Context,
     run: Annotated[
-        str | None,
-        typer.Argument(metavar="RUN", help="A trial's run id, or with --trial a search's."),
+        str | None, typer.Argument(metavar="RUN", help="A trial's run id; with --trial a search's.")
     ] = None,
-    trial: Annotated[int | None, option("N", "A trial's number, as in the leaderboard.")] = None,
+    trial: Annotated[int | None, option("N", "Fit the trial with this number.")] = None,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
     name: Name = None,
-    version: options.Version = None,
+    version: Version = None,
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit another trial's stack, such as a faster runner-up, and make it the champion."""
+    """Fit another trial's stack, and make it the champion.
+
+    Use it for a runner-up that predicts faster, for instance. The stack is fitted on the search's
+    own rows, so the data file is not needed.
+
+    --json prints the same object as the search command.
+
+    \b
+    Examples:
+      autostack promote --trial 14            # of the search that the leaderboard lists
+      autostack promote c117c46e --trial 14   # of that search
+      autostack promote 2d35fc57              # the trial with that run id
+    """
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
     settings = Settings(jobs=jobs, memory=memory, cluster=cluster)
-    with _training(context, settings, tracking_uri) as (progress, wiring):
+
+    def workflow(**wiring: Any) -> "Outcome":
         from autostack import tracking, workflows
         from autostack.tracking.lineage import before_promotions
 
-        stored = progress.origin = tracking.load_search(name, run, tracking_uri, version)
-        stored = stored if run else before_promotions(stored, tracking_uri)
-        outcome = workflows.promote(stored, settings, trial, **wiring)
-    _summarise(outcome, progress, tracking_uri, as_json)
+        stored = tracking.load_search(name, run, tracking_uri, version)
+        say_used(stored)
+        if not run:
+            stored = before_promotions(stored, tracking_uri)
+        return workflows.promote(stored, settings, trial, **wiring)
+
+    _train(workflow, context, settings, tracking_uri, as_json)
 
 
-@contextmanager
-def _training(
-    context: typer.Context, settings: Settings, tracking_uri: str | None
-) -> Iterator[tuple["SearchProgress", dict[str, Any]]]:
-    """Yields the arguments of a workflow's session. Whatever learners print goes to stderr."""
+def _train(
+    workflow: Callable[..., "Outcome"],
+    context: typer.Context,
+    settings: Settings,
+    tracking_uri: str | None,
+    as_json: bool,
+) -> None:
+    """Start the workers, call `workflow` with the arguments of its session, and print the summary.
+
+    The workers start first, so that they import their libraries while this process imports its
+    own. Whatever a learner prints goes to stderr.
+    """
     from autostack.workers.open_executor import open_executor
 
-    # The workers start first, and load their libraries while this process loads its own.
+    started_at = context.obj
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
         with working("Starting"):
-            from autostack.cli.progress import SearchProgress
+            from autostack.cli.summary import SearchProgress, summarise
 
-        with closing(SearchProgress(context.obj)) as progress:
-            yield (
-                progress,
-                {
-                    "tracking_uri": tracking_uri,
-                    "listeners": [progress],
-                    "started_at": context.obj,
-                    "executor": executor,
-                },
+        with closing(SearchProgress(started_at)) as bar:
+            outcome = workflow(
+                tracking_uri=tracking_uri, listeners=[bar], started_at=started_at, executor=executor
             )
-
-
-def _summarise(
-    outcome: "Outcome", progress: "SearchProgress", tracking_uri: str | None, as_json: bool
-) -> None:
-    from autostack.cli.summary import summarise
-
-    summarise(outcome, progress, tracking_uri, as_json)
+    summarise(outcome, bar, tracking_uri, as_json)

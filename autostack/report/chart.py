@@ -1,15 +1,24 @@
-"""The geometry of small charts. `parts.html` turns it into SVG."""
+"""The geometry of small charts, which `parts.html` turns into SVG.
+
+The report draws its own charts so that it needs no script, and takes little of a search's time.
+"""
 
 import math
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+MARGIN = 0.06  # of the values' spread, so that no dot touches the frame
+LOG_MARGIN = 1.4  # the same as a factor, on a logarithmic axis
+MOST_STEPS = 6  # between the ticks of an axis, so that their labels do not overlap
+
 
 @dataclass(frozen=True)
 class Axis:
+    """A labelled range of values, on a linear or a logarithmic scale."""
+
     label: str
     low: float
     high: float
@@ -17,33 +26,34 @@ class Axis:
 
     @property
     def reach(self) -> float:
-        """The size of the largest value on it."""
+        """Return the absolute value of the end that is furthest from zero."""
         return max(abs(self.low), abs(self.high))
 
     @classmethod
-    def around(cls, label: str, values: ArrayLike, log: bool = False) -> "Axis":
-        """An axis that holds all the values, with a margin."""
+    def around(cls, label: str, values: ArrayLike, log: bool = False) -> Self:
+        """Make an axis that holds all the values, with a margin."""
         low, high = float(np.min(values)), float(np.max(values))
         if log:
-            return cls(label, low / 1.4, high * 1.4, log=True)
-        spread = high - low
-        margin = 0.06 * spread if spread > 1e-9 * abs(high) else 0.01 * abs(high) or 1.0
+            return cls(label, low / LOG_MARGIN, high * LOG_MARGIN, log=True)
+        margin = MARGIN * (high - low)
+        if math.isclose(low, high):
+            margin = 0.01 * abs(high) or 1.0
         return cls(label, low - margin, high + margin)
 
     def share(self, values: ArrayLike) -> np.ndarray:
-        """How far along the axis each value lies. Those beyond it are drawn at its ends."""
+        """Place each value between 0 and 1 along the axis. A value beyond it goes to its end."""
         scale = np.log if self.log else np.asarray
         inside = np.clip(np.asarray(values, float), self.low, self.high)
         return (scale(inside) - scale(self.low)) / (scale(self.high) - scale(self.low))
 
     def ticks(self) -> list[tuple[float, str]]:
-        """Round values, each as its share of the axis and its text."""
+        """Choose round values to mark, and return the place and the text of each."""
         if self.log:
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             factors = (1,) if len(powers) > 4 else (1, 2, 5)
             values = [factor * 10.0**power for power in powers for factor in factors]
         else:
-            rough = (self.high - self.low) / 6
+            rough = (self.high - self.low) / MOST_STEPS
             unit = 10.0 ** math.floor(math.log10(rough))
             step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
             values = [n * step for n in range(int(self.low // step), int(self.high // step) + 2)]
@@ -51,10 +61,11 @@ class Axis:
 
 
 def _tick(value: float) -> str:
-    for power, suffix in ((9, "G"), (6, "M"), (3, "k")):
-        if 10 ** (power + (power == 3)) <= abs(value) < 1e12:
-            return f"{value / 10**power:.8g}{suffix}"
-    return f"{value + 0.0:.8g}"
+    """Write a tick's value briefly: 2500, 25k, 2.5M."""
+    for least, unit, suffix in (1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k"):
+        if least <= abs(value) < 1e12:
+            return f"{value / unit:.8g}{suffix}"
+    return f"{value:z.8g}"
 
 
 @dataclass
@@ -69,52 +80,55 @@ class Chart:
     labels: list[tuple[float, float, str]] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)
 
+    # The plotting area, within the 440 by 298 units of the SVG
     left: ClassVar[int] = 72
     top: ClassVar[int] = 10
     width: ClassVar[int] = 350
     height: ClassVar[int] = 240
 
     def _places(self, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:
+        """Convert values to the SVG's coordinates."""
         across = self.left + self.width * self.x.share(x)
         down = self.top + self.height * (1 - self.y.share(y))
         return list(zip(across.round(1).tolist(), down.round(1).tolist(), strict=True))
 
     def line(self, x: ArrayLike, y: ArrayLike, style: str) -> None:
+        """Draw a line through the points."""
         points = "L".join(f"{across} {down}" for across, down in self._places(x, y))
         self.paths.append((f"line {style}", f"M{points}"))
 
     def dots(self, x: ArrayLike, y: ArrayLike, style: str) -> None:
-        """One path of round strokes of no length, which is a fraction of the size of circles."""
+        """Draw dots, as one path of round strokes, which takes far fewer bytes than circles."""
         points = dict.fromkeys(f"M{across} {down}h0" for across, down in self._places(x, y))
         self.paths.append((f"dots {style}", "".join(points)))
 
     def label(self, x: float, y: float, words: str) -> None:
+        """Write words beside a point."""
         self.labels.append((*self._places([x], [y])[0], words))
 
 
 @dataclass(frozen=True)
-class Range:
-    """A row of a table with a drawn value, and the interval or spread around it."""
+class Whisker:
+    """A row of a table that draws a value, with a bar from `low` to `high`."""
 
     name: str
     value: float
     low: float
     high: float
-    count: int = 0  # of what it sums up, where that is shown
+    count: int = 0  # how many trials it summarises, where that is shown
+
+    @classmethod
+    def of_mean(cls, name: str, values: np.ndarray) -> Self:
+        """Summarise the finite values by their mean, give or take its standard error."""
+        values = values[np.isfinite(values)]
+        if not len(values):
+            return cls(name, math.nan, math.nan, math.nan)
+        mean = values.mean()
+        error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+        return cls(name, mean, mean - error, mean + error)
 
 
-def about_zero(ranges: list[Range]) -> Axis:
-    """The axis for ranges that are read against zero."""
-    ends = [end for row in ranges for end in (row.low, row.value, row.high) if math.isfinite(end)]
-    return Axis.around("", [0.0, *ends])
-
-
-def spread_of(name: str, values: ArrayLike) -> Range:
-    """The mean of some repeats, give or take its standard error."""
-    repeats = np.asarray(values, float)
-    repeats = repeats[np.isfinite(repeats)]
-    if len(repeats) < 2:
-        only = float(repeats[0]) if len(repeats) else math.nan
-        return Range(name, only, only, only)
-    mean, error = repeats.mean(), repeats.std(ddof=1) / math.sqrt(len(repeats))
-    return Range(name, mean, mean - error, mean + error)
+def about_zero(rows: list[Whisker]) -> Axis:
+    """Make the axis for whiskers that are read against zero."""
+    ends = np.array([(row.low, row.value, row.high) for row in rows])
+    return Axis.around("", [0.0, *ends[np.isfinite(ends)]])

@@ -1,95 +1,116 @@
-"""How well the model's nested predictions fit: ROC, calibration, confusion and residuals."""
+"""Charts and tables of how well a model's nested predictions fit the target.
 
-from collections.abc import Sequence
+A classification gets ROC curves, a calibration curve and a confusion table. A regression gets
+scatter plots of its predictions and residuals, which are of the median in a quantile search. The
+curves use the rows' weights, and the confusion table counts rows.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from sklearn.metrics import roc_curve
 
+from autostack.formatting import shorten
+from autostack.nesting.library import NestedMember
+from autostack.nesting.problem import Problem
 from autostack.report.chart import Axis, Chart
-from autostack.report.wording import shorten
-from autostack.search.records import Result
 from autostack.validation.metrics import decide
 
-MAX_CELLS = 400_000  # of predictions that are drawn from; more would cost the search its time
-MIN_ROWS = 2_000
-MAX_DOTS = 1_500
-MAX_CURVES = 6
-MAX_CLASSES = 12
+# The page is drawn within the search's time limit, so a large table is sampled: to 100,000 rows,
+# or to fewer if there are over four classes.
+MAX_CELLS, MIN_ROWS = 400_000, 2_000
+CORRELATED_ROWS = 20_000  # which give a correlation to two decimals
+MAX_DOTS = 1_500  # more would hide each other, and swell the file
+CURVE_POINTS = 200
+MAX_CURVES = 6  # the style sheet has this many colours
+MAX_HEADINGS = 12  # a wider table would not fit the page
+CALIBRATION_BINS, LEAST_BIN_ROWS = 10, 15
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The scored rows, or a random share of very many, in random order."""
+    """The rows that the charts are drawn from, in random order."""
 
+    problem: Problem
     rows: np.ndarray
-    total: int
+    total: int  # the number of rows that they were drawn from
     y: np.ndarray
     predicted: np.ndarray
     weight: np.ndarray
 
+    @classmethod
+    def of(cls, problem: Problem, nested: np.ndarray) -> Self:
+        """Draw from the rows that have a nested prediction and a weight above zero."""
+        scored = np.isfinite(nested[:, 0])
+        if problem.data.weight is not None:
+            scored &= problem.data.weight > 0
+        total = int(scored.sum())
+        size = min(total, max(MAX_CELLS // max(nested.shape[1], 4), MIN_ROWS))
+        rows = np.random.default_rng(0).choice(np.flatnonzero(scored), size, replace=False)
+        weight = problem.weight(rows)
+        if weight is None:
+            weight = np.ones(size)
+        return cls(problem, rows, total, problem.data.y[rows], nested[rows], weight)
 
-def sample(result: Result) -> Sample:
-    problem = result.setup.problem
-    scored = np.isfinite(result.predictions[:, 0])
-    if problem.data.weight is not None:
-        scored &= problem.data.weight > 0
-    total = int(scored.sum())
-    size = min(total, max(MAX_CELLS // max(result.predictions.shape[1], 4), MIN_ROWS))
-    rows = np.random.default_rng(0).choice(np.flatnonzero(scored), size, replace=False)
-    weight = problem.weight(rows)
-    weight = np.ones(size) if weight is None else weight
-    return Sample(rows, total, problem.data.y[rows], result.predictions[rows], weight)
+    def commonest(self, limit: int) -> np.ndarray:
+        """Return the positions of the commonest classes, in class order."""
+        present, counts = np.unique(self.y, return_counts=True)
+        return np.sort(present[np.argsort(-counts, kind="stable")[:limit]])
 
 
-def charts(result: Result, seen: Sample) -> list[Chart]:
-    task = result.setup.problem.task
+def charts(sample: Sample) -> list[Chart]:
+    """Draw the two charts that suit the task."""
+    task = sample.problem.task
     if task.classes is None:
-        return _residuals(seen, result.setup.problem.objective.point(seen.predicted[:MAX_DOTS]))
-    return [_roc(seen, task.classes, task.positive), _calibration(seen, task.positive)]
+        return _residuals(sample)
+    return [_roc(sample, task.classes, task.positive), _calibration(sample, task.positive)]
 
 
-def _commonest(seen: Sample, limit: int) -> np.ndarray:
-    """The positions of the commonest classes, in class order."""
-    present, counts = np.unique(seen.y, return_counts=True)
-    return np.sort(present[np.argsort(-counts, kind="stable")[:limit]])
-
-
-def _roc(seen: Sample, classes: np.ndarray, positive: int | None) -> Chart:
+def _roc(sample: Sample, classes: np.ndarray, positive: int | None) -> Chart:
+    """Draw the ROC curve of the positive class, or of each common class against the rest."""
     chart = Chart("ROC curve", Axis("false positive rate", 0, 1), Axis("true positive rate", 0, 1))
     chart.line([0, 1], [0, 1], "guide")
-    drawn = _commonest(seen, MAX_CURVES).tolist() if positive is None else [positive]
-    chart.caption = "Each class against the rest." if positive is None else ""
-    if positive is None and len(classes) > len(drawn):
-        chart.caption = f"The {len(drawn)} commonest classes, each against the rest."
+    drawn = [positive]
+    if positive is None:
+        drawn = sample.commonest(MAX_CURVES).tolist()
+        chart.caption = "Each class against the rest."
+        if len(classes) > len(drawn):
+            chart.caption = f"The {len(drawn)} commonest classes, each against the rest."
     for colour, label in enumerate(drawn):
-        hit = seen.y == label
-        if hit.all() or not hit.any():
+        actual, probability = sample.y == label, sample.predicted[:, label]
+        if actual.all() or not actual.any():
             continue
-        chance = seen.predicted[:, label]
-        x, y, _ = roc_curve(hit, chance, sample_weight=seen.weight, drop_intermediate=False)
-        kept = np.unique(np.searchsorted(x + y, np.linspace(0, 2, 200)))
-        chart.line(x[kept], y[kept], f"c{colour}")
+        x, y, _ = roc_curve(
+            actual, probability, sample_weight=sample.weight, drop_intermediate=False
+        )
+        evenly_spaced = np.unique(np.searchsorted(x + y, np.linspace(0, 2, CURVE_POINTS)))
+        chart.line(x[evenly_spaced], y[evenly_spaced], f"c{colour}")
         chart.legend.append((f"c{colour}", shorten(classes[label], 24)))
     return chart
 
 
-def _calibration(seen: Sample, positive: int | None) -> Chart:
+def _calibration(sample: Sample, positive: int | None) -> Chart:
+    """Draw how often the positive class, or else the predicted one, occurs at each probability.
+
+    The bins have equal widths. One with too few rows is merged into the next.
+    """
+    predicted = sample.predicted
     if positive is None:
-        chance, hit = seen.predicted.max(axis=1), seen.predicted.argmax(axis=1) == seen.y
+        probability, occurred = predicted.max(axis=1), predicted.argmax(axis=1) == sample.y
         axes = Axis("probability of the predicted class", 0, 1), Axis("share correct", 0, 1)
     else:
-        chance, hit = seen.predicted[:, positive], seen.y == positive
+        probability, occurred = predicted[:, positive], sample.y == positive
         axes = Axis("predicted probability", 0, 1), Axis("share that were positive", 0, 1)
-    # Bins of equal width, merged with the next until they hold enough rows to mean something.
-    bins = np.minimum(chance * 10, 9).astype(int)
-    for position in range(9):
-        if (bins == position).sum() < 15:
+    bins = np.minimum(probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    for position in range(CALIBRATION_BINS - 1):
+        if (bins == position).sum() < LEAST_BIN_ROWS:
             bins[bins == position] += 1
-    totals = np.bincount(bins, seen.weight)
-    x, y = (
-        np.bincount(bins, seen.weight * v)[totals > 0] / totals[totals > 0] for v in (chance, hit)
-    )
+    bins = np.unique(bins, return_inverse=True)[1]
+    totals = np.bincount(bins, sample.weight)
+    x = np.bincount(bins, sample.weight * probability) / totals
+    y = np.bincount(bins, sample.weight * occurred) / totals
     chart = Chart("Calibration", *axes, "On the diagonal, a probability means what it says.")
     chart.line([0, 1], [0, 1], "guide")
     chart.line(x, y, "c0")
@@ -97,27 +118,28 @@ def _calibration(seen: Sample, positive: int | None) -> Chart:
     return chart
 
 
-def _residuals(seen: Sample, predicted: np.ndarray) -> list[Chart]:
-    actual = seen.y[:MAX_DOTS]
-    caption = f"{MAX_DOTS:,} rows, drawn at random." if len(seen.y) > MAX_DOTS else ""
+def _residuals(sample: Sample) -> list[Chart]:
+    """Plot the target, and the residual, against the prediction."""
+    actual = sample.y[:MAX_DOTS]
+    predicted = sample.problem.objective.point(sample.predicted[:MAX_DOTS])
+    caption = f"{MAX_DOTS:,} rows, drawn at random." if len(sample.y) > MAX_DOTS else ""
+
     both = np.concatenate([actual, predicted])
-    fit = Chart(
-        "Actual against predicted",
-        Axis.around("predicted", both),
-        Axis.around("actual", both),
-        caption,
-    )
+    x, y = Axis.around("predicted", both), Axis.around("actual", both)
+    fit = Chart("Actual against predicted", x, y, caption)
     fit.dots(predicted, actual, "c0 faint")
-    fit.line([fit.x.low, fit.x.high], [fit.x.low, fit.x.high], "guide")
-    misses = Axis.around("actual minus predicted", np.append(actual - predicted, 0))
-    residuals = Chart("Residuals", Axis.around("predicted", predicted), misses, caption)
+    fit.line([x.low, x.high], [x.low, x.high], "guide")
+
+    x = Axis.around("predicted", predicted)
+    y = Axis.around("actual minus predicted", np.append(actual - predicted, 0))
+    residuals = Chart("Residuals", x, y, caption)
     residuals.dots(predicted, actual - predicted, "c0 faint")
-    residuals.line([residuals.x.low, residuals.x.high], [0, 0], "guide")
+    residuals.line([x.low, x.high], [0, 0], "guide")
     return [fit, residuals]
 
 
 @dataclass(frozen=True)
-class Grid:
+class Heatmap:
     """A square table of numbers, each with a shade from 0 to 1."""
 
     names: list[str]
@@ -125,41 +147,47 @@ class Grid:
     shades: list[list[float]]
 
 
-def confusion(result: Result, seen: Sample) -> Grid | None:
-    """Actual classes down, predicted ones across. The rarest of many are pooled."""
-    task = result.setup.problem.task
+def confusion(sample: Sample, threshold: float | None) -> Heatmap | None:
+    """Count the rows by actual class, down, and by predicted class, across.
+
+    The rarest of many classes are pooled. A regression has no such table.
+    """
+    task = sample.problem.task
     if task.classes is None:
         return None
-    pooled = task.n_classes > MAX_CLASSES
-    shown = _commonest(seen, MAX_CLASSES - 1) if pooled else np.arange(task.n_classes)
-    names = [shorten(label, 24) for label in task.classes[shown]] + ["(all others)"] * pooled
+    shown, pooled = np.arange(task.n_classes), []
+    if task.n_classes > MAX_HEADINGS:
+        shown, pooled = sample.commonest(MAX_HEADINGS - 1), ["(all others)"]
+    names = [shorten(label, 24) for label in task.classes[shown]] + pooled
     place = np.full(task.n_classes, len(shown))
     place[shown] = np.arange(len(shown))
-    decided = decide(seen.predicted, task.positive, result.model.threshold)
-    cells = np.bincount(place[seen.y] * len(names) + place[decided], minlength=len(names) ** 2)
-    counts = cells.reshape(len(names), -1)
+    decided = decide(sample.predicted, task.positive, threshold)
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (place[sample.y], place[decided]), 1)
     shades = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    return Grid(names, counts.tolist(), shades.tolist())
+    return Heatmap(names, counts.tolist(), shades.tolist())
 
 
-def error_likeness(result: Result, seen: Sample, names: list[str]) -> Grid | None:
-    """The correlation of each two members' out-of-fold errors."""
-    names = names[:MAX_CLASSES]
+def residual_correlations(sample: Sample, members: Mapping[str, NestedMember]) -> Heatmap | None:
+    """Correlate the out-of-fold residuals of the first members, if there are several.
+
+    With more than two classes, a residual is one minus the probability of the true class.
+    """
+    names, problem = list(members)[:MAX_HEADINGS], sample.problem
     if len(names) < 2:
         return None
-    problem, some = result.setup.problem, slice(20_000)
-    rows, y = seen.rows[some], seen.y[some]
-    errors = []
+    rows, y = sample.rows[:CORRELATED_ROWS], sample.y[:CORRELATED_ROWS]
+    residuals = []
     for name in names:
-        predicted = result.members[name].out_of_fold(problem.plan.fold)[rows]
+        predicted = members[name].out_of_fold(problem.plan.fold)[rows]
         if problem.task.kind == "multiclass":
-            errors.append(1 - predicted[np.arange(len(y)), y])
+            residuals.append(1 - predicted[np.arange(len(y)), y])
         elif problem.task.kind == "binary":
-            errors.append(y - predicted[:, 1])
+            residuals.append(y - predicted[:, 1])
         else:
-            errors.append(y - problem.objective.point(predicted))
+            residuals.append(y - problem.objective.point(predicted))
     with np.errstate(invalid="ignore", divide="ignore"):
-        likeness = np.nan_to_num(np.corrcoef(errors))
-    # Members of one stack are all alike, so the shades span only what is there.
-    shades = (likeness - likeness.min()) / max(1 - likeness.min(), 1e-6)
-    return Grid(names, likeness.tolist(), shades.tolist())
+        correlations = np.nan_to_num(np.corrcoef(residuals))
+    # The members of one stack all correlate highly, so the shades span only the values present.
+    shades = (correlations - correlations.min()) / max(1 - correlations.min(), 1e-6)
+    return Heatmap(names, correlations.tolist(), shades.tolist())

@@ -1,4 +1,4 @@
-"""A search space, narrowed to what suits one problem."""
+"""Narrows a search space to what suits one problem, and makes members from its slots."""
 
 import math
 from dataclasses import replace
@@ -17,39 +17,59 @@ from autostack.learners.adapter import Adapter
 from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Member, digest
 from autostack.nesting.problem import Problem
-from autostack.space.schema import Entry, Slot, Space
-from autostack.space.switches import split_settings
+from autostack.space.schema import Entry, Slot, Space, split_settings
 from autostack.table.matrix import Matrix
 
-SMALL_TABLE = 150  # under this many rows, only the plainest meta-learners are worth the risk
-MANY_CLASSES = 40
-MANY_COLUMNS = 100
-RARE_CLASS = 5  # a class with fewer rows rules out meta-learners with weights per class
+# Under either of these counts of rows, a flexible meta-learner would only fit noise.
+SMALL_TABLE, RARE_CLASS = 150, 5
+MANY_CLASSES = 40  # beyond which a booster, with a tree for each class, is slow
+MANY_COLUMNS = 100  # beyond which it pays to select columns
 
 
 def fit_shape(problem: Problem) -> Shape:
-    """The size of one of the nested fits."""
+    """Describe the size of an average nested fit."""
     rows = np.mean([len(problem.plan.training_rows(split)) for split in problem.plan.splits])
     return Shape.of(problem.data.X, int(rows), problem.objective)
 
 
 def _with_codes(problem: Problem) -> Matrix | None:
-    """The table as members will read it, if some of its numbers act like names.
+    """Return the table with its coded numbers as categories, or None if it has no such column.
 
-    This only says whether members should look. Each fit picks such columns from its own rows.
+    A coded number, such as a store's, acts like a name. This only decides whether members should
+    look for them: each fit picks such columns from its own rows.
     """
     rows = problem.rows(np.flatnonzero(problem.plan.fold >= 0))
     X, coded = rows.X, CodedRows(**vars(rows), n_classes=problem.task.n_classes)
-    if not (codes := Codes(coded.on(X.plain_values), X.plain_levels)).columns:
+    codes = Codes(coded.on(X.plain_values), X.plain_levels)
+    if not codes.columns:
         return None
     return replace(X, values=codes.transform(X.plain_values), levels=codes.levels, embedded=())
 
 
 class BoundSpace:
-    """The slots and meta-learners that can be used here, and the members that slots make."""
+    """The slots and meta-learners of a space that suit one problem.
+
+    Parameters
+    ----------
+    space : Space
+    problem : Problem
+    member_seconds : float, optional
+        A comfortable cost for all the nested fits of one member. The learners choose their
+        default sizes by it.
+
+    Attributes
+    ----------
+    slots, meta_learners : dict
+        The usable entries, by name.
+    usable : Space
+        The space with only those entries.
+    starts : dict of name to Member
+        Each slot's starting member.
+    notices : list of Notice
+        Why any slot that was meant for this problem cannot be fitted.
+    """
 
     def __init__(self, space: Space, problem: Problem, member_seconds: float = math.inf) -> None:
-        """`member_seconds` is a comfortable cost for all of one member's nested fits."""
         self.problem = problem
         shape = fit_shape(problem)
         # On a sampled table, it is the final fit on all rows that has to end in time.
@@ -73,7 +93,11 @@ class BoundSpace:
         self.starts = {name: self.member(name, {}, name) for name in self.slots}
 
     def member(self, slot_name: str, tuned: dict[str, Any], name: str | None = None) -> Member:
-        """The slot's start with these changes, less any setting that would do nothing here."""
+        """Make a member from a slot's start and the `tuned` changes to it.
+
+        A setting that would do nothing on this table is left out, so that two members that would
+        fit alike are equal. The default name is the slot's, with a hash of the settings.
+        """
         slot, problem = self.slots[slot_name], self.problem
         learner = get_learner(slot.learner)
         params, switches = split_settings(slot.learner, slot.start | tuned)
@@ -84,30 +108,34 @@ class BoundSpace:
         recipe = Recipe.effective(switches, X, self.y, problem.objective)
         other_task = "regression" if self.classification else "classification"
         if issubclass(learner, Adapter) and other_task in learner.tasks:
-            own, other = map(
-                learner.parameter_names, (self.classification, not self.classification)
-            )
-            # Such as an SVR's epsilon, in a classification.
+            own = learner.parameter_names(self.classification)
+            other = learner.parameter_names(not self.classification)
+            # Drop what only the other task's estimator takes, such as an SVR's epsilon.
             params = {k: v for k, v in params.items() if k in own or k not in other}
         name = name or f"{slot_name}_{digest([params, recipe])[:5]}"
         return Member(name, slot_name, slot.learner, params, recipe)
 
     def keep_start(self, member: Member) -> None:
-        """A resumed search keeps its starting members, though its time limit would give others."""
+        """Keep a resumed search's starting member, though the new time limit would give another."""
         if member.name in self.starts:
             self.starts[member.name] = member
 
     def _is_meant(self, entry: Entry, tasks: tuple[str, ...]) -> bool:
-        """Whether the entry is for a task like this, and for the rows of its every fit."""
+        """Tell whether an entry is meant for this task, and for the row count of every fit."""
         fewest, most = len(self.y), (~self.problem.held_out).sum()
         in_size = fewest >= (entry.min_rows or 0) and most <= (entry.max_rows or math.inf)
         return in_size and self.task in tasks and entry.task in (None, self.task)
 
     def _usable_slots(self, space: Space) -> dict[str, Slot]:
-        has = {None: True, "text": self.shape.free_text, "words": self.shape.terms > 0}
-        has["many_classes"] = self.shape.n_classes > MANY_CLASSES
-        has["many_columns"] = self.shape.columns > MANY_COLUMNS
-        has["sparse_columns"] = self.shape.sparse_columns > MANY_COLUMNS
+        """Keep the slots that can be fitted here, preferring those that train for the metric."""
+        has = {
+            None: True,
+            "text": self.shape.free_text,
+            "words": self.shape.terms > 0,
+            "many_classes": self.shape.n_classes > MANY_CLASSES,
+            "many_columns": self.shape.columns > MANY_COLUMNS,
+            "sparse_columns": self.shape.sparse_columns > MANY_COLUMNS,
+        }
         usable = {
             name: slot
             for name, slot in space.slots.items()
@@ -120,6 +148,7 @@ class BoundSpace:
         return suited or usable
 
     def _can_fit(self, name: str, slot: Slot) -> bool:
+        """Tell whether a slot's learner can be fitted, and leave a notice if it cannot."""
         learner, weighted = get_learner(slot.learner), self.problem.data.weight is not None
         if learner.requires and not find_spec(learner.requires):
             reason = f"it needs `pip install {learner.requires}`"
@@ -131,7 +160,11 @@ class BoundSpace:
         return False
 
     def _usable_meta_learners(self, space: Space) -> dict[str, Entry]:
-        """Where a preference would leave none, the space has its way."""
+        """Keep the meta-learners that are meant for this problem.
+
+        Prefer those that train for the metric and, on few rows, the plain ones. A preference that
+        would leave none is ignored.
+        """
         kinds = {name: get_meta_learner(e.learner) for name, e in space.meta_learners.items()}
         names = [n for n in kinds if self._is_meant(space.meta_learners[n], kinds[n].tasks)]
         names = [name for name in names if kinds[name].suits(self.problem.objective)] or names

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from autostack import load_best
-from autostack.report import slow
+from autostack.report.page import is_complete
 from autostack.tracking import load_search
 
 
@@ -22,15 +22,15 @@ def test_json_is_alone_on_stdout(first_search):
 
 
 def test_the_data_is_described_before_training_with_names_as_text(first_search):
-    before = first_search[1].err.partition("final model")[0]
-    assert "Task: binary classification (" in before
+    before = first_search[1].err.partition("Estimate")[0]
+    assert "200 rows: binary classification (" in before
     assert "Positive class: 'yes'" in before
-    assert re.search(r"id +left out: identifier", before)
-    assert r"[bold]plan\x1b[2J  category" in before
+    assert re.search("Note: Left out 'id'", before)
+    assert re.search(r"category +\[bold\]plan\\x1b\[2J", before)
     assert "\x1b" not in first_search[1].err
 
 
-def test_the_summary_leads_with_the_estimate_and_repeats_what_bears_on_it(autostack, searched):
+def test_the_summary_leads_with_the_estimate_and_says_each_note_once(autostack, searched):
     table = pd.read_csv("churn.csv")
     table["refund"] = table["churn"].map({"yes": "paid", "no": "none"})
     table.loc[:2, "churn"] = None
@@ -40,8 +40,10 @@ def test_the_summary_leads_with_the_estimate_and_repeats_what_bears_on_it(autost
     assert ran.status == 0, ran.err
     assert ran.out.split()[0] == "Estimate"
     assert "Warning: Column 'refund'" in ran.err
-    assert "Warning: Column 'refund'" in ran.out
-    assert "3 rows" in ran.out
+    assert "checked 'refund' for a leak" in ran.out
+    lines = (ran.err + ran.out).splitlines()
+    assert len(lines) == len(set(lines))
+    assert sum("3 rows" in line for line in lines) == 1
     assert re.search("Holdout score .* refitted on all rows", ran.out)
     suggested = re.search("autostack ui.*", ran.out)[0]
     assert shlex.split(suggested) == ["autostack", "ui", *store]
@@ -52,7 +54,8 @@ def test_a_search_that_is_not_the_champion_says_how_to_reach_it(autostack, searc
     ran = autostack("search churn.csv --target churn --trials 1 --test new.csv --json SEARCH")
     assert not ran.json["champion"]
     assert (ran.json["test"]["rows"], ran.json["holdout"]) == (200, None)
-    assert f"autostack report --run {ran.json['run_id']}" in ran.err
+    assert "autostack report --name churn-churn --version 2" in ran.err
+    assert ran.err.count(ran.json["run_id"][:8]) == 1
 
     refused = autostack(f"delete {searched['run_id']} --yes")
     assert refused.status == 1
@@ -115,15 +118,50 @@ def test_refit_has_its_own_score_and_leaderboard(autostack, searched):
 def test_report_is_completed_once_saved_and_opened(autostack, searched, monkeypatch):
     opened = []
     monkeypatch.setattr("webbrowser.open", opened.append)
-    assert not slow.is_complete(load_search().report_html())
+    assert not is_complete(load_search().report_html())
     page = Path(autostack("report").out.strip())
     assert opened == [page.resolve().as_uri()]
-    assert slow.is_complete(page.read_text())
-    assert load_search().report_html() == page.read_text()
+    assert is_complete(page.read_text())
+    assert is_complete(load_search().report_html())
 
-    monkeypatch.delattr("autostack.report.slow.complete")
+    monkeypatch.delattr("autostack.report.page.complete")
     assert autostack("report --no-open --out again.html").status == 0
     assert (Path("again.html").read_text(), len(opened)) == (page.read_text(), 1)
+
+
+def test_the_report_of_a_version_shows_the_decisions_at_its_threshold(autostack, searched):
+    def report(options=""):
+        assert autostack(f"report --no-open --out page.html {options}").status == 0
+        html = Path("page.html").read_text()
+        table = html.partition("<h3>Confusion</h3>")[2]
+        return html, [int(cell) for cell in re.findall(r'">(\d+)</td>', table)[:4]]
+
+    cut = autostack("threshold --set 0.1 --json").json
+    html, (_, false_positives, false_negatives, _) = report()
+    assert re.search(r"Version 2, which predicts &#39;yes&#39; from a probability of 0.1 up", html)
+    assert false_positives == pytest.approx(200 * cut["false_positives"])
+    assert false_negatives == pytest.approx(200 * cut["false_negatives"])
+    assert "95% interval" in html.partition("Selection score")[0]
+
+    html, (_, fewer_false_positives, _, _) = report("--version 1")
+    assert "Version 1." in html
+    assert "probability of 0.5 up" in html
+    assert fewer_false_positives < false_positives
+
+
+def test_the_report_withdraws_an_estimate_of_another_thresholds_decisions(autostack, searched):
+    autostack("search churn.csv --target churn --trials 1 --metric f1 --name cut SEARCH")
+    assert "Estimate on new rows" in Path(autostack("report --no-open").out.strip()).read_text()
+    autostack("threshold --set 0.01")
+    html = Path(autostack("report --no-open").out.strip()).read_text()
+    assert "Estimate on new rows" not in html
+    assert "The threshold was set after the search" in html
+
+
+def test_a_first_search_prints_at_most_24_lines_and_its_run_id_once(first_search):
+    ran = first_search[1]
+    assert len(ran.err.splitlines()) <= 24
+    assert ran.err.count(ran.json["run_id"][:8]) == 1
 
 
 def test_export_suggests_commands_that_survive_a_space(autostack, searched):

@@ -18,8 +18,8 @@ def test_a_footnote_is_not_timed_and_an_encoding_is_named(autostack, searched):
     Path("noted.csv").write_text(table.to_csv(index=False) + "Source: own records,,\n", "cp1252")
     ran = autostack("search noted.csv --target churn --trials 1 --encoding cp1252 SEARCH")
     assert ran.status == 0, ran.err
-    assert "cp1252" in ran.out
-    assert "noted-churn version 1, which predicts 'churn'" in ran.out
+    assert (ran.err + ran.out).count("cp1252") == 1
+    assert re.search("Model +noted-churn, .* Version 1 is the champion", ran.out)
 
 
 def test_the_searchs_own_predictions_warn_of_nothing(autostack, searched):
@@ -52,7 +52,7 @@ def test_a_search_that_runs_out_of_memory_says_how_to_carry_on(autostack, search
 
     line = "search new.csv --target churn --trials 2 --json SEARCH"
     with monkeypatch.context() as patch:
-        patch.setattr("autostack.cli.progress.SearchProgress.finishing", exhaust)
+        patch.setattr("autostack.cli.summary.SearchProgress.finishing", exhaust)
         failed = autostack(line)
     assert failed.status == 1
     run_id = re.search(r"Error: .*memory.* same command, or add --resume (\w+)", failed.err)[1]
@@ -70,7 +70,14 @@ def test_every_refit_starts_from_all_members_and_keeps_the_scorer(autostack, sea
     first = load_search("own")
     widest = max(first.trials, key=lambda trial: len(trial.candidate.members))
     assert len(widest.candidate.members) == 3
-    assert len(autostack(f"promote --trial {widest.number} --json").json["stack"]["weights"]) < 3
+    promoted = autostack(f"promote --trial {widest.number} --json")
+    dropped = promoted.json["stack"]["dropped_members"]
+    assert dropped
+    assert sorted([*dropped, *promoted.json["stack"]["weights"]]) == sorted(slots)
+    board = f"leaderboard --run {promoted.json['run_id']}"
+    assert autostack(f"{board} --json").json[0]["dropped_members"] == dropped
+    for printed in promoted.err, autostack(board).out:
+        assert f"the model dropped {', '.join(dropped)}" in printed
     for file in ("new.csv", "churn.csv"):
         refitted = autostack(f"refit {file} --json").json
         assert (len(refitted["stack"]["members"]), refitted["metric"]) == (3, "hits")

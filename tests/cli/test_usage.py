@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import typer
@@ -82,10 +81,22 @@ def test_help_loads_no_heavy_library():
     assert not {"numpy", "pandas", "sklearn", "mlflow", "optuna"} & set(ran.stderr.split())
 
 
-def test_the_manual_has_every_command_option_and_json_key(first_search):
-    manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
-    commands = typer.main.get_command(app).commands
-    flags = {flag for c in commands.values() for p in c.params for flag in p.opts if "--" in flag}
-    assert flags <= set(re.findall(r"--[a-z-]+", manual))
-    assert [name for name in commands if f"## {name}\n" not in manual] == []
-    assert [key for key in first_search[1].json if f"`{key}`" not in manual] == []
+@pytest.mark.parametrize(
+    "line",
+    ["search", "leaderboard", "versions", "evaluate new.csv", "threshold --recall 0.9 --dry-run"],
+)
+def test_a_commands_help_has_every_key_of_its_json(autostack, searched, line):
+    printed = searched if line == "search" else autostack(f"{line} --json").json
+    keys = printed[0] if isinstance(printed, list) else printed
+    described = autostack(f"{line.split()[0]} --help").out.partition("--json prints")[2]
+    assert set(keys) <= set(re.findall(r"\w+", described.partition("Example")[0]))
+
+
+@pytest.mark.parametrize("name", typer.main.get_command(app).commands)
+def test_a_commands_help_has_an_example_of_its_real_options(autostack, name):
+    about, _, listed = autostack(f"{name} --help").out.partition("Options:")
+    examples = re.findall(rf"^ +autostack {name}\b.*", about.partition("Example")[2], re.MULTILINE)
+    assert examples
+    assert set(re.findall(r"--[a-z-]+", " ".join(examples))) <= set(
+        re.findall(r"--[a-z-]+", listed)
+    )

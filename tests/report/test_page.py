@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
+from autostack.formatting import span
 from autostack.nesting.independence import OtherEstimate
-from autostack.report import predictions, slow, wording
+from autostack.report import predictions, wording
 from autostack.report.chart import Axis, Chart
-from autostack.report.page import notebook_html, render
+from autostack.report.page import complete, contributions, is_complete, notebook_html, render
 from autostack.search.records import Comparison
+from autostack.settings import PromotedTrial
 from autostack.validation.metrics import METRICS
 
 MARKUP = '"><img src=x><!--later:run-->{{7*7}}'
@@ -33,10 +35,12 @@ class Page(HTMLParser):
 
 def completed(result):
     members = [result.members[name] for name in result.shares]
-    problem, importance = result.setup.problem, result.model.feature_importance()
-    return slow.complete(
-        render(result), "0123abcd", problem, result.winner, members, max, importance
-    )
+    problem, stack = result.setup.problem, result.winner.candidate
+    return complete(render(result), "0123abcd", problem, stack, members, result.model, max)
+
+
+def sample_of(result):
+    return predictions.Sample.of(result.setup.problem, result.predictions)
 
 
 @pytest.mark.parametrize(
@@ -55,9 +59,9 @@ def test_every_task_gets_a_whole_page_that_stands_alone(search, table, classes, 
     html = completed(result)
     page = Page(html)
     assert plot in page.text
-    assert f"95% interval {wording.span(result.estimate.interval)}" in page.text
-    assert not slow.is_complete(render(result))
-    assert slow.is_complete(html)
+    assert f"95% interval {span(result.estimate.interval)}" in page.text
+    assert not is_complete(render(result))
+    assert is_complete(html)
     assert not {"script", "link", "img", "iframe"} & page.tags
     assert not [value for _, value in page.attributes if re.search(r"//|nan|inf\b", value)]
 
@@ -72,14 +76,33 @@ def test_names_and_labels_stay_text(search, table):
         assert f"Warning. Column {MARKUP!r} alone predicts" in page.text
 
 
-def test_the_page_has_the_delivered_models_members_and_no_other_shares(binary):
-    trial = replace(binary.winner, weights={"one": 0.11, "two": 0.22, "dropped": 0.67})
-    members = dict.fromkeys(trial.weights, binary.members[next(iter(binary.shares))])
-    shares = {"one": 0.37, "two": 0.63}
-    changed = replace(binary, winner=trial, trials=[trial], members=members, shares=shares)
-    text = Page(render(changed)).text.partition("The model")[2]
-    assert re.findall(r"\d+%", text) == ["63%", "37%"]
-    assert "dropped" not in text
+def with_two_members(result):
+    """Pretend that the winner had the members one, two and idle, and that the model kept two."""
+    fitted = result.members[next(iter(result.shares))]
+    weights = {"one": 0.11, "two": 0.22, "idle": 0.67}
+    members = tuple(replace(fitted.member, name=name) for name in weights)
+    stack = replace(result.winner.candidate, members=members)
+    trial = replace(result.winner, candidate=stack, weights=weights)
+    nested, shares = dict.fromkeys(weights, fitted), {"one": 0.37, "two": 0.63}
+    return replace(result, winner=trial, trials=[trial], members=nested, shares=shares)
+
+
+def test_the_page_has_the_delivered_models_shares_and_names_what_it_dropped(binary):
+    text = Page(render(with_two_members(binary))).text.partition("The model")[2]
+    assert re.findall(r"\d+%", text) == ["63%", "37%"] * 2
+    assert "also had idle, which the model dropped" in text
+
+
+@pytest.mark.parametrize(("metric", "own"), [("roc_auc", 0.85), ("log_loss", 0.55)])
+def test_the_gain_is_the_difference_of_the_scores_beside_it(binary, metric, own):
+    versus = Comparison(0.7, 0.15, (0.1, 0.2))
+    estimate = replace(binary.estimate, versus_single=versus, versus_average=versus)
+    setup = replace(binary.setup, problem=replace(binary.setup.problem, metric=METRICS[metric]))
+    changed = replace(binary, setup=setup, estimate=estimate, best_single=("one", 0.123))
+    text = Page(render(with_two_members(changed))).text
+    figures = re.findall(r"0\.\d{4}", text.partition("Did stacking help?")[2])
+    assert list(map(float, figures[:3])) == [own, 0.7, 0.15]
+    assert "0.123" not in text
 
 
 def test_a_lone_member_is_not_compared_with_itself(binary):
@@ -101,9 +124,8 @@ def test_the_other_estimates_stand_beside_the_first(binary):
 
 
 def test_a_promoted_trial_is_named_and_no_search_is_shown(binary):
-    setup = replace(
-        binary.setup, derived_from="0123abcd", options={"promoted_trial": {"number": 5}}
-    )
+    options = replace(binary.setup.options, promoted_trial=PromotedTrial(5, "feedbeef"))
+    setup = replace(binary.setup, derived_from="0123abcd", options=options)
     text = Page(render(replace(binary, setup=setup))).text
     assert "is trial 5 of run 0123abcd" in text
     assert "Leaderboard" not in text
@@ -128,7 +150,7 @@ def test_the_notebook_styles_only_its_own_output(binary):
 
 
 def test_the_drawn_roc_curve_has_the_area_of_the_predictions(binary):
-    chart = predictions.charts(binary, predictions.sample(binary))[0]
+    chart = predictions.charts(sample_of(binary))[0]
     x, y = np.array([p.split() for p in chart.paths[-1][1][1:].split("L")], float).T
     area = np.trapezoid(1 - (y - Chart.top) / Chart.height, (x - Chart.left) / Chart.width)
     problem = binary.setup.problem
@@ -141,7 +163,9 @@ def test_confusion_uses_the_saved_threshold(binary):
     classes, y = binary.model.classes_, binary.setup.problem.data.y
     expected = confusion_matrix(classes[y], binary.model.decide(binary.predictions))
     assert binary.model.threshold != 0.5
-    assert predictions.confusion(binary, predictions.sample(binary)).values == expected.tolist()
+    table = predictions.confusion(sample_of(binary), binary.model.threshold)
+    assert table.values == expected.tolist()
+    assert f"probability of {binary.model.threshold:g} up" in render(binary)
 
 
 def test_a_sampled_page_says_so(binary, monkeypatch):
@@ -164,7 +188,7 @@ def test_a_member_that_knows_nothing_adds_less_than_a_good_one(binary):
     blind = replace(good, member=replace(good.member, name="blind"), views=shuffled)
     candidate = replace(binary.winner.candidate, members=(blind.member, good.member))
     problem = replace(binary.setup.problem, metric=METRICS["log_loss"])
-    first, last = slow.contributions(problem, candidate, [blind, good], max)
+    first, last = contributions(problem, candidate, [blind, good], max)
     assert (first.name, last.name) == (good.member.name, "blind")
     assert first.low > 0 > last.value
 
@@ -174,7 +198,7 @@ def test_a_member_that_knows_nothing_adds_less_than_a_good_one(binary):
     [((0.01, 0.03), "better"), ((-0.01, 0.03), "no clear difference"), ((-0.03, -0.01), "worse")],
 )
 def test_only_an_interval_that_excludes_zero_gets_a_verdict(interval, verdict):
-    assert wording.verdict(Comparison(0.9, sum(interval) / 2, interval)) == verdict
+    assert wording.verdict(interval) == verdict
 
 
 @pytest.mark.parametrize("values", [[0, 0], [1, 1], [0.9181, 0.9183], [-3e-9, 2e-8], [2e4, 3e7]])

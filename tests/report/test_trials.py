@@ -1,7 +1,5 @@
-import numpy as np
-
 from autostack.nesting.candidate import Candidate, Member
-from autostack.report import history, wording
+from autostack.report import wording
 from autostack.search.leaderboard import faster_runners_up, leaderboard
 from autostack.search.records import Trial
 from autostack.validation.metrics import METRICS
@@ -40,21 +38,9 @@ def test_a_pruned_trial_has_not_failed():
     assert [wording.outcome(t) for t in TRIALS[::3]] == ["failed", "0.9000", "pruned"]
 
 
-def test_members_with_no_weight_and_stand_in_shares_are_not_shown():
-    assert wording.shares({"forest": 0.25, "linear": 0.75}) == "linear 75%, forest 25%"
-    assert wording.shares({"forest": 0.5, "linear": 0.5}) == "forest, linear"
-    assert wording.shares({"forest": 0.0, "linear": 1.0}) == "linear"
-
-
-def test_the_hyperparameter_that_drives_the_loss_is_singled_out():
-    rng = np.random.default_rng(0)
-    trials = [trial(0, 1.0, loss=1.0, leads=True)]
-    for number in range(1, 40):
-        params = {"depth": rng.uniform(0, 1), "leaf": rng.uniform(), "rule": f"r{number % 2}"}
-        member = Member(f"forest_{number}", "forest", "random_forest", params)
-        loss = 1.1 + abs(params["depth"] - 0.5)
-        trials.append(trial(number, loss, (member,), loss=loss, new_member=member.name))
-    [found] = [effect for effect in history.hyperparameters(trials) if effect.p_value < 0.01]
-    assert (found.slot, found.name, found.settings) == ("forest", "depth", 39)
-    assert abs(found.best - 0.5) < 0.05
-    assert history.hyperparameters(trials[:6]) == []
+def test_a_trial_lists_all_its_members_and_the_winner_those_that_its_model_dropped():
+    winner = trial(1, 0.9, weights={"forest": 0.0, "linear": 1.0})
+    assert wording.members(winner) == "linear, forest"
+    assert wording.members(winner, {"forest": 0.25, "linear": 0.75}) == "linear 75%, forest 25%"
+    assert wording.members(winner, {"forest": 0.5, "linear": 0.5}) == "forest, linear"
+    assert wording.members(winner, {"linear": 1.0}) == "linear; the model dropped forest"

@@ -1,0 +1,334 @@
+"""The commands that put a stored model to work: predict, evaluate, threshold and export."""
+
+import math
+import shlex
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+
+from autostack.cli import options, terminal
+from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
+from autostack.cli.terminal import err, out, say, show_json, show_table, text
+from autostack.errors import AutostackError
+from autostack.formatting import count, number, span
+from autostack.report import wording
+
+if TYPE_CHECKING:
+    from sklearn.utils import Bunch
+
+    from autostack.tracking import StoredModel
+
+MAX_DRIFT_LINES = 10  # a wide table can drift in every column at once
+VERDICTS = {
+    "better": "These rows score better than that. Did the model train on any of them?",
+    "as expected": "These rows agree with that.",
+    "worse": "These rows score clearly worse than that.",
+}
+
+
+def predict(
+    data: options.Table,
+    path: Annotated[Path, option("FILE", "Write to this file.", "--out", dir_okay=False)],
+    column: Annotated[str, option("NAME", "Name the column of predictions.")] = "prediction",
+    id_columns: Annotated[
+        list[str] | None, option("COL", "Copy this column to the output. Repeatable.", "--id")
+    ] = None,
+    proba: Annotated[bool, flag("--proba", "Add a column proba_LABEL for each class.")] = False,
+    threshold: Annotated[
+        float | None, option("P", "Predict the positive class from this probability up.")
+    ] = None,
+    interval: Annotated[
+        float | None, option("0.9", "Add lower and upper, which hold the target this often.")
+    ] = None,
+    explain: Annotated[
+        int | None, option("N", "Add the N columns that move each prediction most.", min=1)
+    ] = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    name: Name = None,
+    version: Version = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Predict every row of a table, and say if the rows have drifted.
+
+    Columns are matched by name. The table is read twice, in chunks, so it may be of any length.
+    The output has one row for each row of the table. It appears only when it is complete, and is
+    never the input file. It may be .csv or .tsv (UTF-8; also as .gz, .bz2 or .xz), .parquet or
+    .xlsx.
+
+    A model that was searched with --quantiles adds the columns q0.1 and so on. --explain adds
+    reason_1, the column that moves the prediction most, up or down; contribution_1, by how much;
+    and so on up to N. It takes up to 300 times as long as predicting alone.
+
+    Labels and IDs are written as they are, with one exception. In a CSV file, text that a
+    spreadsheet would run as a formula, such as =A1, gets a leading apostrophe, with a warning.
+
+    \b
+    Examples:
+      autostack predict new.csv --out predictions.csv --proba --id customer
+      autostack predict test.csv --out submission.csv --id store --id week --column sales
+    """
+    from autostack.workflows.predicting import Wanted, predict_file
+
+    found = _find_model(name, version, run, tracking_uri)
+    wanted = Wanted(column, proba, threshold, interval, explain or 0)
+    with terminal.working("Predicting") as advance:
+        rows, drift = predict_file(
+            found,
+            data,
+            path,
+            wanted,
+            id_columns=id_columns or (),
+            sheet=sheet,
+            encoding=encoding,
+            progress=advance,
+        )
+    _show_drift(drift)
+    say(err, f"Wrote {count(rows, 'prediction')} to {path}")
+
+
+def evaluate(
+    data: options.Table,
+    by: Annotated[str | None, option("COL", "Also score each value of this column apart.")] = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    name: Name = None,
+    versions: Annotated[
+        list[int] | None,
+        option("N", "Use this version instead. Repeat it to compare.", "--version", min=1),
+    ] = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on a table with labels, beside what its search promised.
+
+    The command prints the search's metric with a 95% interval, the other usual metrics, and any
+    drift. It logs the result to MLflow under that model. With several versions, each later one
+    also gets its paired difference from the first, by its own metric.
+
+    \b
+    --json prints an object with the first version's result:
+      name, version, run_id, target   the model
+      metric, score, interval         the search's metric on these rows
+      rows, unlabelled_rows           how many rows were scored, and how many had no label
+      estimate                        the score and interval that the search promised
+      verdict                         better, as expected or worse
+      metrics                         the other usual metrics, by name
+      segments                        for each value of --by: its segment, rows, score,
+                                      interval and difference
+      drift                           each finding's kind, column and message
+      versions                        such an object for every version
+      difference                      the last version's gain over the first, and its interval
+
+    \b
+    Examples:
+      autostack evaluate march.csv --by region
+      autostack evaluate march.csv --version 2 --version 3
+    """
+    from autostack.model.service.drift import DriftWarning
+    from autostack.workflows import monitoring
+
+    models = [_find_model(name, one, run, tracking_uri) for one in _distinct(versions or [None])]
+    with warnings.catch_warnings(action="ignore", category=DriftWarning):  # shown below, once
+        results = monitoring.evaluate(
+            models, data, by=by, sheet=sheet, encoding=encoding, tracking_uri=tracking_uri
+        )
+    console = err if as_json else out
+    for result in results:
+        _show_evaluation(console, result, results[0])
+        if by is not None:
+            _show_segments(console, result, results[0], by)
+    _show_drift([finding for result in results for finding in result.drift])
+    if as_json:
+        show_json({**results[0], "difference": results[-1].difference, "versions": results})
+
+
+def _show_evaluation(console: Console, result: "Bunch", first: "Bunch") -> None:
+    """Print one version's scores, and how they compare with its estimate and the first version."""
+    which = f"Version {result.version}" if result.version else "The model"
+    headline = f"{which}: {result.metric} {_figure(result.score, result.interval)}"
+    rows = f" on {count(result.rows, 'row')}"
+    if result.unlabelled_rows:
+        rows += f", leaving out {result.unlabelled_rows:,} with no label"
+    say(console, text(headline, "bold"), rows)
+    if result.estimate:
+        promised = _figure(result.estimate.score, result.estimate.interval)
+        style = "bold red" if result.verdict == "worse" else ""
+        verdict = text(VERDICTS.get(result.verdict, ""), style)
+        say(console, f"  The search promised {promised}. ", verdict)
+    if result.difference:
+        against = f"  Against version {first.version}, row by row"
+        if result.metric != first.metric:
+            against += f" and both by {result.metric}"
+        say(console, f"{against}: {_gain(result.difference)}")
+    others = {name: value for name, value in result.metrics.items() if name != result.metric}
+    say(console, "  ", ", ".join(f"{name} {_figure(value)}" for name, value in others.items()))
+
+
+def _show_segments(console: Console, result: "Bunch", first: "Bunch", by: str) -> None:
+    """Print a row of scores for each value of the column `by`."""
+    headings = [by, "Rows", result.metric]
+    if result is not first:
+        headings.append(f"Against version {first.version}")
+    rows = []
+    for one in result.segments:
+        rows.append([one.segment or "(empty)", f"{one.rows:,}", _figure(one.score, one.interval)])
+        if one.difference:
+            rows[-1].append(_gain(one.difference))
+    show_table(console, headings, rows)
+
+
+def _figure(value: float, interval: tuple[float, float] | None = None) -> str:
+    if math.isnan(value):
+        return "undefined"
+    return f"{number(value)} ({span(interval)})" if interval else number(value)
+
+
+def _gain(difference: "Bunch") -> str:
+    gain = _figure(difference.gain, difference.interval)
+    return f"{wording.verdict(difference.interval)}, gain {gain}"
+
+
+def _parse_costs(written: str) -> dict[str, float]:
+    try:
+        pairs = (pair.split("=") for pair in written.lower().split(","))
+        return {mistake.strip(): float(price) for mistake, price in pairs}
+    except ValueError:
+        raise AutostackError(f"{written!r} is not a pair of costs such as fn=10,fp=1.") from None
+
+
+def threshold(
+    cost: Annotated[
+        Any,
+        option(
+            "fn=10,fp=1",
+            "Minimise these costs of a false negative and positive.",
+            parse=_parse_costs,
+        ),
+    ] = None,
+    precision: Annotated[float | None, option("P", "Find the most at this precision.")] = None,
+    recall: Annotated[float | None, option("P", "Flag the fewest rows at this recall.")] = None,
+    value: Annotated[float | None, option("P", "Use this probability.", "--set")] = None,
+    dry_run: Annotated[bool, flag("--dry-run", "Show what to expect, and store nothing.")] = False,
+    name: Name = None,
+    version: Version = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Choose the probability from which the positive class is predicted.
+
+    The model must have two classes. The command chooses the threshold from the search's nested
+    predictions, and shows what to expect of it. With no goal, it shows the present threshold.
+
+    A stored model never changes, so the result is a new version, which becomes the champion if the
+    old one was. Exports and serving keep the threshold, and so do a refit and a promotion.
+
+    \b
+    --json prints an object with these keys:
+      threshold, positive, precision, recall
+      flagged, false_positives, false_negatives, cost   each for one row, on average
+      name, version, champion                           the new version, and whether it took over
+
+    \b
+    Example:
+      autostack threshold --cost fn=10,fp=1
+    """
+    goals = sum(goal is not None for goal in (cost, precision, recall, value))
+    if goals > 1:
+        raise typer.BadParameter("Give only one of --cost, --precision, --recall and --set.")
+
+    from autostack.tracking.migrations.service import load_in_service
+    from autostack.tracking.models.thresholds import store_threshold
+
+    found = _find_model(name, version, run, tracking_uri)
+    model = load_in_service(found)
+    if not hasattr(model, "choose_threshold"):
+        raise AutostackError("This model predicts numbers, and a threshold is for two classes.")
+    cut = model.choose_threshold(cost=cost, precision=precision, recall=recall, value=value)
+    positive = model.classes_.tolist()[model.positive]
+    console = err if as_json else out
+    say(console, text(f"Predict {positive!r} from a probability of {cut.threshold:g} up.", "bold"))
+    cuts = {"Chosen": cut, "Before": model.choose_threshold()} if goals else {"Now": cut}
+    _show_cuts(console, cuts, cost)
+
+    version, champion = found.version, None
+    if goals and not dry_run:
+        version, champion = store_threshold(found, cut.threshold, tracking_uri)
+        if champion:
+            say(console, f"Stored as version {version}, which is the champion now.")
+        else:
+            crown = terminal.command("champion", name=found.name, version=version)
+            say(console, f"Stored as version {version}. To use it by default: {crown}")
+    if as_json:
+        stored = {"name": found.name, "version": version, "champion": champion}
+        show_json({**asdict(cut), "cost": cost and cut.cost(cost), "positive": positive, **stored})
+
+
+def _show_cuts(console: Console, cuts: dict[str, Any], costs: dict[str, float] | None) -> None:
+    """Print what each threshold would do to 1,000 rows."""
+    headings = ["", "Threshold", "Precision", "Recall", "Flagged", "False alarms", "Missed"]
+    if costs:
+        headings.append("Cost")
+    rows = []
+    for label, cut in cuts.items():
+        rates = ["-" if math.isnan(rate) else f"{rate:.1%}" for rate in (cut.precision, cut.recall)]
+        per_row = [cut.flagged, cut.false_positives, cut.false_negatives]
+        if costs:
+            per_row.append(cut.cost(costs))
+        rows.append([label, f"{cut.threshold:g}", *rates, *(f"{1000 * n:,.1f}" for n in per_row)])
+    say(console, "What to expect of 1,000 rows, from the search's nested predictions:")
+    show_table(console, headings, rows)
+
+
+def export(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    name: Name = None,
+    version: Version = None,
+    run: Run = None,
+    tracking_uri: TrackingUri = None,
+) -> None:
+    """Copy a model to a folder that predicts without autostack installed.
+
+    The folder is a standard MLflow model. The command prints how to serve it.
+
+    \b
+    Example:
+      autostack export serving --version 2
+    """
+    terminal.warn(_find_model(name, version, run, tracking_uri).export(directory))
+    install = ["pip", "install", "-r", str(directory / "requirements.txt")]
+    serve = ["mlflow", "models", "serve", "-m", str(directory), "--env-manager", "local"]
+    say(out, f"Exported to {directory}. To serve it in a new virtualenv:")
+    say(out, "  ", shlex.join(install))
+    say(out, "  ", shlex.join(serve))
+
+
+def _find_model(
+    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
+) -> "StoredModel":
+    """Find the model that the options name, and say which it is."""
+    from autostack import tracking
+
+    found = tracking.find_model(name=name, run_id=run, tracking_uri=tracking_uri, version=version)
+    terminal.say_used(found)
+    return found
+
+
+def _show_drift(findings: list[Any]) -> None:
+    """Warn of each distinct finding of drift, up to a limit."""
+    lines = _distinct([finding.message for finding in findings])
+    if len(lines) > MAX_DRIFT_LINES:
+        lines[MAX_DRIFT_LINES:] = [f"There are {len(lines) - MAX_DRIFT_LINES:,} more such changes."]
+    for line in lines:
+        say(err, text("Drift warning: ", "bold yellow"), line)
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
