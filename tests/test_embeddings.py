@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from autostack import AutoStackClassifier, AutostackError, load_best
+from autostack.table.columns.text import DEFAULT_MODEL, MODEL_FILES, load_model
 from autostack.table.encoder import TableEncoder
-from autostack.table.parsing import embedding
 
 ANIMALS = ["dog", "cat", "horse", "cow", "sheep", "goat", "pig", "rabbit", "lion", "wolf", "fox"]
 VEHICLES = ["car", "bus", "truck", "train", "tram", "van", "taxi", "bike", "lorry", "jeep", "cab"]
@@ -27,8 +27,8 @@ def folder(tmp_path):
     from huggingface_hub import hf_hub_download
 
     (tmp_path / "model" / "onnx").mkdir(parents=True)
-    for file in embedding.FILES:
-        shutil.copy(hf_hub_download(embedding.DEFAULT_MODEL, file), tmp_path / "model" / file)
+    for file in MODEL_FILES:
+        shutil.copy(hf_hub_download(DEFAULT_MODEL, file), tmp_path / "model" / file)
     return tmp_path / "model"
 
 
@@ -38,7 +38,7 @@ def test_a_folder_without_a_model_is_refused(tmp_path):
 
 
 def test_a_missing_package_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(embedding, "PACKAGES", ("numpy", "not_installed"))
+    monkeypatch.setattr("autostack.table.columns.text.PACKAGES", ("numpy", "not_installed"))
     with pytest.raises(AutostackError, match="`pip install not_installed`"):
         TableEncoder({"note": f"embedded:{tmp_path}"}).fit(sightings(ANIMALS))
 
@@ -68,7 +68,7 @@ def test_a_folder_reads_like_the_hub_until_its_files_change(folder):
 
     with (folder / "tokenizer.json").open("a") as file:
         file.write("\n")
-    embedding.load_model.cache_clear()
+    load_model.cache_clear()
     with pytest.raises(AutostackError, match="has changed since it read column 'note'"):
         own.transform(X)
 

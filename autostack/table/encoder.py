@@ -1,11 +1,13 @@
-"""From a user's table to a `Matrix`, in the same way in training and ever after."""
+"""From a user's table to a `Matrix`, in the same way in training and ever after.
+
+The warnings must stay in this module: the code that a stored model carries finds their public
+classes by its path.
+"""
 
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,19 +16,25 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from autostack import formatting
 from autostack.errors import AutostackError
 from autostack.table import names
 from autostack.table.columns import Category, Column, Date, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
-from autostack.table.columns.inference import infer_column
+from autostack.table.columns.kinds import infer_column
 from autostack.table.matrix import Matrix
 
-HUGE = 1e30  # larger numbers are gaps, like infinities: some learners compute in float32
-_BATCH_CELLS = 4_000_000
+HUGE = 1e30  # larger numbers are missing, like infinities: some learners compute in float32
 
 
 class CellWarning(UserWarning):
-    """Some cells were treated as missing. `counts` says how many, by column."""
+    """Some cells were treated as missing values.
+
+    Attributes
+    ----------
+    counts : dict
+        The number of such cells in each column.
+    """
 
     what: ClassVar[str] = "Cells"
 
@@ -40,23 +48,56 @@ class CellWarning(UserWarning):
 
 
 class UnseenCategoryWarning(CellWarning):
+    """Levels that training did not have were treated as missing values.
+
+    Attributes
+    ----------
+    counts : dict
+        The number of such cells in each column.
+
+    Examples
+    --------
+    >>> print(UnseenCategoryWarning({"city": 2}))
+    Categories not seen in training were treated as missing: 2 in 'city'.
+    """
+
     what = "Categories not seen in training"
 
 
 class InfiniteValueWarning(CellWarning):
+    """Infinities, or numbers beyond 1e30 either way, were treated as missing values."""
+
     what = "Infinite or huge numbers"
 
 
 class UnreadableValueWarning(CellWarning):
+    """New text among numbers, dates or times was treated as a missing value.
+
+    This happens only in a column that had text in training too, or whose type was declared. In
+    any other column such a cell is an error.
+    """
+
     what = "Cells that do not fit their column's type"
 
 
-_Lost = dict[type[CellWarning], Counter[str]]  # cells treated as missing, by column
+_Lost = dict[type[CellWarning], Counter[str]]  # cells treated as missing, by cause and column
 
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """How one input column was understood."""
+    """How one input column was understood.
+
+    Attributes
+    ----------
+    name : str
+        The column's name.
+    kind : str
+        Its kind, such as "number", or why it is no feature, such as "constant" or "identifier".
+    detail : str
+        Its range or number of levels, and how it was written.
+    used : bool
+        Whether it is a feature.
+    """
 
     name: str
     kind: str
@@ -65,17 +106,30 @@ class ColumnSummary:
 
 
 class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turn a pandas or Polars frame, a 2-D array or a sparse matrix, into a `Matrix`.
+    """Turn a pandas or Polars frame, a 2-D array or a sparse matrix into a `Matrix`.
 
-    It learns the columns' types, formats and level names, and nothing from labels or
-    distributions. A row's encoding never depends on the other rows that come with it.
+    The encoder learns each column's kind, notation and levels, and nothing from labels or
+    distributions. Empty and constant columns are left out. A row's encoding never depends on the
+    other rows that come with it.
+
+    ========  ============================================  ==================================
+    Kind      Recognised from                               Becomes
+    ========  ============================================  ==================================
+    number    1,234.5, 1.234,5, (12), $1.2M, 12 kg, 2h 50m  the number, in the commonest unit
+    boolean   true and false                                1 or 0
+    date      2024-01-31, 31/01/2024, 31 Jan 2024           date, month, day, weekday and hour
+    time      13:45, 1:45 PM, 1:00:10                       hours
+    text      phrases that seldom repeat                    hashed counts of words and pairs
+    category  anything else, 01234, and categorical types   codes, and counts of shared words
+    ========  ============================================  ==================================
 
     Parameters
     ----------
-    types : mapping of column name to str, optional
-        Overrides what is inferred: "number", "category", "boolean", "date", "time", "text" or
-        "embedded". "number:," gives a decimal mark, "date:%d/%m/%Y" a date format, and
-        "embedded:FOLDER" a sentence model.
+    types : mapping of str to str, optional
+        Overrides the kind of some columns: "number", "category", "boolean", "date", "time", "text"
+        or "embedded". "number:," gives the decimal mark, "date:%d/%m/%Y" a date format,
+        "date:1930" or "date:%d/%m/%y:1930" the earliest year that two digits stand for, and
+        "embedded:SOURCE" a sentence model in a folder or on the Hugging Face hub.
     drop : sequence of str
         Columns to leave out. They need not be present.
 
@@ -89,6 +143,28 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         The input column behind each column of `Matrix.values`.
     word_sources_ : tuple of str
         The input column behind each block of `Matrix.words`.
+
+    Notes
+    -----
+    25% is 0.25. Other cells among numbers, dates or times, such as "unknown" or the "<" of <0.35,
+    become a category beside the value. NA, null, None, ?, - and spreadsheet errors are missing
+    values, except in a category.
+
+    Nothing is converted on a guess. A cell with two meanings, such as 50- among age bands, 6M
+    beside 2Y, or 4,6 among whole codes, is kept as written, and a column with more than a few of
+    them is a category. 1,234 and 01/02/2024 are read as their column shows, or else the table's
+    other columns. Failing that, the point is the decimal mark and 01.02.2024 has the day first;
+    other such dates, and such numbers in a file with semicolons, are refused. Two-digit years
+    stand for 1969 to 2049, and those from 50 to 68 are refused until `types` settles them.
+
+    Examples
+    --------
+    >>> table = {"weight": ["3 kg", "500 g", "2 kg"], "age": ["50-", "60-", "50-"]}
+    >>> encoder = TableEncoder().fit(table)
+    >>> [(column.kind, column.detail) for column in encoder.columns_]
+    [('number', '0.5 to 3 kg'), ('category', '2 levels')]
+    >>> encoder.transform({"age": "60-", "weight": "250 g"}).values.tolist()
+    [[0.25, 1.0]]
     """
 
     def __init__(self, types: Mapping[str, str] | None = None, drop: Sequence[str] = ()) -> None:
@@ -96,11 +172,12 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.drop = drop
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the kind of each column of `X`, and return the encoder. `y` is ignored."""
         table = Table(X)
         return self.fit_columns(table.surveyed_columns(), named=table.named)
 
     def fit_columns(self, columns: Mapping[str, Cells], *, named: bool) -> Self:
-        """Like `fit`, for a table that has been taken apart already."""
+        """Fit on the columns of a `Table`. `named` says whether their names are the user's."""
         header = list(columns)
         types = {str(name): kind for name, kind in (self.types or {}).items()}
         declared = dict(zip(names.find(types, header), types.values(), strict=True))
@@ -125,45 +202,65 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def adopt(
         self, kinds: dict[str, Column], summaries: list[ColumnSummary], *, named: bool
     ) -> Self:
-        """Become fitted, with these kinds for the columns in use."""
+        """Become fitted, given the kinds of the columns in use and a summary of every column."""
         self.kinds_, self.columns_, self.named_ = kinds, summaries, named
         self.n_features_in_, self.required_ = len(summaries), list(kinds)
         outputs = [(name, *part) for name, kind in kinds.items() for part in _parts(kind)]
         self.sources_ = tuple(name for name, _, _ in outputs)
         self.names_ = tuple(f"{name} ({part})" if part else name for name, part, _ in outputs)
         self.levels_ = np.array([levels for _, _, levels in outputs], dtype=int)
+        texts = {name for name, kind in kinds.items() if isinstance(kind, Text)}
+        self.embedded_ = tuple(at for at, name in enumerate(self.sources_) if name in texts)
         self.word_sources_ = tuple(name for name, kind in kinds.items() if _as_text(kind))
         self.word_columns_ = tuple(
-            -1 if isinstance(kinds[name], Text) else self.sources_.index(name)
-            for name in self.word_sources_
+            -1 if name in texts else self.sources_.index(name) for name in self.word_sources_
         )
-        is_text = (isinstance(kinds[name], Text) for name in self.sources_)
-        self.embedded_ = tuple(compress(range(len(outputs)), is_text))
         return self
 
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Drop columns after fitting, each with a word for what it is, such as "target"."""
         self.drop = tuple(dict.fromkeys([*self.drop, *reasons]))
-        kinds = {name: kind for name, kind in self.kinds_.items() if name not in reasons}
-        summaries = [
-            ColumnSummary(c.name, reasons[c.name], "", used=False) if c.name in reasons else c
-            for c in self.columns_
-        ]
-        self.adopt(kinds, summaries, named=self.named_)
+        for name, reason in reasons.items():
+            self.kinds_.pop(name, None)
+            self.describe(ColumnSummary(name, reason, "", used=False))
+        self.adopt(self.kinds_, self.columns_, named=self.named_)
 
     def tolerate(self, columns: Mapping[str, Cells]) -> None:
-        """Expect odd cells in the columns that have some here, in rows that were not trained on."""
+        """Make lenient the columns that have irregular cells in these rows, which had no target.
+
+        The model can then predict for the whole of its own training file.
+        """
         for name, cells in columns.items():
-            if isinstance(column := self.kinds_[name], Quantity):
-                with suppress(AutostackError):
-                    if (odd := column.read(cells)[1]) is not None and odd.any():
-                        self.kinds_[name] = replace(column, lenient=True)
+            column = self.kinds_[name]
+            if isinstance(column, Quantity):
+                try:
+                    column.read_strictly(cells)
+                except AutostackError:
+                    self.kinds_[name] = replace(column, lenient=True)
 
     def describe(self, summary: ColumnSummary) -> None:
         """Replace what `columns_` says of one column."""
-        self.columns_ = [summary if c.name == summary.name else c for c in self.columns_]
+        self.columns_ = [summary if old.name == summary.name else old for old in self.columns_]
 
     def transform(self, X: Any) -> Matrix:
+        """Encode a table as the training table was encoded.
+
+        Columns are matched by name, in any order and letter case, and those of an array by
+        position. Extra columns are ignored. An unseen category is a missing value, with an
+        `UnseenCategoryWarning`. Numbers may come as text, or in a unit that converts. A bare
+        number is refused where training had percentages or several units, as is new text among
+        numbers or dates (but see `UnreadableValueWarning`).
+
+        Parameters
+        ----------
+        X : frame, array, sparse matrix, list of records, or mapping
+            The rows to encode.
+
+        Returns
+        -------
+        Matrix
+            A row for each row of `X`.
+        """
         check_is_fitted(self, "kinds_")
         if isinstance(X, Matrix):  # the search scores its model on rows that it has encoded
             return X
@@ -174,25 +271,20 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return matrix
 
     def encode(self, columns: Sequence[Cells]) -> tuple[Matrix, list[CellWarning]]:
-        """The matrix of the `required_` columns, and what had to be treated as missing."""
+        """Return the matrix of the `required_` columns, and what had to be treated as missing."""
         values = np.empty((len(columns[0]), len(self.sources_)))
         lost: _Lost = defaultdict(Counter)
-        counts, waiting, position = [], [], 0
+        counts, position = [], 0
         for (name, column), cells in zip(self.kinds_.items(), columns, strict=True):
             if text := _as_text(column):
                 counts.append(text.count(cells))
-            waiting += _outputs(name, column, cells, lost)
-            # Rows are contiguous, so columns are quicker to fill in some at a time.
-            if waiting and (
-                len(waiting) * len(values) >= _BATCH_CELLS or name == self.required_[-1]
-            ):
-                block = np.array(waiting)
-                huge = np.abs(block) > HUGE
-                for at in np.flatnonzero(huge.any(axis=1)).tolist():
-                    lost[InfiniteValueWarning][self.sources_[position + at]] = int(huge[at].sum())
-                    block[at, huge[at]] = np.nan
-                values[:, position : position + len(block)] = block.T
-                waiting, position = [], position + len(block)
+            for output in _outputs(name, column, cells, lost):
+                values[:, position] = output
+                position += 1
+        huge = (values > HUGE) | (values < -HUGE)
+        for position in np.flatnonzero(huge.any(axis=0)).tolist():
+            lost[InfiniteValueWarning][self.sources_[position]] = int(huge[:, position].sum())
+            values[huge[:, position], position] = np.nan
         words = sparse.hstack(counts, format="csr") if counts else None
         matrix = Matrix(
             values, self.levels_, self.names_, words, self.word_columns_, self.embedded_
@@ -200,17 +292,17 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return matrix, [warning(counted) for warning, counted in lost.items()]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the columns of `Matrix.values`, such as "joined (month)"."""
         check_is_fitted(self, "kinds_")
         return np.array(self.names_, dtype=object)
 
     def _locate(self, table: Table) -> list[int]:
-        """Where the required columns are: by name if both tables have names, else by position."""
+        """Find the required columns: by name if both tables have names, and else by position."""
         if table.named and (self.named_ or set(self.required_) <= set(table.names)):
             found = names.find(self.required_, table.names)
             positions = {name: position for position, name in enumerate(table.names)}
             if len(positions) < len(table.names):
-                needed = set(found)
-                names.check_distinct([name for name in table.names if name in needed])
+                names.check_distinct([name for name in table.names if name in found])
             return [positions[name] for name in found]
         if len(table.names) != self.n_features_in_:
             raise AutostackError(
@@ -227,65 +319,70 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
 
 def _parts(column: Column) -> list[tuple[str, int]]:
-    """The name and number of levels of each column of the matrix that this one makes."""
+    """Return the name and number of levels of each column of the matrix that a column makes."""
     if isinstance(column, Text):
         return [(f"embedding {number}", 0) for number in range(column.size)]
     if isinstance(column, Category):
         return [("", len(column.codes))]
-    parts = [(part, 0) for part in (column.parts if isinstance(column, Date) else [""])]
+    parts = [(part, 0) for part in column.parts] if isinstance(column, Date) else [("", 0)]
     if isinstance(column, Quantity) and column.remarks:
         parts.append(("remark", 1 + len(column.remarks)))
     return parts
 
 
 def _outputs(name: str, column: Column, cells: Cells, lost: _Lost) -> list[np.ndarray]:
-    """The values of each of the column's `_parts`."""
+    """Return the values of each of a column's `_parts`, and count its unread cells in `lost`."""
     if isinstance(column, Text):
         return list(column.embed(cells).T) if column.model else []
-    values, odd = column.read(cells)
-    if not isinstance(column, Quantity):
-        if odd is not None and (count := np.count_nonzero(odd)):
-            lost[UnseenCategoryWarning][name] = int(count)
-        return [values]
-    remarks = [column.remark_codes(cells, odd)] if column.remarks else []
-    unreadable = np.isnan(remarks[0]) if remarks else odd
-    if unreadable is not None and (count := np.count_nonzero(unreadable)):
-        if not column.lenient:
-            raise column.unreadable(cells, unreadable)
-        lost[UnreadableValueWarning][name] = int(count)
-        values = np.where(unreadable, np.nan, values)
-    return [*column.expand(values).T, *remarks] if isinstance(column, Date) else [values, *remarks]
+    values, unread = column.read(cells)
+    remarks = []
+    if isinstance(column, Quantity) and column.remarks:
+        remarks.append(column.remark_codes(cells, unread))
+        unread = np.isnan(remarks[0])
+    if unread is not None and unread.any():
+        if isinstance(column, Quantity) and not column.lenient:
+            raise column.unreadable(cells, unread)
+        cause = UnreadableValueWarning if isinstance(column, Quantity) else UnseenCategoryWarning
+        lost[cause][name] = int(unread.sum())
+        values = np.where(unread, np.nan, values)
+    if isinstance(column, Date):
+        return [*column.expand(values).T, *remarks]
+    return [values, *remarks]
 
 
 def _as_text(column: Column) -> Text | None:
-    """How a column's words are counted, if they are."""
+    """Return the `Text` that counts a column's words, or None if they are not counted."""
     if isinstance(column, Category) and column.worded:
-        return Text()
+        return Text(symbols=column.symbols)
     return column if isinstance(column, Text) else None
 
 
 def _summarise(column: Column, cells: Cells) -> ColumnSummary:
+    """Describe a training column, and mark it as unused if it is empty or constant."""
     if isinstance(column, Text):
         texts, rows = cells.distinct
         values = np.where(np.array([bool(text) for text in texts])[rows], rows, np.nan)
     else:
         values, _ = column.read(cells)
     present = values[np.abs(values) <= HUGE]
-    gaps = len(values) - len(present)
+    n_missing = len(values) - len(present)
     if not len(present):
         return ColumnSummary(cells.name, "empty", "no values", used=False)
-    if not gaps and present.min() == present.max():
+    if not n_missing and present.min() == present.max():
         return ColumnSummary(cells.name, "constant", "one value", used=False)
-    details = [_describe(column, present), f"{gaps:,} missing" if gaps else ""]
-    return ColumnSummary(cells.name, column.kind, ", ".join(filter(None, details)), used=True)
+    detail = _describe(column, present)
+    if n_missing:
+        detail += f", {n_missing:,} missing"
+    return ColumnSummary(cells.name, column.kind, detail, used=True)
 
 
 def _describe(column: Column, present: np.ndarray) -> str:
+    """Say what a column holds, given its values that are not missing."""
     if isinstance(column, Quantity):
         remarks = f", also {names.shown(column.remarks, limit=2)}" if column.remarks else ""
         return column.describe(present.min(), present.max()) + remarks
     if isinstance(column, Category):
-        return f"{len(column.codes):,} level{'s' * (len(column.codes) > 1)}"
+        return formatting.count(len(column.codes), "level")
     if isinstance(column, Text):
         return "counted by word" + (", and embedded" if column.model else "")
     return "true or false"

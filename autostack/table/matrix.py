@@ -12,27 +12,47 @@ class Matrix:
     """Typed features in which nothing was learned from labels or from other rows' values.
 
     Scaling, imputing and the like come later, inside each fit, from its training rows alone.
+    Indexing selects rows, and `numpy.asarray` gives `values`.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        Finite floats, or NaN for a missing value. A category is its code, or NaN if it is unseen.
+    levels : ndarray of shape (n_columns,)
+        The number of levels of each category, and 0 for each number.
+    names : tuple of str
+        The name of each column of `values`, as reports show it.
+    words : sparse matrix or None
+        Hashed counts of words, in one block of equal width for each of `word_columns`.
+    word_columns : tuple of int
+        For each block of `words`, the position of its category in `values`, or -1 for free text.
+    embedded : tuple of int
+        The positions in `values` of the embeddings of text.
+    cache : dict
+        Encodings that fits on these rows can share. It is neither copied nor pickled.
     """
 
-    values: np.ndarray  # float64, finite or NaN; a category is its code, NaN if absent or unseen
-    levels: np.ndarray  # per column of `values`: its number of categories, or 0 for a number
-    names: tuple[str, ...]  # per column of `values`, as reports show it
-    words: sparse.csr_matrix | None = None  # term counts: an equal block for each `word_columns`
-    word_columns: tuple[int, ...] = ()  # a category's position in `values`, or -1 for free text
-    embedded: tuple[int, ...] = ()  # the columns of `values` that are embeddings of text
-    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # encodings
+    values: np.ndarray
+    levels: np.ndarray
+    names: tuple[str, ...]
+    words: sparse.csr_matrix | None = None
+    word_columns: tuple[int, ...] = ()
+    embedded: tuple[int, ...] = ()
+    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Return the shape of `values`."""
         return self.values.shape
 
     @property
     def plain_values(self) -> np.ndarray:
-        """Without the embeddings."""
+        """Return `values` without the embeddings."""
         return np.delete(self.values, self.embedded, axis=1) if self.embedded else self.values
 
     @property
     def plain_levels(self) -> np.ndarray:
+        """Return `levels` without the embeddings."""
         return np.delete(self.levels, self.embedded)
 
     def __len__(self) -> int:

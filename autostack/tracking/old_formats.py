@@ -64,7 +64,7 @@ CHANGED_FIELDS: dict[str, dict[str, str | None]] = {
     "boolean column": {},
     "category column": {},
     "date column": {},
-    "number column": {},
+    "number column": {"magnitudes": None},
     "text column": {},
     "time column": {},
     # In the trials' runs and in members/

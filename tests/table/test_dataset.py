@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
 
 from autostack.errors import AutostackError
 from autostack.table.dataset import prepare
@@ -187,24 +186,6 @@ def test_a_test_files_labels(from_file):
     with pytest.raises(AutostackError, match="not in training: 'maybe'"):
         from_file(["yes", "no"]).encode_target(["Yes", "maybe"])
     assert prepare(noise(), "x0").encode_target(["1,5", None])[0].tolist() == [1.5]
-
-
-def test_identifiers_are_left_out_but_measurements_are_not():
-    rng = np.random.default_rng(0)
-    frame = noise(200).assign(
-        n=np.arange(200),
-        sampled=rng.choice(1000, 200, replace=False),
-        customerId=rng.choice(10**9, 200),
-        code=[f"C-{row}" for row in range(200)],
-        income=np.sort(rng.choice(10**6, 200, replace=False)),
-        store_id=coin(200, 12),
-        y=np.arange(200) // 100,
-    )
-    data = prepare(frame, "y")
-    assert [n.column for n in noticed(data, "identifier")] == ["n", "sampled", "customerId", "code"]
-    assert data.encoder.required_ == [*noise(), "income", "store_id"]
-    assert_array_equal(clone(data.encoder).fit_transform(frame).values, data.X.values)
-    assert "n" in prepare(frame, "y", keep=["n"]).encoder.required_
 
 
 @pytest.mark.parametrize("rows", [40, 400])

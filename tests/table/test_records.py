@@ -17,7 +17,7 @@ def every_kind(plain):
     return plain.assign(
         price=[f"${row * 7 % 50}k" if row % 9 else "ask" for row in rows],
         paid=[row % 3 == 0 for row in rows],
-        day=[f"{row % 28 + 1}/03/{row % 40 + 50}" for row in rows],
+        day=[f"{row % 28 + 1}/03/{row % 25 + 70}" for row in rows],
         lap=[f"1:{row % 50:02}:00" for row in rows],
         job=[f"{ranks[row % 4]} {trades[row // 4 % 8]} officer" for row in rows],
         note=[f"parcel {row} came late again" for row in rows],

@@ -1,4 +1,8 @@
-"""One view of a column, whether it came from pandas, Polars, NumPy or a list."""
+"""One view of a table and of its columns, whether they came from pandas, Polars, NumPy or lists.
+
+Every column becomes an Arrow array. Text is parsed once for each distinct cell and not once for
+each row, which is what makes it affordable to parse in Python.
+"""
 
 import math
 import re
@@ -17,26 +21,39 @@ from sklearn.utils import check_array
 
 from autostack.errors import AutostackError
 from autostack.table import limits
+from autostack.table.columns.spelling import MISSING, Spelling, Survey, as_text, is_text, matching
 from autostack.table.names import check_distinct, shown, tidy
-from autostack.table.parsing.numerals import GAPS
-from autostack.table.parsing.spelling import Spelling, Survey, as_text, is_text
-from autostack.table.parsing.words import HashedWords
 
-_SAMPLE = 200  # cells that are enough to tell a column's kind
+_SAMPLE_ROWS = 200  # enough to tell a column's kind
+# The Polars types that Arrow cannot take over, or not as it takes the same values from pandas.
+_POLARS_OBJECTS = ("List", "Array", "Struct", "Object", "Int128", "UInt128")
 
 
 @dataclass(eq=False)
 class Cells:
-    """A column's values, with what is known of how they are written."""
+    """The values of one column, with what is known of how they are written.
+
+    Attributes
+    ----------
+    name : str
+        The column's name.
+    array : pyarrow.Array
+        Text, numbers, booleans, or Arrow's own dates and times.
+    categorical : bool
+        Whether the column had a categorical type.
+    spelling : Spelling
+        How the column's table writes numbers and dates.
+    """
 
     name: str
-    array: pa.Array  # text, numbers, booleans or Arrow's own dates and times
-    categorical: bool = False  # its owner declared it a category
+    array: pa.Array
+    categorical: bool = False
     spelling: Spelling = field(default_factory=Spelling)
     _parsed: dict[Hashable, list[Any]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, name: str, values: Any, spelling: Spelling) -> "Cells":
+        """Wrap a pandas or Polars series, an Arrow or NumPy array, or a list."""
         array = _to_arrow(values)
         categorical = pa.types.is_dictionary(array.type)
         if categorical:
@@ -48,111 +65,120 @@ class Cells:
 
     @property
     def is_text(self) -> bool:
+        """Tell whether the cells are strings."""
         return is_text(self.array)
 
     @property
     def is_numeric(self) -> bool:
+        """Tell whether the cells are integers or floats."""
         return pa.types.is_integer(self.array.type) or pa.types.is_floating(self.array.type)
 
     @cached_property
     def distinct(self) -> tuple[list[str], np.ndarray]:
-        """The distinct cells as tidy text, and each row's position among them.
+        """Return the distinct cells as tidy text, and each row's position among them.
 
         The last text is "", and stands for the null cells.
         """
-        if len(self) == 1:  # a request to a served model: spare it the Arrow kernels
+        if len(self) == 1:  # a request to a served model is quicker without Arrow's kernels
             values = [value for value in _to_python(self.array) if value is not None]
             rows = np.zeros(1, dtype=np.intp)
         else:
             encoded = self.array.dictionary_encode()
-            values, indices = _to_python(encoded.dictionary), encoded.indices
-            rows = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
+            values = _to_python(encoded.dictionary)
+            rows = encoded.indices.fill_null(len(values)).to_numpy()
         return [*(tidy(as_text(value)) for value in values), ""], rows
 
     @cached_property
-    def words(self) -> HashedWords:
-        """Of the distinct cells."""
-        return HashedWords.of(self.distinct[0])
-
-    @cached_property
     def floats(self) -> np.ndarray | None:
-        """The values of text that is all numbers as programs write them."""
+        """Return the values of text that is all numbers as programs write them, or else None."""
         try:
-            if len(self) > _SAMPLE:  # Arrow goes on to the end after a failure, and slowly
+            if len(self) > _SAMPLE_ROWS:  # Arrow goes on to the end after a failure, and slowly
                 self.array[:20].cast(pa.float64())
             return self.array.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return None
 
+    @cached_property
+    def sample(self) -> dict[str, int]:
+        """Return some distinct cells from all over the column, with their counts in the sample.
+
+        Missing values are left out. If evenly spaced rows hold nothing else, all rows are searched.
+        """
+        filled = self.array.drop_null()
+        spaced = replace(self, array=filled[:: max(1, len(filled) // _SAMPLE_ROWS)])
+        for cells in (spaced, self):
+            counted = zip(cells.distinct[0], cells.counts().tolist(), strict=True)
+            written = ((text, count) for text, count in counted if text.casefold() not in MISSING)
+            if sample := dict(islice(written, 2 * _SAMPLE_ROWS)):
+                return sample
+        return {}
+
     def counts(self) -> np.ndarray:
-        """How many rows hold each distinct cell."""
+        """Count the rows that hold each distinct cell."""
         texts, rows = self.distinct
         return np.bincount(rows, minlength=len(texts))
 
     def each(self, read: Callable[..., Any], *options: Hashable) -> list[Any]:
-        """`read(text, *options)` of each distinct cell, computed once however often it is asked."""
-        if (results := self._parsed.get((read, options))) is None:
-            results = [read(text, *options) for text in self.distinct[0]]
-            self._parsed[read, options] = results
-        return results
+        """Return `read(text, *options)` for each distinct cell. The result is cached."""
+        if (read, options) not in self._parsed:
+            self._parsed[read, options] = [read(text, *options) for text in self.distinct[0]]
+        return self._parsed[read, options]
 
     def parse(
         self, read: Callable[..., float | None], *options: Hashable
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows' values by `read`, and which rows it refused by returning None."""
+        """Return each row's value by `read`, and the mask of the rows for which it gave None."""
         values, rows = self.each(read, *options), self.distinct[1]
         refused = np.array([value is None for value in values])
         return np.array(values, dtype=float)[rows], refused[rows]
 
     def where(self, rows: np.ndarray) -> "Cells":
-        """The cells of the rows in a mask."""
+        """Return the cells of the rows in a mask."""
         return replace(self, array=self.array.filter(rows))
 
+    def containing(self, pattern: str) -> "Cells":
+        """Return the text cells that contain a pattern, in Arrow's syntax (RE2)."""
+        return self.where(matching(self.array, pattern))
+
     def without(self, rows: np.ndarray) -> "Cells":
-        """These cells, with gaps in the rows of a mask."""
+        """Return these cells with missing values in the rows of a mask."""
         if not rows.any():
             return self
         return replace(self, array=self.array.take(pa.array(np.arange(len(self)), mask=rows)))
 
-    @cached_property
-    def sample(self) -> dict[str, int]:
-        """Some distinct cells that are not gaps, from all over the column, with their counts."""
-        filled = self.array.drop_null()
-        for cells in (replace(self, array=filled[:: max(1, len(filled) // _SAMPLE)]), self):
-            counted = zip(cells.distinct[0], cells.counts().tolist(), strict=True)
-            written = ((text, count) for text, count in counted if text.casefold() not in GAPS)
-            if sample := dict(islice(written, 2 * _SAMPLE)):
-                return sample
-        return {}
-
     def examples(self, rows: np.ndarray) -> str:
-        """The first few distinct cells of the rows in a mask, for a message."""
+        """Quote the first few distinct cells of the rows in a mask, for a message."""
         return shown(filter(None, self.where(rows).distinct[0][:1000]), limit=3)
 
     def surveyed(self) -> "Cells":
-        """These cells with the spelling that they show themselves, unless a file told it."""
-        if self.spelling.untyped or not self.is_text:
-            return self
-        survey = Survey()
-        survey.add({self.name: self.array})
-        return replace(self, spelling=survey.spelling())
+        """Return these cells with the spelling that they show, unless their file has told it."""
+        return _surveyed({self.name: self}, self.spelling)[self.name]
 
 
 class Table:
-    """Named columns of equal length. Those of an array are called x0, x1 and so on."""
+    """Named columns of equal length, each of which is converted only when it is asked for.
+
+    `X` is a pandas, Polars or Arrow table, an array, a sparse matrix, a list of rows or records,
+    or a mapping of names to columns or to the cells of one row. The columns of an array are
+    called x0, x1 and so on, and `named` is then false.
+    """
 
     def __init__(self, X: Any) -> None:
         self.spelling = Spelling.of(X)
-        # A mapping holds columns, or one row's cells, unless it is a sparse matrix.
-        if isinstance(X, Mapping) and not hasattr(X, "shape"):
-            X = pd.DataFrame(X if all(map(pd.api.types.is_list_like, X.values())) else [X])
+        if isinstance(X, Mapping) and not issparse(X):
+            are_columns = all(map(pd.api.types.is_list_like, X.values()))
+            X = pd.DataFrame(X if are_columns else [X])
         elif isinstance(X, list) and X and isinstance(X[0], Mapping):
             X = pd.DataFrame(X)
+        elif hasattr(type(X), "collect_schema"):  # a Polars frame, which may be lazy
+            X = X.lazy().collect()
         self.named = hasattr(X, "columns")
         self._column: Callable[[int], Any]
         if isinstance(X, pd.DataFrame):
             self.names = [str(name) for name in X.columns.tolist()]
             self._column = [series for _, series in X.items()].__getitem__
+        elif hasattr(X, "to_series"):
+            self.names, self._column = X.columns, X.to_series
         elif self.named:
             X = pa.table(X)
             self.names, self._column = X.column_names, X.column
@@ -164,22 +190,29 @@ class Table:
         self.index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(self.n_rows)
 
     def column(self, position: int) -> Cells:
+        """Return the cells of the column at a position."""
         return Cells.of(self.names[position], self._column(position), self.spelling)
 
     def surveyed_columns(self) -> dict[str, Cells]:
-        """Every column, for training: text that no file has explained is surveyed here."""
+        """Return every column by name, with the spelling that they show together, for training."""
         limits.check_width(len(self.names))
         check_distinct(self.names)
         columns = {name: self.column(position) for position, name in enumerate(self.names)}
-        if self.spelling.untyped:
-            return columns
-        survey = Survey()
-        survey.add({name: cells.array for name, cells in columns.items()})
-        spelling = survey.spelling()
-        return {name: replace(cells, spelling=spelling) for name, cells in columns.items()}
+        return _surveyed(columns, self.spelling)
+
+
+def _surveyed(columns: dict[str, Cells], known: Spelling) -> dict[str, Cells]:
+    """Give columns the spelling that they show, unless the reader has surveyed their whole file."""
+    if known.untyped:
+        return columns
+    survey = Survey()
+    survey.add({name: cells.array for name, cells in columns.items()})
+    spelling = survey.spelling()
+    return {name: replace(cells, spelling=spelling) for name, cells in columns.items()}
 
 
 def _as_2d(X: Any) -> Any:
+    """Check an array or a sparse matrix as scikit-learn does, keeping the type of each cell."""
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # or numbers beside text would become text
     if issparse(X):  # its zeros will take room
@@ -193,62 +226,54 @@ def _as_2d(X: Any) -> Any:
 
 
 def _to_arrow(values: Any) -> pa.Array:
+    """Convert a column to Arrow. Values of mixed or unusual types are written out as text."""
     if isinstance(values, pd.Series):  # unwrapped here, which is quicker than leaving it to Arrow
         values = values.values if isinstance(values.dtype, np.dtype) else values.array
+    elif hasattr(values, "to_arrow"):
+        are_objects = str(values.dtype).startswith(_POLARS_OBJECTS)
+        values = values.to_list() if are_objects else values.to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _with_usual_type(values)
     try:
-        is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
-        array = values if is_arrow else pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed or unusual Python objects
-        if np.iscomplexobj(values):
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        if np.iscomplexobj(values[:1]):
             raise AutostackError("Complex data not supported.") from None
-        return _spelled_out(values)
+        return _written_out(values)
+    return _with_usual_type(array)
+
+
+def _with_usual_type(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return an Arrow column in one piece, and of a type that the kinds of column can read."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    kind = array.type
-    if pa.types.is_timestamp(kind) and kind.tz:  # the same moments, in a zone that all know
+    kind, types = array.type, pa.types
+    if types.is_timestamp(kind) and kind.tz:  # the same moments, in a zone that every system knows
         return array.cast(pa.timestamp(kind.unit, "UTC"))
-    if kind.id in _USABLE or pa.types.is_temporal(kind):
-        return array
-    if pa.types.is_decimal(kind):
-        return _from_decimals(array)
-    if pa.types.is_float16(kind):
+    if types.is_float16(kind):
         return array.cast(pa.float64())
-    if pa.types.is_string_view(kind):
+    if types.is_string_view(kind):
         return array.cast(pa.large_string())
-    return _spelled_out(array.to_pandas())
-
-
-def _from_decimals(array: pa.Array) -> pa.Array:
-    """Floats, or text for whole numbers that are too long for a float, such as keys."""
-    texts = array.cast(pa.string())  # a direct cast rounds differently
-    if pc.any(pc.match_substring_regex(texts, r"^\d{16,}(\.0*)?$")).as_py():
-        return pc.replace_substring_regex(texts, r"\.0*$", "")
-    return texts.cast(pa.float64())
+    if types.is_decimal(kind):
+        texts = array.cast(pa.string())  # a direct cast to floats rounds differently
+        if matching(texts, r"^\d{16,}(\.0*)?$").any():  # keys, which a float would round
+            return pc.replace_substring_regex(texts, r"\.0*$", "")
+        return texts.cast(pa.float64())
+    is_usual = types.is_primitive(kind) or types.is_dictionary(kind) or is_text(array)
+    if is_usual and not types.is_null(kind):
+        return array
+    return _written_out(array.to_pandas())
 
 
 def _to_python(array: pa.Array) -> list[Any]:
+    """Return an array's values as Python objects, or as text if Python cannot hold them."""
     try:
         return array.to_pylist()
     except (OverflowError, ValueError):  # Python has no year 0
         return array.cast(pa.string()).to_pylist()
 
 
-def _spelled_out(values: Any) -> pa.Array:
-    texts = [None if _is_gap(value) else as_text(value, unambiguous=True) for value in values]
+def _written_out(values: Any) -> pa.Array:
+    """Return any Python objects as an array of text, with nulls for the missing values."""
+    texts = [None if pd.isna(v) is True else as_text(v, unambiguous=True) for v in values]
     return pa.array(texts, pa.large_string())
-
-
-def _is_gap(value: Any) -> bool:
-    nan = isinstance(value, float | np.floating) and math.isnan(value)
-    return nan or value is None or value is pd.NA or value is pd.NaT
-
-
-_USABLE = {
-    kind.id
-    for kind in (
-        *(pa.from_numpy_dtype(np.dtype(code)) for code in "?bhiqBHIQfd"),
-        pa.string(),
-        pa.large_string(),
-        pa.dictionary(pa.int8(), pa.string()),
-    )
-}

@@ -1,4 +1,9 @@
-"""What numbers, dates and times share: a value in most cells, and a remark in the others."""
+"""What columns of numbers, dates and times share: values in most cells, and remarks in the rest.
+
+A cell is *irregular* if it holds no value ("unknown", "V57") or more than a value ("<0.35"). What
+it says apart from its value is its *remark*. The remarks of training become the levels of a
+category beside the values, so that nothing in such a column is lost.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -10,43 +15,55 @@ import numpy as np
 from autostack.errors import AutostackError
 from autostack.table.columns.cells import Cells
 
-# Values, and which rows are odd: they hold no value, or more than one. None stands for no such row.
+# The value of each row, and the mask of the irregular rows, which may be None if there are none.
 Reading = tuple[np.ndarray, np.ndarray | None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quantity(ABC):
-    """A column of values. What its odd cells say, such as "unknown", is a category beside it."""
+    """A column of numbers, dates or times.
+
+    Attributes
+    ----------
+    remarks : tuple of str
+        The remarks that were seen in training.
+    lenient : bool
+        Whether a cell with another remark is a missing value, with a warning, and not an error.
+    """
 
     kind: ClassVar[str]
-    remarks: tuple[str, ...] = ()  # of the odd cells in training
-    lenient: bool = False  # an odd cell with another remark is a gap, not an error
+    remarks: tuple[str, ...] = ()
+    lenient: bool = False
 
     @abstractmethod
-    def read(self, cells: Cells) -> Reading: ...
+    def read(self, cells: Cells) -> Reading:
+        """Return the value of each row, or NaN, and the mask of the irregular rows."""
 
     @abstractmethod
     def describe(self, low: float, high: float) -> str:
-        """A range of values, for people."""
+        """Write a range of values for people."""
 
     def remark_in(self, text: str) -> str:
+        """Return the remark of an irregular cell."""
         return text.casefold()
 
     def advice(self) -> str:
-        """How to write a cell that could not be read."""
+        """Say how to write a cell that could not be read."""
         return ""
 
-    def with_remarks(self, cells: Cells, odd: np.ndarray | None) -> Self:
-        if odd is None or not odd.any():
+    def with_remarks(self, cells: Cells, irregular: np.ndarray | None) -> Self:
+        """Return this column with the remarks of its irregular training cells as its levels."""
+        if irregular is None or not irregular.any():
             return self
-        remarks = {self.remark_in(text) for text in cells.where(odd).distinct[0] if text}
+        remarks = {self.remark_in(text) for text in cells.where(irregular).distinct[0] if text}
         return replace(self, remarks=tuple(sorted(remarks)), lenient=True)
 
-    def remark_codes(self, cells: Cells, odd: np.ndarray | None) -> np.ndarray:
-        """For each row 0 if it is not odd, else its remark's code, or NaN if that is new."""
+    def remark_codes(self, cells: Cells, irregular: np.ndarray | None) -> np.ndarray:
+        """Return for each row 0 if it is regular, else its remark's code, or NaN if that is new."""
         codes = np.zeros(len(cells))
-        if odd is not None and odd.any():
-            codes[odd], _ = cells.where(odd).parse(lambda t: self._codes.get(self.remark_in(t)))
+        if irregular is not None and irregular.any():
+            remarked = cells.where(irregular)
+            codes[irregular], _ = remarked.parse(lambda text: self._codes.get(self.remark_in(text)))
         return codes
 
     @cached_property
@@ -54,12 +71,13 @@ class Quantity(ABC):
         return {remark: code for code, remark in enumerate(self.remarks, start=1)}
 
     def read_strictly(self, cells: Cells) -> np.ndarray:
-        """The values of a column in which no cell may be odd."""
-        values, odd = self.read(cells)
-        if odd is not None and odd.any():
-            raise self.unreadable(cells, odd)
+        """Return the value of each row, and refuse the column if any cell is irregular."""
+        values, irregular = self.read(cells)
+        if irregular is not None and irregular.any():
+            raise self.unreadable(cells, irregular)
         return values
 
     def unreadable(self, cells: Cells, rows: np.ndarray) -> AutostackError:
+        """Return the error that refuses the cells of the rows in a mask."""
         problem = f"Column {cells.name!r} should hold {self.kind}s, but has {cells.examples(rows)}."
         return AutostackError(f"{problem} {self.advice()}".strip())

@@ -1,0 +1,86 @@
+"""Row numbers and IDs, which say nothing about new rows but may give away the file's order.
+
+That no value repeats proves nothing: distances, ranks, weeks and lists of tags need not repeat
+either. A column is an identifier only if its name, or the shape of its cells, says so as well.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from autostack.table.columns import Category, Column, Number
+from autostack.table.columns.cells import Cells
+
+_NEARLY_ALL = 0.95  # of the rows, which allows for a few that were entered twice
+_YEARS = (1500, 2200)  # a saved index within this range is a feature
+
+# These patterns match a whole name, as `_words_of` writes it.
+_SUBJECTS = (
+    "customer|client|user|patient|subject|participant|respondent|employee|student|person"
+    "|record|observation|obs"
+)
+_NUMBERED = (
+    f"{_SUBJECTS}|id|row|case|sample|serial|member|cust|emp|order|invoice|account|acct|ticket"
+    "|transaction|policy|claim|loan|contract|booking|receipt|reference|ref|application|product|item"
+)
+_ID_NAME = re.compile(
+    rf"(.* )?(id|uid|uuid|guid|ssn|identifier)|id .*|key|{_SUBJECTS}"
+    rf"|(.* )?({_NUMBERED}) ?(id|key|code|idx|index|number|num|no|nr|#)"
+)
+# What pandas and R call an index that was saved with its table, also twice or before a join.
+_SAVED_INDEX = re.compile(r"(unnamed 0|row ?names)( \d+| [xy])*")
+# Names that a count or a price index may have too.
+_COUNTER_NAME = re.compile(
+    r"(index|idx|level 0|1|row|case|serial|seq|#|(s|sl|sr|lfd)? ?(number|num|no|nr))( \d+| [xy])*"
+)
+# A UUID or hash, or a long serial number such as C-0017 that does not begin like a year.
+_KEY = re.compile(r"[\da-f][\da-f-]{23,}|[a-z]+[-_]?(?!19|20)\d{4,}|0\d{4,}", re.IGNORECASE)
+
+
+def has_id_name(name: str) -> bool:
+    """Tell whether a column is named like an ID, such as store_id, OrderNo or patient.
+
+    A name that merely ends in "number" is not, since a Reynolds number is a measurement.
+    """
+    return bool(_ID_NAME.fullmatch(_words_of(name)))
+
+
+def is_identifier(column: Column, cells: Cells) -> bool:
+    """Tell whether a column can be nothing but a name for each row.
+
+    That holds for a saved index, for whole numbers or levels that hardly repeat and are named like
+    an ID, for a counter that is named like one, and for levels that have the shape of keys.
+    """
+    name = _words_of(cells.name)
+    if isinstance(column, Category):
+        if len(column.codes) < _NEARLY_ALL * len(cells):
+            return False
+        is_named = any(p.fullmatch(name) for p in (_ID_NAME, _SAVED_INDEX, _COUNTER_NAME))
+        return is_named or 2 * sum(map(_is_key, cells.sample)) > len(cells.sample)
+    if not isinstance(column, Number) or column.unit or column.currency:
+        return False
+    values, _ = column.read(cells)
+    values = values[np.isfinite(values)]
+    if len(values) < _NEARLY_ALL * len(cells) or (values % 1).any():
+        return False
+    n_distinct = len(pd.unique(values))
+    if _ID_NAME.fullmatch(name):
+        return n_distinct >= _NEARLY_ALL * len(values)
+    if values.min() >= _YEARS[0] and values.max() <= _YEARS[1]:
+        return False
+    if _COUNTER_NAME.fullmatch(name):
+        # A counter starts again where tables were joined, and may have been shuffled since.
+        counts_up = np.mean(np.diff(values) == 1) > 0.9
+        return bool(counts_up or len(values) == n_distinct > np.ptp(values) / 2)
+    return bool(_SAVED_INDEX.fullmatch(name))
+
+
+def _is_key(text: str) -> bool:
+    return bool(_KEY.fullmatch(text))
+
+
+def _words_of(name: str) -> str:
+    """Write a column's name as lower-case words: customerID and Customer_Id are "customer id"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+|#", spaced.casefold()))

@@ -1,0 +1,39 @@
+"""Polars' own types and lazy frames are read like their counterparts in pandas."""
+
+from pathlib import PurePosixPath
+
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from autostack.table.encoder import TableEncoder
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ([["red"], ["red", "big"], None], pl.List(pl.String)),
+        ([["red"], ["red", "big"], None], pl.List(pl.Categorical)),
+        ([["a", "b"], ["c", "d"]], pl.Array(pl.String, 2)),
+        ([{"k": "x"}, {"k": "y"}], pl.Struct({"k": pl.String})),
+        ([1, 2, None], pl.Int128),
+        ([10**30, 10**30 + 1], pl.UInt128),
+        ([PurePosixPath("a"), PurePosixPath("b")], pl.Object),
+        ([b"a", b"b", None], pl.Binary),
+        (["a", "b", None], pl.Enum(["b", "a"])),
+    ],
+    ids=str,
+)
+def test_a_polars_column_is_read_as_in_pandas(values, dtype):
+    frame = pl.DataFrame({"a": pl.Series(values, dtype=dtype)})
+    expected = TableEncoder().fit(pd.DataFrame({"a": values}))
+    assert TableEncoder().fit(frame).columns_ == expected.columns_
+    assert_array_equal(expected.transform(frame), expected.transform({"a": values}))
+
+
+def test_a_lazy_frame_is_collected():
+    lazy = pl.LazyFrame({"a": [1, 2, 3]}).filter(pl.col("a") > 1)
+    assert TableEncoder().fit_transform(lazy).values.tolist() == [[2], [3]]
