@@ -38,7 +38,7 @@ def test_a_folder_without_a_model_is_refused(tmp_path):
 
 
 def test_a_missing_package_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr("autostack.table.columns.text.PACKAGES", ("numpy", "not_installed"))
+    monkeypatch.setattr("autostack.table.columns.text.EMBEDDING_PACKAGES", ("numpy", "not_installed"))
     with pytest.raises(AutostackError, match="`pip install not_installed`"):
         TableEncoder({"note": f"embedded:{tmp_path}"}).fit(sightings(ANIMALS))
 

@@ -238,6 +238,16 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 except AutostackError:
                     self.kinds_[name] = replace(column, lenient=True)
 
+    def settled_types(self) -> dict[str, str]:
+        """Return the `types` that make a new fit use the same centuries and sentence models."""
+        types = {}
+        for name, column in self.kinds_.items():
+            if isinstance(column, Text) and column.model:
+                types[name] = f"embedded:{column.model}"
+            if isinstance(column, Date) and column.last_year != Date.last_year:
+                types[name] = column.as_option()
+        return types
+
     def describe(self, summary: ColumnSummary) -> None:
         """Replace what `columns_` says of one column."""
         self.columns_ = [summary if old.name == summary.name else old for old in self.columns_]
@@ -346,7 +356,7 @@ def _outputs(name: str, column: Column, cells: Cells, lost: _Lost) -> list[np.nd
         lost[cause][name] = int(unread.sum())
         values = np.where(unread, np.nan, values)
     if isinstance(column, Date):
-        return [*column.expand(values).T, *remarks]
+        return [*column.expand(values), *remarks]
     return [values, *remarks]
 
 

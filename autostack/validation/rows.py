@@ -57,9 +57,16 @@ def normalised(weights: Any, count: int, name: str, unit: str) -> np.ndarray:
 
 def count_rows(X: Any) -> int:
     """Count the rows of any table that scikit-learn accepts."""
+    refuse_lazy(X)
     if hasattr(X, "shape"):
         return X.shape[0]
     return len(X if hasattr(X, "__len__") else np.asarray(X))
+
+
+def refuse_lazy(X: Any) -> None:
+    """Refuse a query such as a Polars `LazyFrame`, whose rows may differ each time it is run."""
+    if hasattr(type(X), "collect"):
+        raise AutostackError(f"X is a lazy {type(X).__name__}. Call collect() on it first.")
 
 
 def _per_row(name: str, values: Any, n_rows: int) -> np.ndarray | None:

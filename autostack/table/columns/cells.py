@@ -23,6 +23,7 @@ from autostack.errors import AutostackError
 from autostack.table import limits
 from autostack.table.columns.spelling import MISSING, Spelling, Survey, as_text, is_text, matching
 from autostack.table.names import check_distinct, shown, tidy
+from autostack.validation.rows import refuse_lazy
 
 _SAMPLE_ROWS = 200  # enough to tell a column's kind
 # The Polars types that Arrow cannot take over, or not as it takes the same values from pandas.
@@ -170,8 +171,7 @@ class Table:
             X = pd.DataFrame(X if are_columns else [X])
         elif isinstance(X, list) and X and isinstance(X[0], Mapping):
             X = pd.DataFrame(X)
-        elif hasattr(type(X), "collect_schema"):  # a Polars frame, which may be lazy
-            X = X.lazy().collect()
+        refuse_lazy(X)
         self.named = hasattr(X, "columns")
         self._column: Callable[[int], Any]
         if isinstance(X, pd.DataFrame):

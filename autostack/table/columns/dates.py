@@ -143,20 +143,23 @@ class Date(Quantity):
         """
         moments = seconds[~np.isnan(seconds)].astype(np.int64).astype("datetime64[s]")
         years = np.unique(moments.astype("datetime64[Y]").astype(int) + 1970)
-        if not (years > _LAST_SURE_YEAR).any() or (
-            "%y" in (self.pattern or "") and years[0] > 1999
-        ):
+        asked_for = "%y" in (self.pattern or "") and (years >= 2000).all()
+        if asked_for or (years <= _LAST_SURE_YEAR).all():
             return
         in_doubt = replace(self, last_year=_LAST_SURE_YEAR).read(cells)[0] < seconds
         if in_doubt.any():
             digits = np.unique(years % 100)  # their run begins after the widest step
             first = 1900 + digits[np.diff(digits, prepend=digits[-1] - 100).argmax()]
-            option = ":".join(filter(None, ["date", self.pattern, str(first)]))
+            option = replace(self, last_year=first + 99).as_option()
             raise AutostackError(
                 f"In column {cells.name!r}, {cells.examples(in_doubt)} could be in the 1900s or "
                 "the 2000s. Write years with four digits, or give the search the earliest year, "
                 f"as in --type {cells.name + '=' + option!r}."
             )
+
+    def as_option(self) -> str:
+        """Write the declared type that gives a column this format and this century."""
+        return ":".join(filter(None, ["date", self.pattern, str(self.last_year - 99)]))
 
     def read(self, cells: Cells) -> Reading:
         """Return the seconds since 1970 of each row, and the mask of the rows that hold no date."""
@@ -212,24 +215,23 @@ class Date(Quantity):
     @property
     def parts(self) -> tuple[str, ...]:
         """Return the names of the features that are made of each date."""
-        return ("date", "month", "day", "weekday", "hour")[self._chosen_parts]
+        calendar = ("month", "day", "weekday", "hour")[: 4 if self.has_time else 3]
+        return ("date", *calendar) if self.trend else calendar
 
-    @property
-    def _chosen_parts(self) -> slice:
-        return slice(0 if self.trend else 1, 5 if self.has_time else 4)
-
-    def expand(self, seconds: np.ndarray) -> np.ndarray:
+    def expand(self, seconds: np.ndarray) -> list[np.ndarray]:
         """Return a column for each of `parts`. The date is in days since 1970, and Monday is 0."""
         missing = np.isnan(seconds)
         seconds = np.where(missing, 0, seconds).round(3)
         days = (seconds // 86400).astype(np.int64)
         months = days.astype("datetime64[D]").astype("datetime64[M]")
-        month = months.astype(np.int64) % 12 + 1
-        day = days - months.astype("datetime64[D]").astype(np.int64) + 1
-        weekday = (days + 3) % 7  # 1970 began on a Thursday
-        parts = np.column_stack([seconds / 86400, month, day, weekday, seconds % 86400 / 3600])
-        parts[missing] = np.nan
-        return parts[:, self._chosen_parts]
+        features = {
+            "date": seconds / 86400,
+            "month": months.astype(np.int64) % 12 + 1,
+            "day": days - months.astype("datetime64[D]").astype(np.int64) + 1,
+            "weekday": (days + 3) % 7,  # 1970 began on a Thursday
+            "hour": seconds % 86400 / 3600,
+        }
+        return [np.where(missing, np.nan, features[part]) for part in self.parts]
 
 
 def parse_moment(

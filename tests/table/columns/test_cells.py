@@ -1,4 +1,4 @@
-"""Polars' own types and lazy frames are read like their counterparts in pandas."""
+"""Polars' own types are read like their counterparts in pandas."""
 
 from pathlib import PurePosixPath
 
@@ -7,7 +7,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from autostack.errors import AutostackError
 from autostack.table.encoder import TableEncoder
+from autostack.validation.rows import count_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -34,6 +36,7 @@ def test_a_polars_column_is_read_as_in_pandas(values, dtype):
     assert_array_equal(expected.transform(frame), expected.transform({"a": values}))
 
 
-def test_a_lazy_frame_is_collected():
-    lazy = pl.LazyFrame({"a": [1, 2, 3]}).filter(pl.col("a") > 1)
-    assert TableEncoder().fit_transform(lazy).values.tolist() == [[2], [3]]
+@pytest.mark.parametrize("use", [TableEncoder().fit, count_rows])
+def test_a_lazy_frame_is_refused_by_name(use):
+    with pytest.raises(AutostackError, match=r"LazyFrame\. Call collect"):
+        use(pl.LazyFrame({"a": [1, 2, 3]}))

@@ -116,7 +116,9 @@ def test_a_century_in_doubt_is_refused_with_the_option_that_settles_it(first, la
     with pytest.raises(AutostackError, match=r"'15/03/50'.* 1900s or the 2000s") as refusal:
         fitted(cells, kind)
     advised = re.search("--type 'a=(.*)'", str(refusal.value))[1]
-    assert read(fitted(cells, advised), cells)[:, 0].tolist() == days
+    encoder = fitted(cells, advised)
+    assert read(encoder, cells)[:, 0].tolist() == days
+    assert encoder.settled_types() == {"a": advised}
 
 
 @pytest.mark.parametrize("kind", ["date:2000", "date:%d/%m/%y"])
