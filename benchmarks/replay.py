@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.crossfit import assemble, fit_split
 from autostack.nesting.scoring import predict_folds
-from autostack.search.timing.budget import member_seconds
+from autostack.search.costs import member_seconds
 from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space
 from autostack.tracking import load_search

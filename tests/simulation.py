@@ -11,10 +11,10 @@ from autostack.learners.base import StagedLearner
 from autostack.model.fit import Fit
 from autostack.nesting.problem import pose_problem
 from autostack.nesting.scoring import NestedScore
+from autostack.search.costs import affordable_rows
 from autostack.search.policy import Policy
 from autostack.search.records import Listener, Setup
 from autostack.search.run import Search
-from autostack.search.timing.budget import affordable_rows
 from autostack.settings import RecordedSettings
 from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def digest(value: Any) -> str:
-    """A short, stable hash of JSON-like data."""
+    """Compute a short hash of JSON-like data, which is the same in every process."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -24,7 +24,7 @@ class Member:
 
     @cached_property
     def key(self) -> str:
-        """Members with one key make the same predictions."""
+        """Return a hash that members share only if they make the same predictions."""
         return digest([self.learner, self.params, self.recipe])
 
 
@@ -40,6 +40,7 @@ class Candidate:
 
     @property
     def key(self) -> str:
+        """Return a hash that ignores the order and the names of the members."""
         members = sorted(member.key for member in self.members)
         return digest({**self.to_dict(), "members": members})
 

@@ -1,5 +1,9 @@
 """A member's nested predictions: one fit per split, then one view per outer fold.
 
+Plain 5x5 nested stacking fits every member 30 times in each trial. Here the inner folds are the
+other outer folds, so the fit that leaves out folds *i* and *j* serves *i* with *j* as an inner
+fold, and the other way round. Five folds then need ten fits, once for each member.
+
 The rule that everything here keeps: nothing behind the view of an outer fold has read that
 fold's labels. A pair fit watches both of its held-out folds, but keeps a separate curve for
 each, and an outer fold's stopping round is chosen from the curves of its inner folds alone.
@@ -56,7 +60,7 @@ class SplitFit:
     seconds: float
     latency_ms: float
     batch_ms: float
-    spare: bytes | None  # of the plan's first split, the fit itself, pickled
+    pickled: bytes | None  # the fit itself, for the plan's first split only
 
 
 class Allowance:
@@ -74,6 +78,7 @@ class Allowance:
         return self.clock.now() - self._began
 
     def is_spent(self, part: float = 1.0) -> bool:
+        """Tell whether that part of the time has passed, with a core for enough of it."""
         seconds = part * self.seconds
         late = self.elapsed() > seconds
         return late and self.clock.worked() - self._worked > LEAST_WORK * seconds
@@ -101,10 +106,12 @@ def fit_split(
         watched = {fold: plan.fold[held] == fold for fold in split}
         curves = _trace(problem, fit, held, watched, allowance)
     # Training ran past the best round, which a served model will not.
-    served = max(_best(curve).rounds for curve in curves.values()) / fit.rounds if fit.rounds else 1
+    served = 1.0
+    if fit.rounds:
+        served = max(_best(curve).rounds for curve in curves.values()) / fit.rounds
     latency_ms, batch_ms = (served * ms for ms in _time_prediction(problem, fit, held, clock))
-    spare = cloudpickle.dumps(fit.finish()) if split == plan.splits[0] else None
-    return SplitFit(split, curves, allowance.elapsed(), latency_ms, batch_ms, spare)
+    pickled = cloudpickle.dumps(fit.finish()) if split == plan.splits[0] else None
+    return SplitFit(split, curves, allowance.elapsed(), latency_ms, batch_ms, pickled)
 
 
 def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> NestedMember:
@@ -133,17 +140,20 @@ def assemble(problem: Problem, member: Member, fits: list[SplitFit]) -> NestedMe
         refit_seconds=float(np.median([stage.seconds for stage in chosen])),
         latency_ms=float(np.median([fit.latency_ms for fit in fits])),
         batch_ms=float(np.median([fit.batch_ms for fit in fits])),
-        bytes=max(len(fit.spare or b"") for fit in fits),
+        bytes=max(len(fit.pickled or b"") for fit in fits),
     )
 
 
 def watched_losses(fit: SplitFit) -> dict[int, float]:
-    """The best loss that a fit reached on each fold that it left out."""
+    """Return the best loss that a fit reached on each fold that it left out."""
     return {fold: _best(curve).loss for fold, curve in fit.curves.items()}
 
 
 def shared_rows(problem: Problem, rows: np.ndarray) -> Rows:
-    """`problem.rows`, on one matrix if they have text, so that members share what is made of it."""
+    """Return `problem.rows(rows)`, reusing the matrix of an earlier call if the rows have text.
+
+    Word counts are cached on the matrix, so a worker's members then compute them only once.
+    """
     own = problem.rows(rows)
     if own.X.words is None:
         return own
@@ -157,7 +167,7 @@ def shared_rows(problem: Problem, rows: np.ndarray) -> Rows:
 
 
 def _precision(problem: Problem) -> type[np.floating]:
-    """Probabilities can spare the digits; a target such as a timestamp cannot."""
+    """Choose the type of stored predictions. A target such as a timestamp needs all digits."""
     return np.float32 if problem.task.n_classes else np.float64
 
 
@@ -172,7 +182,8 @@ def _start(problem: Problem, member: Member, rows: np.ndarray, split: tuple[int,
     return Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
 
 
-def _schedule(fit: Fit) -> Iterator[int]:
+def _stage_rounds(fit: Fit) -> Iterator[int]:
+    """Yield the round counts at which a fit is scored; just 0 if it does not train in rounds."""
     if not isinstance(fit.learner, StagedLearner):
         yield 0
         return
@@ -191,7 +202,11 @@ def _trace(
     allowance: Allowance,
     part: float = 1.0,
 ) -> dict[int, list[Stage]]:
-    """Train until every curve has frozen. No curve's labels can shorten another curve."""
+    """Train in stages, and record a learning curve for each watched fold.
+
+    A curve freezes after `PATIENCE` stages without a gain, and training ends once all have frozen
+    or `part` of the allowance is spent. So no fold's labels can shorten another fold's curve.
+    """
 
     def out_of_time() -> bool:
         return allowance.is_spent(part if any(curves.values()) else FIRST_STAGE_GRACE * part)
@@ -201,17 +216,20 @@ def _trace(
     length = max(PATIENCE + 1, MAX_CURVE_CELLS // (len(held) * (problem.objective.width)))
     curves: dict[int, deque[Stage]] = {fold: deque(maxlen=length) for fold in watched}
     record, stale = dict.fromkeys(watched, np.inf), dict.fromkeys(watched, 0)
-    for rounds in _schedule(fit):
+    falling = list(watched)
+    for rounds in _stage_rounds(fit):
         resumed = allowance.elapsed()
         fit.advance(rounds, out_of_time)
         trained += allowance.elapsed() - resumed
         predicted = current().astype(_precision(problem))
-        for fold in (fold for fold in watched if stale[fold] < PATIENCE):
+        for fold in falling:
             stage = _stage(problem, fit, predicted, held, watched[fold], trained)
             curves[fold].append(stage)
             if stage.loss < record[fold]:
                 fit.mark()
-            stale[fold] = 0 if stage.loss < record[fold] * (1 - MIN_GAIN) else stale[fold] + 1
+            stale[fold] += 1
+            if stage.loss < record[fold] * (1 - MIN_GAIN):
+                stale[fold] = 0
             record[fold] = min(record[fold], stage.loss)
         falling = [fold for fold in watched if stale[fold] < PATIENCE]
         if not falling or allowance.is_spent(part):
@@ -243,7 +261,7 @@ def _best(curve: list[Stage]) -> Stage:
 def _forward_rounds(
     problem: Problem, member: Member, rows: np.ndarray, allowance: Allowance
 ) -> int:
-    """Where a staged learner should stop, judged on the latest fifth of its training rows."""
+    """Find the round at which a staged learner should stop, on the latest fifth of its rows."""
     learner = get_learner(member.learner)
     if not issubclass(learner, StagedLearner):
         return 0
@@ -290,7 +308,7 @@ def _fill_view(problem: Problem, fits: list[SplitFit], outer: int, view: np.ndar
 
 
 def _own_scores(problem: Problem, views: np.ndarray) -> tuple[float, float, list[float]]:
-    """A member's nested score and loss, and its loss on each outer fold's inner rows."""
+    """Compute a member's nested score and loss, and its loss on each outer fold's inner rows."""
     plan, smooth = problem.plan, problem.loss
     scores, losses, inner_losses = [], [], []
     for outer in plan.outer_folds:
@@ -304,7 +322,7 @@ def _own_scores(problem: Problem, views: np.ndarray) -> tuple[float, float, list
 def _time_prediction(
     problem: Problem, fit: Fit, held: np.ndarray, clock: Clock
 ) -> tuple[float, float]:
-    """Milliseconds for one row, and for 1,000."""
+    """Measure the milliseconds that a fit takes to predict one row, and 1,000."""
     batch, row = problem.data.X[held[:100]], problem.data.X[held[:1]]
     whole, one = (clock.milliseconds(partial(fit.predict, X)) for X in (batch, row))
     return one, one + max(whole - one, 0) * 1_000 / len(batch)

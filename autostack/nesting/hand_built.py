@@ -28,10 +28,48 @@ def nested_score(
     sample_weight: Any = None,
     random_state: int = 0,
 ) -> NestedScore:
-    """The stack's nested `score` and `fold_scores`, on the folds that a search would use.
+    """Score a hand-built stack by nested cross-validation, on the folds that a search would use.
 
-    The stack's own `cv` and `refit` play no part: its meta-learner always trains on inner
-    out-of-fold predictions. `y`, `groups`, `order` and `sample_weight` are arrays.
+    The score can therefore stand beside a search's leaderboard. The stack's own `cv` and `refit`
+    play no part: its meta-learner always trains on inner out-of-fold predictions.
+
+    Parameters
+    ----------
+    stack : StackClassifier or StackRegressor
+        The stack to score. None of its members may be fitted already.
+    X : DataFrame or array-like of shape (n_samples, n_features)
+        The features, which the stack is given as they are.
+    y : array-like of shape (n_samples,)
+        The target.
+    metric : str or callable, optional
+        The metric, as for a search. The default is ROC AUC for two classes, log loss for more, and
+        RMSE for a regression.
+    folds : int, optional
+        The number of outer folds. By default it depends on the number of rows.
+    groups : array-like of shape (n_samples,), optional
+        Rows of one group stay in one fold.
+    order : array-like of shape (n_samples,), optional
+        The time of each row. Each fold is then predicted from earlier rows only.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row, in fitting and in scoring.
+    random_state : int, default=0
+        The seed of the folds.
+
+    Returns
+    -------
+    NestedScore
+        A record whose `score` is the mean of its `fold_scores`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from autostack import StackClassifier, nested_score
+    >>> stack = StackClassifier([GaussianNB(), KNeighborsClassifier()])
+    >>> scored = nested_score(stack, *load_iris(return_X_y=True), metric="accuracy", folds=3)
+    >>> len(scored.fold_scores), scored.score > 0.9
+    (3, True)
     """
     began = time.perf_counter()
     if prefit := [name for name, one in stack.named_members.items() if stack.is_prefit(one)]:

@@ -31,24 +31,26 @@ class NestedMember:
     bytes: int = 0  # one nested fit, pickled
 
     @property
-    def unsteadiness(self) -> float | None:
-        """How much higher one fit's loss is than that of a mean of fits, as a part of it."""
+    def variance_part(self) -> float | None:
+        """Return how much higher one fit's loss is than a mean of fits', as a part of that."""
         if len(self.views) == 1 or not self.loss > 0:  # in time order, nothing is averaged
             return None
         return float(mean_of_defined(self.inner_losses) / self.loss - 1)
 
     def view(self, outer: int) -> np.ndarray:
+        """Return a prediction for every row that has read none of this outer fold's labels."""
         return self.views[outer if len(self.views) > 1 else 0]
 
     def out_of_fold(self, fold: np.ndarray, shift: int = 0) -> np.ndarray:
-        """Each row's mean prediction by the fits that left its fold out.
+        """Return each row's mean prediction by the fits that left its fold out.
 
-        With a `shift`, its prediction by just one: the fit that also left out the fold that far on.
+        With a `shift`, return its prediction by just one of them: the fit that also left out the
+        fold whose number is that much higher.
         """
         return self.views[(fold + shift) % len(self.views), np.arange(len(fold))]
 
     def as_one_fit(self, fold: np.ndarray) -> "NestedMember":
-        """With one fit's predictions as the outer ones, in place of their mean."""
+        """Return a copy that describes a single fit, with its predictions as the outer ones."""
         views = self.views.copy()
         views[fold % len(views), np.arange(len(fold))] = self.out_of_fold(fold, shift=1)
         return replace(self, views=views)
@@ -62,9 +64,10 @@ class Library:
         self._free_bytes = max_bytes
         self._overflow: list[np.ndarray] = []  # places for views, in the latest file
         # One nested fit of each member that may yet be served, pickled, by the member's key.
-        self.spares: dict[str, bytes] = {}
+        self.fallbacks: dict[str, bytes] = {}
 
     def add(self, fitted: NestedMember) -> NestedMember:
+        """Keep a member, and return it as it is kept."""
         self._free_bytes -= fitted.views.nbytes
         if self._free_bytes < 0:
             fitted = replace(fitted, views=self._spill(fitted.views))
@@ -72,7 +75,7 @@ class Library:
         return fitted
 
     def _spill(self, views: np.ndarray) -> np.ndarray:
-        """Each file holds as many members as came before it, since each takes a descriptor."""
+        """Move predictions to a file. Each file takes a descriptor, so they double in size."""
         if not self._overflow:
             with tempfile.TemporaryFile() as file:
                 shape = (len(self) + 1, *views.shape)
@@ -82,7 +85,7 @@ class Library:
         return place
 
     def best_single(self, metric: Metric) -> NestedMember:
-        """The member with the best nested score; one that is undefined counts as the worst."""
+        """Find the member with the best nested score. An undefined one counts as the worst."""
         return min(self, key=lambda fitted: (math.isnan(fitted.score), metric.error(fitted.score)))
 
     def __getitem__(self, member: Member) -> NestedMember:

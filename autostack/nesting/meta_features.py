@@ -14,9 +14,9 @@ from autostack.nesting.scoring import meta_model
 def meta_feature_frame(
     problem: Problem, candidate: Candidate, members: Sequence[NestedMember], nested: bool = False
 ) -> pd.DataFrame:
-    """One row per predicted row: its members' mean out-of-fold predictions.
+    """Make a table of the members' mean out-of-fold predictions, a row for each predicted row.
 
-    With `nested`, each outer fold's view instead, with the target and any weights. The rows
+    With `nested`, give each outer fold's view instead, with the target and any weights. The rows
     whose `fold` equals `outer_fold` were scored; the others trained that fold's meta-learner.
     """
     plan, data = problem.plan, problem.data
@@ -46,7 +46,7 @@ def meta_feature_frame(
 
 
 def _distinct(names: list[str], taken: set[str]) -> list[str]:
-    """A passed-through column may be called anything, "fold" included."""
+    """Add underscores to names that are taken; a passed-through column may be called "fold"."""
     distinct = []
     for name in names:
         while name in taken:

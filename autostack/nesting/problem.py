@@ -34,22 +34,24 @@ class Problem:
 
     @cached_property
     def objective(self) -> Objective:
-        """How the metric is trained for."""
+        """Return the objective that members are trained by, for the metric."""
         return replace(self.metric.objective, n_classes=self.task.n_classes).for_target(self.data.y)
 
     @cached_property
     def loss(self) -> Metric:
-        """The objective as a metric: steady enough to stop, screen and rank members by."""
+        """Return the objective as a metric, which is steady enough to stop and rank members by."""
         return loss_of(self.objective)
 
     def weight(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.data.weight is None else self.data.weight[rows]
 
     def rows(self, rows: np.ndarray, features: bool = True) -> Rows:
-        """What is fitted on, for these positions."""
+        """Return the features, labels, weights, groups and order of the rows at these positions."""
         everything = _rows(self.data, features)
         if features and len(rows) == len(everything.y) and (np.diff(rows) == 1).all():
-            return replace(everything, X=self.data.X[:])  # a view, as a large table's copy is dear
+            return replace(
+                everything, X=self.data.X[:]
+            )  # a view, as a large copy is slow
         return everything.take(rows)
 
     def score(
@@ -64,7 +66,7 @@ class Problem:
         return metric(self.task, self.data.y[rows], predicted, self.weight(rows), threshold)
 
     def threshold(self, rows: np.ndarray, predicted: np.ndarray) -> float | None:
-        """The decision threshold that is best on these rows, if they need one."""
+        """Tune the decision threshold on these rows, if the metric needs one."""
         y = self.data.y[rows]
         return tune_threshold(self.metric, self.task, y, predicted, self.weight(rows))
 
@@ -108,7 +110,7 @@ def pose_problem(
 
 
 def default_folds(n_rows: int) -> int:
-    """Small tables need every row to train on; large ones need the time for more members."""
+    """Choose the number of folds. Small tables need rows to train on, and large ones time."""
     if n_rows < 150:
         return min(7, max(3, n_rows // 8))  # a fold's score needs a few rows to mean anything
     return 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3

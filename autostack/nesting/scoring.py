@@ -1,4 +1,8 @@
-"""A candidate's top and score, from its members' nested predictions. No member is fitted here."""
+"""Scoring a candidate from its members' nested predictions. No member is fitted here.
+
+The meta-model for an outer fold trains on the inner predictions of the other folds. It is scored on
+the outer fold, whose meta-features are the mean of the fits that left that fold out.
+"""
 
 import time
 from collections.abc import Sequence
@@ -7,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from autostack.errors import Notice
 from autostack.features.passthrough import PassthroughEncoder
 from autostack.model.meta_learners import UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate
@@ -15,8 +18,8 @@ from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.stack import StackClassifier, StackRegressor
 from autostack.stack.meta_model import MetaModel
-from autostack.validation.metrics import METRICS, decide, mean_of_defined
-from autostack.validation.thresholds import is_starved, may_need_threshold
+from autostack.validation.metrics import METRICS, mean_of_defined
+from autostack.validation.thresholds import may_need_threshold
 
 COMMON_METRICS = {
     "binary": ("roc_auc", "log_loss", "brier", "accuracy"),
@@ -40,6 +43,8 @@ class FoldPrediction:
 
 @dataclass(frozen=True)
 class NestedScore:
+    """A stack's score by nested cross-validation."""
+
     score: float  # the mean of the fold scores that are defined
     fold_scores: list[float]
     metrics: dict[str, float]
@@ -48,7 +53,7 @@ class NestedScore:
 
 
 def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
-    """The top of a candidate's stack, unfitted."""
+    """Build a candidate's meta-model, unfitted."""
     return MetaModel(
         get_meta_learner(candidate.meta_learner).build(problem.objective, candidate.meta_params),
         [member.name for member in candidate.members],
@@ -59,7 +64,7 @@ def meta_model(problem: Problem, candidate: Candidate) -> MetaModel:
 
 
 def _columns(problem: Problem, candidate: Candidate) -> dict[str, Any]:
-    """The options that say which of the members' columns a classifier's top sees."""
+    """Return the options that say which of the members' columns a classifier is given."""
     if not problem.task.n_classes:
         return {}
     if candidate.meta_learner == UNTOUCHED:
@@ -68,14 +73,14 @@ def _columns(problem: Problem, candidate: Candidate) -> dict[str, Any]:
     return {"use_probas": candidate.use_probas}
 
 
-def fit_top(
+def fit_meta_model(
     problem: Problem,
     candidate: Candidate,
     outputs: Sequence[np.ndarray],
     rows: np.ndarray,
     repeats: int = 1,
 ) -> tuple[MetaModel, float | None]:
-    """The candidate's top and its threshold, fitted on its members' outputs for those rows."""
+    """Fit a candidate's meta-model and its threshold on its members' outputs for these rows."""
     model = meta_model(problem, candidate)
     return model, _fit_with_threshold(problem, model, outputs, rows, repeats)
 
@@ -95,13 +100,13 @@ def _fit_with_threshold(
 
 
 def fitted_stack(
-    problem: Problem, candidate: Candidate, estimators: Sequence[Any], top: MetaModel
+    problem: Problem, candidate: Candidate, estimators: Sequence[Any], model: MetaModel
 ) -> StackClassifier | StackRegressor:
-    """The stack of a candidate's fitted members and top. Its clone is the recipe."""
+    """Join a candidate's fitted members and meta-model into a scikit-learn estimator."""
     kind = StackClassifier if problem.task.n_classes else StackRegressor
     return kind.from_fitted(
         [(member.name, one) for member, one in zip(candidate.members, estimators, strict=True)],
-        top,
+        model,
         problem.data.encoder,
         problem.task.classes,
         cv=problem.plan.n_folds,
@@ -111,30 +116,8 @@ def fitted_stack(
     )
 
 
-def threshold_notice(
-    problem: Problem, rows: np.ndarray, predicted: np.ndarray, threshold: float | None
-) -> Notice | None:
-    """What the user would not expect of the labels that these nested predictions give."""
-    task, weight = problem.task, problem.weight(rows)
-    if task.positive is None:
-        return None
-    true = np.average(problem.data.y[rows] == task.positive, weights=weight)
-    flagged = np.average(
-        decide(predicted, task.positive, threshold) == task.positive, weights=weight
-    )
-    outcome = f"{flagged:.1%} of rows are predicted {task.positive_label!r}, where {true:.1%} are"
-    if is_starved(true, flagged):
-        reason = "Nearly every row gets one class"
-        reason += f", as that is best for {problem.metric.name}" if problem.metric.on_labels else ""
-    elif threshold is not None and not problem.metric.on_labels:
-        reason = f"The threshold is {threshold:.3g}, as at 0.5 nearly every row would get one class"
-    else:
-        return None
-    return Notice("threshold", f"{reason}: {outcome}. `autostack threshold` sets another cut.")
-
-
 def member_shares(model: MetaModel) -> np.ndarray:
-    """Each member's part of the weight; equal parts, where the meta-learner has no weights."""
+    """Return each member's part of the weight, or equal parts if there are no weights."""
     weights = getattr(model.meta_learner_, "weights_", ())
     if len(weights) != len(model.names):
         weights = np.ones(len(model.names))
@@ -159,6 +142,7 @@ def predict_fold(
 def predict_folds(
     problem: Problem, candidate: Candidate, members: Sequence[NestedMember]
 ) -> list[FoldPrediction]:
+    """Predict each outer fold with a meta-model that has not seen its labels."""
     model = meta_model(problem, candidate)
     return [
         predict_fold(problem, model, [member.view(outer) for member in members], outer)
@@ -167,7 +151,7 @@ def predict_folds(
 
 
 def summarise(problem: Problem, folds: Sequence[FoldPrediction], seconds: float) -> NestedScore:
-    """Scores are taken per fold and averaged, as pooling would mix the folds' scales."""
+    """Score each fold and take the mean. Pooling the rows would mix the folds' scales."""
     scores = [fold.score(problem) for fold in folds]
     if not problem.task.n_classes:  # the common metrics read one value per row
         point = problem.objective.point
@@ -183,6 +167,7 @@ def summarise(problem: Problem, folds: Sequence[FoldPrediction], seconds: float)
 def score_candidate(
     problem: Problem, candidate: Candidate, members: Sequence[NestedMember]
 ) -> NestedScore:
+    """Compute a candidate's nested score."""
     began = time.perf_counter()
     folds = predict_folds(problem, candidate, members)
     return summarise(problem, folds, time.perf_counter() - began)

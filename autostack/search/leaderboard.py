@@ -28,23 +28,28 @@ COLUMNS = [
 
 
 def rank(trials: Sequence[Trial], metric: Metric, winner: int | None = None) -> list[Trial]:
-    """The winner first, then the others by score, then those that failed.
+    """Sort trials: the winner first, then the others by score, then those that failed.
 
     The winner is the last trial that took the lead, unless its number is given. It need not
-    have the best score, as the search puts a price on complexity.
+    have the best score, since a trial has to win clearly.
     """
     if winner is None:
         winner = next((trial.number for trial in reversed(trials) if trial.leads), None)
 
     def place(trial: Trial) -> tuple[bool, float, int]:
-        error = math.inf if trial.score is None else metric.error(trial.score)
-        return trial.number != winner, math.inf if math.isnan(error) else error, trial.number
+        error = math.inf
+        if trial.score is not None and not math.isnan(trial.score):
+            error = metric.error(trial.score)
+        return trial.number != winner, error, trial.number
 
     return sorted(trials, key=place)
 
 
 def leaderboard(trials: Sequence[Trial], metric: Metric, winner: int | None = None) -> pd.DataFrame:
-    """A row per trial, in the order of `rank`. Scores are selection scores."""
+    """Make a table with a row for each trial, in the order of `rank`.
+
+    The scores are those that the trials were selected by, and so are too good to quote.
+    """
     import pandas as pd  # the command prints its table without
 
     rows = [
@@ -66,7 +71,7 @@ def leaderboard(trials: Sequence[Trial], metric: Metric, winner: int | None = No
 
 
 def faster_runners_up(trials: Sequence[Trial], metric: Metric, winner: Trial) -> list[Trial]:
-    """By score, the trials that predict at least a fifth faster than the last one chosen."""
+    """List, by score, the trials that each predict at least a fifth faster than the last."""
     chosen = [winner]
     for trial in rank(trials, metric, winner.number)[1:]:
         fastest = chosen[-1].latency_ms

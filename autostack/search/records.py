@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from autostack.errors import Notice
-from autostack.nesting.candidate import Candidate
+from autostack.nesting.candidate import Candidate, Member
 from autostack.search.policy import Policy
 from autostack.settings import RecordedSettings
 
@@ -22,11 +22,15 @@ if TYPE_CHECKING:
 
 
 StoppedBy = Literal["time", "trials", "interrupt", "exhausted"]
+# `autostack.search.sampler` describes the first five. A refit or a promotion has one "fixed" trial,
+# and stored searches may have "explore" trials, which drew a member and a stack at once.
+KINDS = ("start", "grow", "recombine", "single", "average", "fixed", "explore")
+ABANDONED = "the search ended before it did"
 
 
 @dataclass(frozen=True)
 class Setup:
-    """A search before its first trial."""
+    """What is known of a search before its first trial."""
 
     name: str | None  # None for an estimator that registers no model
     problem: Problem
@@ -45,13 +49,13 @@ class Trial:
     """One scored or failed candidate. All but the candidate is JSON-like data."""
 
     number: int
-    kind: str  # start, grow, recombine, explore, single, average or fixed
+    kind: str  # one of KINDS
     candidate: Candidate
     error: str | None = None  # why it has no score
     pruned: bool = False  # the search gave it up, as too weak or too slow
     score: float | None = None  # the mean of the fold scores that are defined
     fold_scores: list[float] = field(default_factory=list)  # per outer fold; NaN if undefined
-    loss: float | None = None  # what the search ranks by: smooth, with a price on complexity
+    loss: float | None = None  # the selection loss, which the search ranks by
     metrics: dict[str, float] = field(default_factory=dict)  # other common metrics
     weights: dict[str, float] = field(default_factory=dict)  # each member's share, by name
     latency_ms: float | None = None  # predicted time for one row
@@ -61,12 +65,22 @@ class Trial:
     elapsed: float = 0.0  # the search's clock when it ended
     new_member: str | None = None  # the name of the member that it tried out, if any
     leads: bool = False  # whether it became the best so far
-    params: dict[str, Any] = field(default_factory=dict)  # of its top, as Optuna has them
+    params: dict[str, Any] = field(default_factory=dict)  # as the study has them
+
+    @property
+    def member(self) -> Member | None:
+        """Return the member that the trial tried out, if any."""
+        return next((m for m in self.candidate.members if m.name == self.new_member), None)
+
+    @property
+    def abandoned(self) -> bool:
+        """Tell whether the search ended before the trial did, which says nothing against it."""
+        return self.error is not None and self.error.endswith(ABANDONED)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """What an earlier run of the same search left."""
+    """The trials and members that an earlier run of the same search stored."""
 
     trials: list[Trial]
     members: list[NestedMember]
@@ -84,7 +98,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Estimate:
-    """What to expect on new rows."""
+    """The score to expect of the delivered model on new rows."""
 
     value: float
     interval: tuple[float, float]  # 95%, lower number first
@@ -135,20 +149,20 @@ class Listener:
     """Follows a search. Calls come from its loop, so they must return quickly."""
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
-        """The data is understood, and fitting begins."""
+        """Note that the table has been read, and that fitting begins."""
 
     def member_fitted(self, fitted: NestedMember) -> None:
-        """A new member entered the library, ahead of any trial that uses it."""
+        """Note a member that entered the library. This comes before any trial that uses it."""
 
     def trial_ended(self, trial: Trial) -> None:
-        """A trial was scored, or failed."""
+        """Note a trial that was scored, or that failed."""
 
     def tick(self, elapsed: float) -> None:
-        """Called a few times a second. Raising AutostackError here stops the search."""
+        """Note the time, a few times a second. Raising AutostackError stops the search."""
 
     def finishing(self) -> None:
-        """The trials are over, and the final fit begins."""
+        """Note that the trials are over, and that the model is being delivered."""
 
     def seconds_needed(self) -> float:
-        """How long this listener will need after the final fit. The search leaves that much."""
+        """Return the time that the search must leave this listener after the final fits."""
         return 0.0

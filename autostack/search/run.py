@@ -11,6 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
+import optuna
+
 from autostack.clock import Clock
 from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Candidate
@@ -20,30 +23,31 @@ from autostack.nesting.independence import (
     other_estimates,
 )
 from autostack.nesting.library import Library
-from autostack.search import fixed
-from autostack.search.delivery import notices
-from autostack.search.delivery.deliver import deliver
-from autostack.search.delivery.final_fits import FinalFits
+from autostack.search.candidates import Candidates
+from autostack.search.costs import Costs
+from autostack.search.delivery import bytes_without_members, deliver
+from autostack.search.draws import Draws, value_sampler
+from autostack.search.final_fits import FinalFits
+from autostack.search.fixed_trial import run_fixed_trial
 from autostack.search.loop import Loop
 from autostack.search.policy import Policy
-from autostack.search.proposing.proposer import Proposer
-from autostack.search.proposing.study import JointStudy
-from autostack.search.proposing.tuner import Tuner
 from autostack.search.records import Checkpoint, Listener, Result, Setup, StoppedBy
-from autostack.search.running import succeeded
-from autostack.search.state import State
-from autostack.search.timing.costs import Costs
-from autostack.search.timing.schedule import CountedSchedule, Schedule
-from autostack.search.timing.serving import CARRIED_BYTES, Footprint, Serving
-from autostack.search.timing.timed import TimedSchedule
+from autostack.search.sampler import StackSampler
+from autostack.search.schedule import CountedSchedule, Schedule, TimedSchedule
+from autostack.search.serving import CARRIED_BYTES, Footprint, Serving
+from autostack.search.state import State, succeeded
+from autostack.search.study import add_trials, create_study, study_of
 from autostack.space.binding import BoundSpace
 from autostack.table.dataset import Dataset
+from autostack.validation.intervals import FEWEST_BLOCKS
 from autostack.workers.executor import Executor
+
+NOTICEABLY_LATE = 2.0  # seconds
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a search is given. The executor's workers have the problem already."""
+    """All that a search is given. The executor's workers have the problem already."""
 
     setup: Setup
     space: BoundSpace
@@ -53,42 +57,56 @@ class Search:
     started_at: float  # on the clock
     max_latency: float | None = None
     max_size: int | None = None
-    sampler: Any = None  # "tpe", "random", or one of Optuna's
+    sampler: Any = "tpe"  # "tpe", "random", or one of Optuna's, to draw the values
     resumed: Checkpoint | None = None
     test: Dataset | None = None
+    threshold: float | None = None  # the user's own, which the model gets in place of a tuned one
     clock: Clock = field(default_factory=Clock)
     policy: Policy = field(default_factory=Policy)
 
     def run(self) -> Result:
         """Try candidates until the budget is spent, and deliver the best."""
-        parts = self._wire()
+        state = self._restore()
+        # After a resume the seed moves on, or the sampler would repeat its first draws.
+        seed = state.problem.seed + len(state.trials)
+        candidates = Candidates(state, self.space)
+        storage = optuna.storages.InMemoryStorage()
+        draws = Draws(value_sampler(self.sampler, seed), candidates.parameters, storage, seed)
+        schedule, final_fits, probe = self._start(state)
+        sampler = StackSampler(candidates, draws, schedule, seed)
+        study = create_study(state.problem.metric, sampler, storage)
+        add_trials(study, candidates.parameters, state.trials, state.library)
+        for trial in state.trials:
+            sampler.observe(trial)
+
         with _ctrl_c_as_flag() as interrupted:
-            loop = Loop(parts.state, parts.schedule, parts.proposer, parts.study)
-            stopped_by = loop.run(interrupted)
-            if parts.state.leader is None and stopped_by == "interrupt":
+            stopped_by = Loop(study, sampler, schedule).run(interrupted)
+            sampler.release()
+            if state.leader is None and stopped_by == "interrupt":
                 raise KeyboardInterrupt
-            if parts.state.leader is None:
-                starts = self.space.starts.values()
-                raise AutostackError(notices.why_no_model(parts.state, self.setup.seconds, starts))
-            return self._finish(parts, stopped_by, parts.proposer.default([]))
+            if state.leader is None:
+                raise AutostackError(self._why_no_model(state))
+            rule = candidates.default_stack([])
+            return self._finish(schedule, final_fits, probe, study, stopped_by, rule)
 
     def run_fixed(self, candidate: Candidate) -> Result:
-        """Score and deliver one given candidate, fitting those of its members that are new."""
-        parts = self._wire()
-        # A candidate that was picked from trials on these very rows may have been lucky on them.
-        picked_here = all(member in parts.state.library for member in candidate.members)
-        failures = fixed.run_trial(parts.state, candidate, parts.schedule.seconds_left())
-        (trial,) = parts.state.trials
-        parts.study.ask()
-        parts.study.tell(trial)
-        rule = parts.proposer.default([]) if picked_here else trial.candidate
-        return self._finish(parts, "trials", rule, failures)
+        """Score and deliver one given candidate, as `refit` and `promote` do."""
+        state = self._restore()
+        schedule, final_fits, probe = self._start(state)
+        was_chosen_here = all(member in state.library for member in candidate.members)
+        trial, failures = run_fixed_trial(state, candidate, schedule.seconds_left())
+        rule = trial.candidate
+        if was_chosen_here:  # from trials on these very rows, so its score has selection bias
+            rule = Candidates(state, self.space).default_stack([])
+        study = study_of(self.setup.space, state.trials, state.problem.metric)
+        return self._finish(schedule, final_fits, probe, study, "trials", rule, failures)
 
-    def _wire(self) -> "_Parts":
-        setup, earlier = self.setup, self.resumed or Checkpoint([], [], 0.0)
-        library, costs = Library(), Costs(setup.problem, measures=setup.seconds is not None)
+    def _restore(self) -> State:
+        """Make the shared state, with the members and trials of the run that is resumed."""
+        problem, earlier = self.setup.problem, self.resumed or Checkpoint([], [], 0.0)
+        library, costs = Library(), Costs(problem, measures=self.setup.seconds is not None)
         state = State(
-            setup.problem,
+            problem,
             self.policy,
             self.clock,
             self.started_at - earlier.elapsed,
@@ -102,61 +120,72 @@ class Search:
             library.add(fitted)
             self.space.keep_start(fitted.member)
             costs.observe(fitted.member, fitted.seconds / costs.n_fits)
-        # After a resume the seed moves on, or the sampler would repeat its first draws.
-        seed = setup.problem.seed + len(earlier.trials)
-        tuner = Tuner(state, self.space, self.sampler, seed)
-        proposer = Proposer(state, self.space, tuner, seed)
-        study = JointStudy(tuner.parameters, setup.problem.metric, earlier.trials)
         for trial in earlier.trials:
             state.record(trial)
-            proposer.observe(trial)
-        final_fits = FinalFits(state, len(self.test.y) if self.test else 0)
-        probe = self.executor.submit(other_estimates, setup.seconds)
-        return _Parts(state, self._schedule(state, final_fits), proposer, study, final_fits, probe)
+        return state
 
     def _serving(self, library: Library, costs: Costs) -> Serving:
-        encode_row = partial(self.setup.problem.data.encoder.transform, self.sample[:1])
-        reading_ms = self._milliseconds(encode_row, repeats=3)
-        caps = self.max_latency, self.max_size
-        serving = Serving(library, costs, reading_ms, self.policy.headroom, *caps)
-        if objection := serving.objection(Footprint(reading_ms, 0, CARRIED_BYTES)):
+        data = self.setup.problem.data
+        reading_ms = self._milliseconds(partial(data.encoder.transform, self.sample[:1]), repeats=3)
+        base_bytes = CARRIED_BYTES
+        if self.max_size is not None:
+            base_bytes += bytes_without_members(self.setup.problem)
+        base = Footprint(reading_ms, 0.0, base_bytes)
+        serving = Serving(library, costs, self.policy, base, self.max_latency, self.max_size)
+        objection = serving.objection(base)
+        if objection is not None:
             raise AutostackError(f"The cap leaves no room: even with no members, {objection}.")
         return serving
 
-    def _milliseconds(self, call: Callable[[], object], repeats: int = 1) -> float:
-        with warnings.catch_warnings(action="ignore"):  # the sample's rows need not be typical
-            return self.clock.milliseconds(call, repeats)
-
-    def _schedule(self, state: State, final_fits: FinalFits) -> Schedule:
-        if (seconds := self.setup.seconds) is None:
-            return CountedSchedule(state, self.setup.trials)
+    def _start(self, state: State) -> tuple[Schedule, FinalFits, Future[list[OtherEstimate]]]:
+        """Choose the schedule, and begin the job that measures new groups and later dates."""
+        seconds = self.setup.seconds
+        final_fits = FinalFits(state, len(self.test.y) if self.test else 0)
+        probe = self.executor.submit(other_estimates, seconds)
+        if seconds is None:
+            return CountedSchedule(state, self.setup.trials), final_fits, probe
         if state.leader:  # a search that was killed in its last moments still needs final fits
             needed = final_fits.seconds_needed(seconds, 0.0) + self.policy.overhead_seconds / 2
             seconds = max(seconds, state.elapsed() + needed)
-        return TimedSchedule(state, self.setup.trials, seconds, final_fits)
+        return TimedSchedule(state, self.setup.trials, seconds, final_fits), final_fits, probe
 
     def _finish(
-        self, parts: "_Parts", stopped_by: StoppedBy, rule: Candidate, found: Sequence[Notice] = ()
+        self,
+        schedule: Schedule,
+        final_fits: FinalFits,
+        probe: Future[list[OtherEstimate]],
+        study: optuna.Study,
+        stopped_by: StoppedBy,
+        rule: Candidate,
+        failures: Sequence[Notice] = (),
     ) -> Result:
-        state, winner, problem = parts.state, parts.state.leader, self.setup.problem
+        """Deliver the leader, time its model, and gather what is known into a result."""
+        state, winner, problem = schedule.state, schedule.state.leader, self.setup.problem
         assert winner is not None
         for listener in self.listeners:
             listener.finishing()
         hurry = stopped_by == "interrupt"
-        delivery = deliver(state, parts.schedule, parts.final_fits, rule, self.test, hurry)
+        delivery = deliver(schedule, final_fits, rule, self.test, self.threshold, hurry)
         predict = delivery.model.predict
         latency_ms = self._milliseconds(partial(predict, self.sample[:1]), repeats=3)
         sample_ms = self._milliseconds(partial(predict, self.sample))
         single = state.library.best_single(problem.metric)
-        seconds_left = (self.setup.seconds or math.inf) - state.elapsed()
-        parts.study.study.sampler = parts.proposer.tuner.samplers.first  # for whoever carries on
-        self.clock.wait([parts.probe], self.policy.grace_seconds)
+        notices = [
+            *problem.data.notices,
+            *self.space.notices,
+            *failures,
+            *delivery.notices,
+            *compare_with_naive_forecasts(problem, delivery.predictions),
+            *_notices_about_rows(state, delivery.trained_rows),
+            *self._notices_about_outcome(state, latency_ms),
+        ]
+        self.clock.wait([probe], self.policy.grace_seconds)
         return Result(
             setup=self.setup,
             trials=state.trials,
             winner=winner,
-            served=delivery.top.candidate,
-            shares=delivery.top.shares,
+            served=delivery.stack.candidate,
+            shares=delivery.stack.shares,
             model=delivery.model,
             estimate=delivery.estimate,
             test=delivery.test,
@@ -166,36 +195,73 @@ class Search:
             latency_ms=latency_ms,
             batch_ms=latency_ms + max(sample_ms - latency_ms, 0) * 1_000 / len(self.sample),
             sample=self.sample[:20],
-            notices=[
-                *problem.data.notices,
-                *self.space.notices,
-                *found,
-                *delivery.notices,
-                *compare_with_naive_forecasts(problem, delivery.predictions),
-                *notices.about_rows(state, delivery.trained_rows),
-                *notices.about_outcome(state, latency_ms, seconds_left),
-            ],
+            notices=notices,
             stopped_by=stopped_by,
             busy_share=state.busy_part(),
-            study=parts.study.study,
+            study=study,
             trained_rows=delivery.trained_rows,
-            other_estimates=parts.probe.result() if succeeded(parts.probe) else [],
+            other_estimates=probe.result() if succeeded(probe) else [],
         )
 
+    def _milliseconds(self, call: Callable[[], object], repeats: int = 1) -> float:
+        with warnings.catch_warnings(action="ignore"):  # the sample's rows need not be typical
+            return self.clock.milliseconds(call, repeats)
 
-@dataclass(frozen=True)
-class _Parts:
-    state: State
-    schedule: Schedule
-    proposer: Proposer
-    study: JointStudy
-    final_fits: FinalFits
-    probe: Future[list[OtherEstimate]]
+    def _why_no_model(self, state: State) -> str:
+        """Word the error of a search without a scored trial, naming the time that would do."""
+        costs, limit, first = state.costs, self.setup.seconds, ""
+        lacked_time = True
+        if state.trials:
+            first = f" The first trial: {state.trials[0].error}"
+            lacked_time = state.trials[0].pruned and not (self.max_latency or self.max_size)
+        if limit is None or not lacked_time:
+            return f"No trial could be scored.{first}"
+        quickest = min(
+            costs.of_member(member) / state.workers
+            + costs.of_fit(member) * costs.growth(member, costs.searched_rows)
+            for member in self.space.starts.values()
+        )
+        needed = max(quickest + self.policy.overhead_seconds, 2 * limit)
+        return f"No model could be fitted in {limit:g} s; allow at least {needed:.0f} s.{first}"
+
+    def _notices_about_outcome(self, state: State, latency_ms: float) -> Iterator[Notice]:
+        failed = [trial for trial in state.trials if trial.error and not trial.pruned]
+        if failed:
+            count = f"{len(failed)} of {len(state.trials)} trials failed"
+            yield Notice("failed_trials", f"{count}. The first: {failed[0].error}")
+        if self.max_latency is not None and latency_ms > 1_000 * self.max_latency:
+            yield Notice("latency", f"One row took {latency_ms:.2g} ms, which is over the cap.")
+        seconds_late = state.elapsed() - (self.setup.seconds or math.inf)
+        if seconds_late > NOTICEABLY_LATE:
+            late = f"The search ended about {seconds_late:.0f} s late"
+            yield Notice("late", f"{late}, rather than deliver an untrained or unscored model.")
+
+
+def _notices_about_rows(state: State, trained_rows: int) -> Iterator[Notice]:
+    problem, costs = state.problem, state.costs
+    offered = ~problem.held_out
+    if problem.data.weight is not None:
+        offered &= problem.data.weight > 0
+    if np.any(problem.plan.fold[offered] < 0):
+        sample = (
+            f"To end in time, the trials used {costs.searched_rows:,} "
+            f"of the {costs.all_rows:,} rows"
+        )
+        if trained_rows < costs.all_rows:
+            yield Notice("cut", f"{sample}, and the model {trained_rows:,}. Allow more time.")
+        else:
+            better = "so it is likely to do better than the estimate"
+            yield Notice("sampled", f"{sample}. The model is trained on them all, {better}.")
+    if len(problem.plan.outer_folds) < FEWEST_BLOCKS:
+        yield Notice(
+            "time_order",
+            "Too few stretches of time are scored for the interval to cover change between them.",
+        )
 
 
 @contextmanager
 def _ctrl_c_as_flag() -> Iterator[Callable[[], bool]]:
-    """The first Ctrl-C only sets the flag; a second one interrupts as usual."""
+    """Let the first Ctrl-C only set a flag, so that the best model so far is still delivered."""
     flag = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield flag.is_set

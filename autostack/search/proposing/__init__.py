@@ -1,1 +1,1 @@
-"""What to try next, and which trial leads."""
+# FORWARDER

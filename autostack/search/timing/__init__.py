@@ -1,1 +1,1 @@
-"""What fits cost, and what the budget leaves room for."""
+# FORWARDER

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from tables import mixed_table
 
 from autostack import AutostackError
-from autostack.search.proposing.parameters import Dimension
-from autostack.search.proposing.study import study_of
+from autostack.search.parameters import ChoiceRange
+from autostack.search.study import study_of
 
 
 class Dial(RegressorMixin, BaseEstimator):
@@ -95,7 +95,7 @@ def test_the_study_describes_the_trials_and_can_be_rebuilt_from_them(search):
 
 
 def test_choices_that_python_finds_equal_stay_apart():
-    dimension = Dimension([1, 1.0, [8, 4]])
+    dimension = ChoiceRange([1, 1.0, [8, 4]])
     decoded = [dimension.decode(choice) for choice in dimension.distribution.choices]
     assert list(map(repr, decoded)) == ["1", "1.0", "[8, 4]"]
     assert [dimension.encode(value) for value in decoded] == list(dimension.distribution.choices)

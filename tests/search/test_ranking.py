@@ -5,7 +5,7 @@ from tables import member_of, mixed_table, problem_of
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.scoring import NestedScore
 from autostack.search.policy import Policy
-from autostack.search.proposing.ranking import beats, selection_loss
+from autostack.search.ranking import beats, selection_loss
 from autostack.search.records import Trial
 
 PROBLEM = problem_of(*mixed_table("regression", rows=400))

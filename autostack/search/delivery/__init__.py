@@ -1,1 +1,0 @@
-"""From the leading trial to a fitted model and its estimate."""
