@@ -47,7 +47,8 @@ def read_labels(
     The position is -1 in a row with no label. `column` is the kind that the cells were read as.
     With `literal` no spellings join, and with `join` all do that differ in case or punctuation.
     """
-    array, joined = cells.array, []
+    array = cells.array
+    joined: list[str] = []
     if cells.is_text and cells.spelling.untyped:
         array = _typed(cells, column)
     if not literal and array.type == cells.array.type and cells.is_text:
@@ -113,7 +114,7 @@ def _class_keys(texts: list[str], counts: list[int], *, join: bool) -> list[str]
         renamed[key] = usual if join or is_stray else key
 
     spellings = dict(zip(keys, texts, strict=True))
-    twins = case_twins(dict.fromkeys(renamed.values()))
+    twins = case_twins(dict.fromkeys(filter(None, renamed.values())))
     if twins:
         listed = [f"{shown([spellings[key]])} ({sizes[key]:,})" for key in twins[:3]]
         raise LabelsDifferInCase(f"the labels {' and '.join(listed)} differ only in letter case")
@@ -121,10 +122,10 @@ def _class_keys(texts: list[str], counts: list[int], *, join: bool) -> list[str]
 
 
 def case_twins(labels: Iterable[str]) -> list[str]:
-    """Return the first labels that differ only in letter case or a final full stop."""
+    """Return the first labels that differ only in letter case, spaces or a final full stop."""
     groups = defaultdict(list)
     for label in labels:
-        groups[label.casefold().removesuffix(".")].append(label)
+        groups[_without_spacing(label).casefold()].append(label)
     return next((group for group in groups.values() if len(group) > 1), [])
 
 

@@ -114,7 +114,9 @@ def read_target(
     form: Number | Time = Number()
     no_value = np.zeros(len(cells), bool)
     if isinstance(column, Number | Time):
-        form = replace(column, sentinels=declared.missing) if declared.missing else column  # type: ignore[call-arg]
+        form = column
+        if isinstance(form, Number):
+            form = replace(form, sentinels=declared.missing)
         no_value = _checked_non_values(form, cells, declared)
         if no_value.any():
             message = (
@@ -139,7 +141,7 @@ def read_target(
             f"--positive is for two classes, but this is {target.task.kind}: {reason}."
         )
 
-    empty = np.count_nonzero(~target.kept & ~no_value)
+    empty = int(np.sum(~target.kept & ~no_value))
     if empty:
         message = f"Left out {count(empty, 'row')} with no value in the target {cells.name!r}."
         notices.insert(0, Notice("missing_target", message, cells.name))
@@ -155,7 +157,7 @@ def encode_target(
     its own from `task.n_classes` on, as long as some row has a known class.
     """
     cells = as_cells(values, "y")
-    if form.lenient or getattr(form, "sentinels", ()):
+    if form.lenient or (isinstance(form, Number) and form.sentinels):
         cells = cells.without(_non_values(form, cells))
     if task.classes is None:
         return _encode_numbers(cells, form)
@@ -181,10 +183,10 @@ def _infer_kind(
     values, odd = Number.of(cells).read(cells)
     if odd is None or not odd.any():
         return column, []
-    words = odd & np.isnan(values)
+    words = odd & ~_has_digits(cells)
     distinct = np.unique(values[np.isfinite(values)])
     few = len(distinct) <= _MANY_CLASSES and not (distinct % 1).any()
-    if len(distinct) < 2 or (few and not words.any()):  # as in 1, 2, 3 and 4+
+    if len(distinct) < 2 or (few and not words.any()):  # as in 1, 2, 3-5 and 6+
         return Category.of(cells), []
     if task == "classification":
         message = f"Among the numbers in {cells.name!r}, took {cells.examples(odd)} for classes."
@@ -222,7 +224,7 @@ def _guess_task(cells: Cells, column: Column) -> tuple[str, str]:
 def _non_values(form: Number | Time, cells: Cells) -> np.ndarray:
     """Return the mask of the rows that hold text, or a number that stands for no value."""
     values, odd = form.read(cells)
-    rows = np.isin(values, getattr(form, "sentinels", ()))
+    rows = np.isin(values, form.sentinels if isinstance(form, Number) else ())
     return rows if odd is None else rows | odd
 
 
@@ -234,15 +236,19 @@ def _checked_non_values(form: Number | Time, cells: Cells, declared: TargetType)
     if not declared.missing and rows.sum() > 9 * np.count_nonzero(~rows & ~np.isnan(values)):
         raise form.unreadable(cells, rows)
     if not declared.kind and rows.any():
-        texts, positions = cells.distinct
-        has_digits = np.array([any(map(str.isdigit, text)) for text in texts])[positions]
-        if (rows & has_digits).any():
+        doubtful = rows & _has_digits(cells)
+        if doubtful.any():
             raise declared.question(
                 cells.name,
-                f"{cells.examples(rows & has_digits)} cannot be read as the other {form.kind}s are",
+                f"{cells.examples(doubtful)} cannot be read as the other {form.kind}s are",
                 {form.kind: "leaves such rows out, if you cannot correct them"},
             )
     return rows
+
+
+def _has_digits(cells: Cells) -> np.ndarray:
+    texts, rows = cells.distinct
+    return np.array([any(map(str.isdigit, text)) for text in texts])[rows]
 
 
 def _read_numbers(cells: Cells, form: Number | Time, declared: TargetType, reason: str) -> Target:

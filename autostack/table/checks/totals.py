@@ -80,8 +80,8 @@ class _Sums:
         for row in dict.fromkeys([last, 0, *largest]):
             if labelled[row]:
                 yield row, self._sums_the_table(row)
-                yield row, self._sums_a_run(row, self.values[:row][::-1][:_MAX_RUN])
-                yield row, self._sums_a_run(row, self.values[row + 1 :][:_MAX_RUN])
+                yield row, self._is_subtotal(row, -1)
+                yield row, self._is_subtotal(row, 1)
         for cells in texts:
             named = pc.match_substring_regex(cells.array, _TOTAL).fill_null(False)
             rows = named.to_numpy(zero_copy_only=False)
@@ -103,17 +103,28 @@ class _Sums:
                     agrees[column] |= probability[column] < _UNLIKELY
         return agrees
 
-    def _sums_a_run(self, row: int, neighbours: np.ndarray) -> np.ndarray:
-        """Test whether a row is the sum of the first few `neighbours`, in half its numbers."""
-        own = self.values[row]
-        terms = np.cumsum(neighbours != 0, axis=0)
-        probability = self._coincidence(own, np.cumsum(neighbours, axis=0), terms)
+    def _is_subtotal(self, row: int, direction: int) -> np.ndarray:
+        """Test whether a row sums a run that ends at the table's edge, or at another such row.
+
+        One run in mid-table proves nothing: on a menu, 20 nuggets are the sum of 10, 6 and 4.
+        """
+        agrees, beyond = self._summed_run(row, direction)
+        if agrees.any() and 0 <= beyond < len(self.values):
+            agrees &= self._summed_run(beyond, direction)[0]
+        return agrees
+
+    def _summed_run(self, row: int, direction: int) -> tuple[np.ndarray, int]:
+        """Test whether half a row's numbers sum the next rows, and return the row beyond those."""
+        own, run = self.values[row], self.values[row::direction][1 : _MAX_RUN + 1]
+        terms = np.cumsum(run != 0, axis=0)
+        probability = self._coincidence(own, np.cumsum(run, axis=0), terms)
         probability[terms < 2] = 1  # a copy of a row is not its total
         agrees = probability < 1
         # A long run offers many places at which to stop.
-        proven = probability.prod(axis=1) * np.arange(1, len(probability) + 1) < _VERY_UNLIKELY
+        proven = probability.prod(axis=1) * np.arange(1, len(run) + 1) < _VERY_UNLIKELY
         proven &= 2 * agrees.sum(axis=1) >= np.count_nonzero(own)
-        return agrees[proven].any(axis=0)
+        length = 1 + np.flatnonzero(proven).max(initial=0)
+        return agrees[proven].any(axis=0), row + direction * (length + 1)
 
     def _sum_the_rest(self, rows: np.ndarray) -> np.ndarray:
         """Test whether a few rows add up to the rest, once for each of up to three levels."""

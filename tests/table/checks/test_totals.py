@@ -120,3 +120,8 @@ def test_the_halves_of_a_balanced_design_are_no_totals(plain, saved):
 
 def test_a_row_of_averages_is_data(sales, saved):
     assert len(saved(pd.concat([sales, summed(sales, "Average", "mean")])).y) == 101
+
+
+def test_a_bundle_of_the_items_before_it_is_no_total(sales, saved):
+    sales.loc[50, NUMBERS] = sales.loc[47:49, NUMBERS].sum()
+    assert len(saved(sales).y) == 100
