@@ -1,1 +1,1 @@
-"""What a search delivers: fitted members under a meta-learner."""
+"""The model that a search delivers: fitted members under a meta-model, with its intervals."""

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from autostack.stack import NonNegativeClassifier, NonNegativeRegressor
 from autostack.stack.layout import Layout, squash
 from autostack.stack.routing import fit_with
+from autostack.validation.folds import Split, halves
 from autostack.validation.objective import Objective, with_unseen_classes
 from autostack.validation.rows import Rows
-from autostack.validation.splits import Split, halves
 
 LOG_FLOOR = 1e-3
 VOTE_FLOOR = 0.02

@@ -89,10 +89,10 @@ class CustomMetric:
     >>> from autostack import AutoStackRegressor, CustomMetric
     >>> def within_one(y_true, y_pred):
     ...     return np.mean(np.abs(y_true - y_pred) < 1)
-    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
     >>> metric = CustomMetric(within_one, greater_is_better=True, loss="mae")
     >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
-    >>> AutoStackRegressor(metric=metric, **options).fit(X, 3 * X[:, 0]).estimate_
+    >>> AutoStackRegressor(metric=metric, **options).fit(X, X.sum(axis=1)).estimate_
     1.0
     """
 
@@ -118,7 +118,7 @@ def get_metric(
     if isinstance(metric, ScorerMetric):
         return replace(metric, function=metric.scorer or metric.function, tasks=(task.kind,))
     if isinstance(metric, Metric):
-        metric, quantiles = metric.name, metric.objective.quantiles
+        return get_metric(metric.name, task, y, metric.objective.quantiles)
 
     if quantiles is not None and np.size(quantiles):
         if task.n_classes:

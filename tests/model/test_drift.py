@@ -21,7 +21,7 @@ def awkward(rows, seed, first_day="2024-01-01"):
             "normal": rng.normal(size=rows),
             "tail": rng.pareto(1.0, rows),
             "mostly_zero": rng.lognormal(5, 1, rows) * (rng.random(rows) < 0.15),
-            "gappy": np.where(rng.random(rows) < 0.4, np.nan, rng.poisson(2, rows)),
+            "patchy": np.where(rng.random(rows) < 0.4, np.nan, rng.poisson(2, rows)),
             "flag": rng.random(rows) < 0.2,
             "shop": [f"s{code}" for code in rng.zipf(1.3, rows)],
             "day": pd.Timestamp(first_day) + pd.to_timedelta(rng.integers(0, 90, rows), "D"),
@@ -60,7 +60,7 @@ def findings():
     ("column", "change", "kind"),
     [
         ("normal", lambda cells: np.nan, "empty"),
-        ("gappy", lambda cells: np.nan, "empty"),
+        ("patchy", lambda cells: np.nan, "empty"),
         ("note", lambda cells: None, "empty"),
         ("day", lambda cells: None, "empty"),
         ("shop", lambda cells: "new " + cells, "empty"),
@@ -79,9 +79,9 @@ def test_a_changed_column_is_named(findings, column, change, kind):
 
 
 def test_batches_add_up(findings):
-    rows = awkward(20, 1).assign(gappy=np.nan)
+    rows = awkward(20, 1).assign(patchy=np.nan)
     assert findings(rows.iloc[:2]) == set()
-    assert findings(*(rows.iloc[at : at + 2] for at in range(0, 20, 2))) == {("gappy", "empty")}
+    assert findings(*(rows.iloc[at : at + 2] for at in range(0, 20, 2))) == {("patchy", "empty")}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -98,14 +98,24 @@ def test_predict_warns_of_columns_and_scores(search, kind):
 
 def test_remembering_the_training_labels_is_no_drift():
     rng = np.random.default_rng(0)
-    chance = rng.beta(12, 28, 5_000)
-    y = (rng.random(5_000) < chance).astype(int)
-    task = prepare(pd.DataFrame({"chance": chance}), y).task
+    probability = rng.beta(12, 28, 5_000)
+    y = (rng.random(5_000) < probability).astype(int)
+    task = prepare(pd.DataFrame({"probability": probability}), y).task
 
     def both(positive):
         return np.column_stack([1 - positive, positive])
 
-    profile = ScoreProfile(task, METRICS["log_loss"].objective, y, both(chance), len(y))
-    assert not profile.findings(profile.count(both((chance + y) / 2)))
-    for shifted in (chance / 2, chance + 0.2):
+    profile = ScoreProfile(task, METRICS["log_loss"].objective, y, both(probability), len(y))
+    assert not profile.findings(profile.count(both((probability + y) / 2)))
+    for shifted in (probability / 2, probability + 0.2):
         assert profile.findings(profile.count(both(shifted)))
+
+
+def test_the_column_that_orders_the_rows_may_leave_its_range(search):
+    X, y = mixed_table("regression")
+    X["step"] = np.arange(len(y))
+    model = search(X, y, order="step", space={"slots": {"linear": {}}}, trials=1).model
+    assert "step" in model.required_columns_
+    watch = DriftWatch(model.profile_, None)
+    watch.add(model.encode(X.assign(step=X["step"] + 1_000)), None)
+    assert watch.findings() == []

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from tables import KINDS, mixed_table
 
 from autostack.model.service import explanation
-from autostack.model.service.background import Background
+from autostack.model.service.explanation import Background
 from autostack.model.service.sources import Sources
 from autostack.table.dataset import prepare
 

@@ -41,7 +41,7 @@ def test_intervals_cover_new_rows_and_are_wider_where_they_are_harder(columns):
     assert [c.covered for c in found.coverage] == pytest.approx([0.5, 0.8, 0.9, 0.95], abs=0.02)
 
 
-def test_a_skewed_target_gets_leaning_intervals_that_stay_above_zero():
+def test_a_skewed_target_gets_asymmetric_intervals_that_stay_above_zero():
     X, _, _ = noisy(2_000, 0)
     y = np.random.default_rng(0).lognormal(0, 1.2, 2_000)
     median = np.ones(2_000)
@@ -81,7 +81,7 @@ def test_new_groups_are_covered_though_the_features_name_the_old_ones():
     assert np.mean(rates) > 0.88
 
 
-def test_it_stays_small_and_copes_with_few_rows_or_no_misses():
+def test_it_stays_small_and_copes_with_few_rows_or_no_residuals():
     assert len(pickle.dumps(fitted(*noisy(50_000, 0)))) < 100_000
     X, y, mean = noisy(8, 0)
     assert inside(fitted(X, y, mean).interval(X, mean), y).all()
@@ -91,7 +91,7 @@ def test_it_stays_small_and_copes_with_few_rows_or_no_misses():
 
 
 @pytest.mark.parametrize("level", [0, 1, 90, "0.9", np.nan])
-def test_a_level_is_a_share(level):
+def test_a_level_is_a_probability(level):
     X, y, mean = noisy(20, 0)
     with pytest.raises(AutostackError, match="between 0 and 1"):
         fitted(X, y, mean).interval(X, mean, level)

@@ -127,7 +127,7 @@ class LabelledTable:
     def new_classes(self) -> list[Notice]:
         """Say how many rows have a class that training lacked, and how they are scored."""
         n_classes, metric = self.origin.task.n_classes, self.origin.metric
-        count = np.count_nonzero(self.rows.y >= n_classes)
+        count = int(np.sum(self.rows.y >= n_classes))
         if not n_classes or not count:
             return []
         fate = "counts as wrong" if _counts_new_classes(metric) else "cannot score, and leaves out"

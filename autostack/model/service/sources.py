@@ -3,26 +3,34 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from autostack.table.encoder import TableEncoder
-from autostack.table.matrix import Matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """A date is several columns of a matrix, and free text thousands. Users think of one."""
+    """The user's columns behind a matrix, in which drift and explanations are reported.
+
+    A date is several columns of a matrix, and free text is thousands, but each is one source.
+    """
 
     names: tuple[str, ...]
-    kinds: tuple[str, ...]
-    of_values: np.ndarray  # per column of `Matrix.values`, a position in `names`
-    with_words: tuple[int, ...]  # per equal block of `Matrix.words`, likewise
+    kinds: tuple[str, ...]  # "order" for the column that orders the rows, whatever it holds
+    of_values: np.ndarray  # for each column of `Matrix.values`, a position in `names`
+    with_words: tuple[int, ...]  # for each equal block of `Matrix.words`, a position in `names`
 
     @classmethod
     def of(cls, encoder: TableEncoder) -> "Sources":
-        position = {name: at for at, name in enumerate(encoder.kinds_)}
+        """Read the sources from a fitted encoder."""
+        kinds = {name: column.kind for name, column in encoder.kinds_.items()}
+        kinds |= {
+            c.name: "order" for c in encoder.columns_ if c.kind == "order" and c.name in kinds
+        }
+        position = {name: at for at, name in enumerate(kinds)}
         return cls(
-            tuple(position),
-            tuple(column.kind for column in encoder.kinds_.values()),
+            tuple(kinds),
+            tuple(kinds.values()),
             np.array([position[name] for name in encoder.sources_], dtype=int),
             tuple(position[name] for name in encoder.word_sources_),
         )
@@ -30,16 +38,11 @@ class Sources:
     def __len__(self) -> int:
         return len(self.names)
 
-    def main_values(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sources that have values, and the first column of `Matrix.values` of each."""
-        sources, columns = np.unique(self.of_values, return_index=True)
-        return sources, columns
+    def first_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sources that are in `Matrix.values`, and the first column there of each."""
+        return np.unique(self.of_values, return_index=True)
 
-    def of_words(self, X: Matrix) -> np.ndarray:
-        """Per stored count of `X.words`, a position in `names`."""
-        assert X.words is not None
-        return np.array(self.with_words)[X.words.indices // self.block_width(X)]
-
-    def block_width(self, X: Matrix) -> int:
-        assert X.words is not None
-        return X.words.shape[1] // len(self.with_words)
+    def of_words(self, words: sparse.csr_matrix) -> np.ndarray:
+        """Return the source of each stored count of `Matrix.words`."""
+        block_width = words.shape[1] // len(self.with_words)
+        return np.array(self.with_words)[words.indices // block_width]
