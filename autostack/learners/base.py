@@ -55,6 +55,8 @@ class Learner(ABC):
         Whether the fitted learner holds its training rows.
     takes_loss : bool
         Whether the learner can train on any `RegressionLoss`.
+    takes_deviance : bool
+        Whether the learner can train on a `Deviance`, even if on no other loss.
     takes_sparse : bool
         Whether the features may be a CSR matrix.
     """
@@ -67,6 +69,7 @@ class Learner(ABC):
     bagged: ClassVar[bool] = False
     keeps_rows: ClassVar[bool] = False
     takes_loss: ClassVar[bool] = False
+    takes_deviance: ClassVar[bool] = False
     takes_sparse: ClassVar[bool] = False
 
     def __init__(

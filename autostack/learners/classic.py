@@ -13,6 +13,7 @@ from scipy import sparse
 from autostack.features.labels import CodedRows
 from autostack.features.shape import Shape
 from autostack.learners.adapter import Adapter
+from autostack.learners.base import Deviance
 
 
 class CatBoost(Adapter):
@@ -146,6 +147,9 @@ class DecisionTree(Adapter):
 class Linear(Adapter):
     """Logistic or ridge regression, by the task (``linear``).
 
+    Under a Poisson or Tweedie deviance it is that generalised linear model, with a log link.
+    Ridge regression would predict rare counts below zero, where a deviance is infinite.
+
     It reads the dense encoding, and any number of words as a sparse matrix.
 
     Parameters
@@ -160,6 +164,7 @@ class Linear(Adapter):
     regressor = "sklearn.linear_model.Ridge"
     family = "linear"
     fixed: ClassVar = {"max_iter": 200}
+    takes_deviance = True
     takes_sparse = True
 
     @classmethod
@@ -178,6 +183,24 @@ class Linear(Adapter):
         if not rows.n_classes and "C" in arguments:
             arguments["alpha"] = 1 / arguments.pop("C")
         return arguments
+
+    def build(self, rows: CodedRows) -> Any:
+        if not isinstance(self.loss, Deviance):
+            return super().build(rows)
+        from sklearn.linear_model import TweedieRegressor
+
+        # Its penalty is against the mean deviance, which grows with the target's variance.
+        arguments = self.arguments(rows)
+        alpha = arguments.get("alpha", 1.0) * rows.y.var() / len(rows.y)
+        return TweedieRegressor(
+            power=self.loss.power, link="log", alpha=alpha, max_iter=arguments["max_iter"]
+        )
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        if self.loss is None:
+            return super().predict(X)
+        raw = X.astype(float) @ self.estimator.coef_ + self.estimator.intercept_
+        return self.loss.link(raw[:, None])
 
 
 class Logistic(Linear):

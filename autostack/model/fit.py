@@ -1,4 +1,8 @@
-"""A member at work: its recipe and its learner, fitted together."""
+"""One fit of a member: its recipe's features, its coded target and its learner, fitted together.
+
+A learner sees only encoded features, and class positions or a standardised target. `Fit` does the
+rest, in the same way for a nested fit and a final one, and predicts in the task's own terms.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,22 +11,20 @@ from typing import Any, Self
 import numpy as np
 
 from autostack.features.encoder import Encoder
-from autostack.features.labels import CodedRows
-from autostack.features.recipe import Recipe
-from autostack.features.shape import Shape
+from autostack.features.recipe import Recipe, Shape, log_offset
+from autostack.features.rows import CodedRows
 from autostack.features.trend import Trend
 from autostack.learners import get_learner
-from autostack.learners.base import Learner, StagedLearner
-from autostack.model.target import ClassTarget, NumberTarget
+from autostack.learners.base import Deviance, Learner, Pinball, RegressionLoss, StagedLearner
 from autostack.table.matrix import Matrix
-from autostack.validation.objective import Objective
+from autostack.validation.objective import Objective, weighted_quantiles, with_unseen_classes
 from autostack.validation.rows import Rows
 
 
 def guess_seconds(
     learner: str, params: dict[str, Any], switches: dict[str, Any], shape: Shape
 ) -> float:
-    """Roughly what one fit of a member takes on one core."""
+    """Guess how many seconds one fit of a member takes on one core."""
     kind = get_learner(learner)
     recipe = _recipe(kind, switches)
     fits = 2 if _needs_shifts(kind, shape.objective) else 1
@@ -30,7 +32,11 @@ def guess_seconds(
 
 
 class Fit:
-    """One fit of a member. A staged learner is left ready for `advance`."""
+    """One fit of a member, made by the constructor.
+
+    `params` holds the learner's hyperparameters, and `switches` those of the recipe. A staged
+    learner has no rounds yet: call `advance`, `mark` the best round, and `finish`.
+    """
 
     def __init__(
         self,
@@ -48,17 +54,17 @@ class Fit:
         self.rounds = 0
         self._marked_rounds: int | None = None
 
-        kind, rows = get_learner(learner), _weighty(rows)
+        kind, rows = get_learner(learner), _with_weight(rows)
         recipe = _recipe(kind, switches)
         self.trend: Trend | None = None
         if recipe.trend and rows.order is not None:
             self.trend = Trend(rows, objective, seed)
             rows = self.trend.remove(rows)
-        self.target = (
-            ClassTarget(rows, objective)
-            if objective.n_classes
-            else NumberTarget(rows, objective, recipe.log_target, kind.takes_loss)
-        )
+        self.target: ClassTarget | NumberTarget
+        if objective.n_classes:
+            self.target = ClassTarget(rows, objective)
+        else:
+            self.target = NumberTarget(rows, objective, recipe.log_target, kind)
         if not np.ptp(rows.y):
             return
         y, weight = self.target.encode(rows.y), self.target.weigh(rows)
@@ -72,11 +78,11 @@ class Fit:
             return model
 
         if isinstance(self.target, NumberTarget) and _needs_shifts(kind, objective):
-            # Its misses on its own rows are too small, so a twin is tried on the last quarter.
+            # Residuals on training rows are too small, so a second fit predicts the last quarter.
             *_, (known, held) = coded.splits(4)
             if known.sum() > 1:
-                twin, tried = fitted(coded.take(known)), coded.take(held)
-                self.target.shift_to(tried.y - twin.predict(tried.X)[:, 0], tried.weights)
+                model, test = fitted(coded.take(known)), coded.take(held)
+                self.target.shift_to(test.y - model.predict(test.X)[:, 0], test.weights)
         self.learner = fitted(coded)
 
     def advance(self, rounds: int, out_of_time: Callable[[], bool] = lambda: False) -> None:
@@ -104,13 +110,14 @@ class Fit:
         return self
 
     def follow(self, X: Matrix) -> Callable[[], np.ndarray]:
-        """A function for the current predictions on X, cheap to call as training goes on."""
+        """Return a function for the current predictions on X, cheap to call during training."""
         if not isinstance(self.learner, StagedLearner):
             return lambda: self.predict(X)
         current = self.learner.follow(self._encode(X))
         return lambda: self._with_trend(self.target.decode(current()), X)
 
     def predict(self, X: Matrix) -> np.ndarray:
+        """Predict a column for each of the task's classes or quantiles, or one of values."""
         if self.learner is None or not len(X):
             return self._with_trend(self.target.constant().repeat(len(X), axis=0), X)
         return self._with_trend(self.target.decode(self.learner.predict(self._encode(X))), X)
@@ -122,17 +129,110 @@ class Fit:
         return predicted if self.trend is None else self.trend.restore(predicted, X)
 
 
+class ClassTarget:
+    """Maps the classes that a fit saw to the task's list. The others get a small probability."""
+
+    loss = None  # every learner brings its own log loss
+
+    def __init__(self, rows: Rows, objective: Objective) -> None:
+        self.seen, self.n_rows, self.objective = np.unique(rows.y), len(rows.y), objective
+        self.n_classes = len(self.seen)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Number the classes that were seen from zero, with none missing."""
+        return np.searchsorted(self.seen, y)
+
+    def weigh(self, rows: Rows) -> np.ndarray | None:
+        """Return the rows' weights in the loss."""
+        return rows.sample_weight
+
+    def decode(self, predicted: np.ndarray) -> np.ndarray:
+        """Turn the learner's probabilities into a column for each of the task's classes."""
+        full = with_unseen_classes(predicted, self.seen, self.objective.n_classes, self.n_rows)
+        return full.astype(float) / full.sum(axis=1, keepdims=True, dtype=float)
+
+    def constant(self) -> np.ndarray:
+        """Return the prediction of a fit whose rows all have one label."""
+        return self.decode(np.ones((1, 1)))
+
+
+class NumberTarget:
+    """Standardises the target, on a log scale if that is asked for and possible.
+
+    A learner that can train on the objective's loss is given that. Any other estimates a mean,
+    which `shift_to` can move to the quantiles that the objective asks for.
+    """
+
+    n_classes = 0
+
+    def __init__(self, rows: Rows, objective: Objective, log: bool, kind: type[Learner]) -> None:
+        self.objective, self.offset = objective, None
+        y = objective.transform(rows.y)
+        if log and y.min() >= 0 and np.ptp(y) and not objective.variance_power:
+            self.offset = log_offset(y)
+        # On a log scale, a relative error is a plain difference, and needs no weights.
+        self.log_relative = objective.relative and self.offset == 0
+        y = self._transform(rows.y)
+        self.centre, self.spread = y.mean(), y.std() or 1.0
+        self.highest = y.max() + self.spread / 4
+        self.shifts = np.zeros(objective.width)
+
+        self.loss: RegressionLoss | None = None
+        if (kind.takes_loss or kind.takes_deviance) and objective.variance_power and y.any():
+            self.centre, self.spread = 0.0, np.average(y, weights=rows.sample_weight)
+            self.loss = Deviance(objective.variance_power, self.encode(rows.y))
+        elif kind.takes_loss and objective.levels:
+            log_unit = float(self.spread) if self.log_relative else 0.0
+            self.loss = Pinball(objective.levels, self.encode(rows.y), self.weigh(rows), log_unit)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Put the target on the learner's scale."""
+        return (self._transform(y) - self.centre) / self.spread
+
+    def weigh(self, rows: Rows) -> np.ndarray | None:
+        """Return the rows' weights in the loss."""
+        if self.log_relative:
+            return rows.sample_weight
+        return self.objective.weigh(rows.y, rows.sample_weight)
+
+    def shift_to(self, residuals: np.ndarray, weight: np.ndarray) -> None:
+        """Learn where the objective's levels lie around a mean, from held-out residuals."""
+        if self.log_relative:
+            weight = weight * np.exp(-np.clip(residuals * self.spread, -5, 5))
+        self.shifts = weighted_quantiles(residuals, self.objective.levels, weight)
+
+    def decode(self, predicted: np.ndarray) -> np.ndarray:
+        """Put the learner's predictions back in the target's units."""
+        y = (predicted.astype(float) + self.shifts) * self.spread + self.centre
+        if self.offset is not None:
+            # The cap keeps a mild extrapolation from exploding on its way back.
+            y = np.exp(np.minimum(y, self.highest)) - self.offset
+        return self.objective.restore(y)
+
+    def constant(self) -> np.ndarray:
+        """Return the prediction of a fit whose rows all have one value."""
+        if self.loss is None:
+            return self.decode(np.zeros((1, 1)))
+        return self.decode(self.loss.link(np.zeros((1, self.loss.width))))
+
+    def _transform(self, y: np.ndarray) -> np.ndarray:
+        """Apply the objective's transform and then the recipe's logarithm, if there is one."""
+        y = self.objective.transform(y)
+        return y if self.offset is None else np.log(y + self.offset)
+
+
 def _recipe(kind: type[Learner], switches: dict[str, Any]) -> Recipe:
+    """Make a member's recipe, with its learner's encoding unless a switch sets another."""
     return Recipe(**{"encoding": kind.encoding, **switches})
 
 
 def _needs_shifts(kind: type[Learner], objective: Objective) -> bool:
-    """Whether the learner's mean is far from what is asked for. A median is near enough."""
+    """Tell whether the learner's mean is far from what is asked for. A median is near enough."""
     return not kind.takes_loss and (bool(objective.quantiles) or objective.relative)
 
 
-def _weighty(rows: Rows) -> Rows:
-    """Without the rows that weigh nothing, and with weights that average one."""
+def _with_weight(rows: Rows) -> Rows:
+    """Leave out the rows that weigh nothing, and scale the other weights to average one."""
     if rows.sample_weight is None:
         return rows
     weight = rows.sample_weight

@@ -1,4 +1,4 @@
-"""A member as a scikit-learn estimator."""
+"""A member as a scikit-learn estimator, which is how a delivered stack holds it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,21 +16,41 @@ from autostack.table.matrix import Matrix
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
 
+# A bag resembles what was scored: the mean of four nested fits, each on part of the rows.
 BAG_SIZE = 4
-BAG_SHARE = 0.7
+BAG_FRACTION = 0.7
+DEFAULT_ROUNDS = 100  # as in scikit-learn's and LightGBM's boosters
 
 
 def bag_rows(n_rows: int, seed: int) -> np.ndarray:
-    """The rows for one fit in a bag."""
-    return np.sort(np.random.default_rng(seed).permutation(n_rows)[: round(BAG_SHARE * n_rows)])
+    """Draw the rows for one fit in a bag, without replacement."""
+    return np.sort(np.random.default_rng(seed).permutation(n_rows)[: round(BAG_FRACTION * n_rows)])
 
 
 class _MemberEstimator(BaseEstimator):
     """A member as a scikit-learn estimator: the mean of `seeds` fits with different seeds.
 
-    `params` holds the learner's hyperparameters, and `recipe` the switches that make its
-    features. `rounds` is how long a booster or a network trains, and `objective` is what a
-    regressor minimises: by default, the squared error.
+    Parameters
+    ----------
+    learner : str, default="lightgbm"
+        A built-in learner's name, or an estimator's import path.
+    params : dict, optional
+        The learner's hyperparameters.
+    rounds : int, optional
+        How long a booster or a network trains. The default is 100 rounds.
+    seeds : int, default=1
+        How many fits are averaged.
+    random_state : int, default=0
+        The first fit's seed.
+    recipe : dict, optional
+        The switches that make the learner's features.
+    objective : Objective, optional
+        What a regressor minimises. The default is the squared error.
+
+    Attributes
+    ----------
+    fits_ : list of Fit
+        One for each seed.
     """
 
     def __init__(
@@ -53,7 +73,7 @@ class _MemberEstimator(BaseEstimator):
 
     @classmethod
     def from_fits(cls, fits: Sequence[Fit]) -> Self:
-        """A fitted estimator over finished fits of one member. A clone of it trains like them."""
+        """Make a fitted estimator of one member's finished fits. A clone of it trains alike."""
         first, rounds = fits[0], max(fit.rounds for fit in fits) or None
         member = cls(
             first.name, first.params, rounds, len(fits), first.seed, first.switches, first.objective
@@ -65,10 +85,11 @@ class _MemberEstimator(BaseEstimator):
 
     @property
     def keeps_rows(self) -> bool:
-        """Whether the fitted member holds training rows, which whoever gets it could read."""
+        """Tell whether the fitted member holds training rows, which whoever gets it could read."""
         return get_learner(self.learner).keeps_rows
 
     def _fit(self, X: Any, y: np.ndarray, objective: Objective, **per_row: Any) -> Self:
+        """Fit once for each seed, on a part of the rows if the learner is served as a bag."""
         X = _as_matrix(X)
         per_row = {name: np.asarray(part) for name, part in per_row.items() if part is not None}
         self.fits_ = []
@@ -77,11 +98,12 @@ class _MemberEstimator(BaseEstimator):
             parts = {name: part[rows] for name, part in per_row.items()}
             own = Rows(X[rows], y[rows], **parts)
             fit = Fit(self.learner, self.params or {}, self.recipe or {}, objective, seed, own)
-            fit.advance(self.rounds or 100)
+            fit.advance(self.rounds or DEFAULT_ROUNDS)
             self.fits_.append(fit.finish())
         return self
 
     def _mean(self, X: Any) -> np.ndarray:
+        """Average the predictions of the fits."""
         check_is_fitted(self)
         X = _as_matrix(X)
         # Our products are small, and BLAS threads make those slower, by far on a busy machine.
@@ -95,14 +117,17 @@ class MemberClassifier(ClassifierMixin, _MemberEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
     ) -> Self:
+        """Fit the member. `groups` and `order` govern the splits inside its recipe."""
         self.classes_, y = np.unique(y, return_inverse=True)
         objective = Objective(len(self.classes_))
         return self._fit(X, y, objective, sample_weight=sample_weight, groups=groups, order=order)
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict a column of probabilities for each of `classes_`."""
         return self._mean(X)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the likeliest class."""
         likeliest = self._mean(X).argmax(axis=1)
         return self.classes_[likeliest]
 
@@ -113,6 +138,7 @@ class MemberRegressor(RegressorMixin, _MemberEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, order: Any = None
     ) -> Self:
+        """Fit the member. `groups` and `order` govern the splits inside its recipe."""
         y = np.asarray(y, float)
         objective = self.objective or Objective()
         if objective.floor > y.min():  # it was set for other rows
@@ -120,20 +146,22 @@ class MemberRegressor(RegressorMixin, _MemberEstimator):
         return self._fit(X, y, objective, sample_weight=sample_weight, groups=groups, order=order)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict one value for each row: of several quantiles, the median."""
         return (self.objective or Objective()).point(self._mean(X))
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
-        """A column for each of the objective's quantiles."""
+        """Predict a column for each of the objective's quantiles."""
         return self._mean(X)
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    """Find the process's thread pools once, as that takes longer than a small prediction."""
     return ThreadpoolController()
 
 
 def _as_matrix(X: Any) -> Matrix:
-    """Inside a searched stack X is a Matrix already; elsewhere it must be numbers."""
+    """Return X as a matrix. In a searched stack it is one, and elsewhere it must be numbers."""
     if isinstance(X, Matrix):
         return X
     values = check_array(X, dtype=float, ensure_all_finite="allow-nan")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-Loss = Literal["log_loss", "squared", "absolute", "poisson", "tweedie", "pinball"]
+LossName = Literal["log_loss", "squared", "absolute", "poisson", "tweedie", "pinball"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Objective:
     """
 
     n_classes: int = 0  # 0 for regression
-    loss: Loss = "squared"  # always the log loss where there are classes
+    loss: LossName = "squared"  # always the log loss where there are classes
     quantiles: tuple[float, ...] = ()  # of the pinball loss, rising
     power: float = 1.5  # of the Tweedie loss, between 1 and 2
     log1p: bool = False  # the loss is taken on log(1 + y)

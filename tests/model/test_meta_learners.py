@@ -1,17 +1,18 @@
-"""Tops fitted on made-up members' predictions."""
+"""Meta-learners, fitted on made-up members' predictions."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import QuantileRegressor
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
 from tables import fit_member, member_of, mixed_table, problem_of
 
 from autostack import AutostackError
-from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED
+from autostack.learners.own import adopt
+from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.problem import pose_problem
-from autostack.nesting.scoring import fit_top, score_candidate, threshold_notice
+from autostack.nesting.scoring import fit_top, score_candidate
 from autostack.stack import NonNegativeRegressor
 from autostack.stack.layout import Layout
 from autostack.table.dataset import prepare
@@ -35,15 +36,15 @@ def skewed(**asked):
 
 
 def predicted(problem, candidate, outputs):
-    top, _ = fit_top(problem, candidate, [output[TRAIN] for output in outputs], TRAIN)
-    return top.output([output[TEST] for output in outputs], problem.data.X[TEST])
+    meta, _ = fit_top(problem, candidate, [output[TRAIN] for output in outputs], TRAIN)
+    return meta.output([output[TEST] for output in outputs], problem.data.X[TEST])
 
 
 @pytest.mark.parametrize("asked", ASKED, ids=str)
-def test_every_top_that_suits_a_metric_keeps_what_the_members_learned(asked):
+def test_every_meta_learner_that_suits_a_metric_keeps_what_the_members_learned(asked):
     problem, outputs = skewed(**asked)
     best = min(problem.score(TEST, output[TEST]) for output in outputs)
-    suitable = [name for name, top in META_LEARNERS.items() if top.suits(problem.objective)]
+    suitable = [name for name, meta in META_LEARNERS.items() if meta.suits(problem.objective)]
     assert {"nonnegative", "greedy", "average"} <= set(suitable)
     for name in suitable:
         found = predicted(problem, Candidate(PAIR, name, QUICK.get(name, {})), outputs)
@@ -67,8 +68,8 @@ def test_the_weights_for_counts_find_the_mix_that_made_them():
     rng = np.random.default_rng(0)
     X = rng.lognormal(0, 1.5, (5_000, 3))
     layout = Layout(3, objective=Objective(loss="poisson", floor=1e-3))
-    top = NonNegativeRegressor().fit(X, rng.poisson(X @ [0.7, 0.3, 0]), layout=layout)
-    assert [*top.weights_, top.intercept_] == pytest.approx([0.7, 0.3, 0, 0], abs=0.03)
+    meta = NonNegativeRegressor().fit(X, rng.poisson(X @ [0.7, 0.3, 0]), layout=layout)
+    assert [*meta.weights_, meta.intercept_] == pytest.approx([0.7, 0.3, 0, 0], abs=0.03)
 
 
 def test_a_target_that_is_never_negative_gets_no_negative_prediction():
@@ -96,7 +97,7 @@ def test_an_untouched_member_has_exactly_its_own_score(kind, metric):
 
 @pytest.mark.parametrize("role", ["groups", "order"])
 @pytest.mark.parametrize("classes", [True, False])
-def test_a_flexible_top_does_not_trust_what_it_memorised_of_a_group(classes, role):
+def test_a_flexible_meta_learner_does_not_trust_what_it_memorised_of_a_group(classes, role):
     rng, group = np.random.default_rng(0), ROWS // 15
     X, y = pd.DataFrame(rng.normal(size=(80, 6))[group]), rng.normal(size=80)[group]
     X += rng.normal(0, 0.01, X.shape)
@@ -104,8 +105,8 @@ def test_a_flexible_top_does_not_trust_what_it_memorised_of_a_group(classes, rol
         X, y > 0 if classes else y, metric="log_loss" if classes else None, **{role: group}
     )
     blind = np.tile(problem.objective.constant(problem.data.y[TRAIN]), (len(ROWS), 1))
-    top = Candidate(PAIR[:1], "lightgbm", {"rounds": 100, "learning_rate": 0.2}, passthrough=True)
-    found = predicted(problem, top, [blind])
+    meta = Candidate(PAIR[:1], "lightgbm", {"rounds": 100, "learning_rate": 0.2}, passthrough=True)
+    found = predicted(problem, meta, [blind])
     assert problem.score(TEST, found) < 1.08 * problem.score(TEST, blind[TEST])
 
 
@@ -120,16 +121,6 @@ def test_the_recipe_of_a_searched_stack_learns_from_sorted_rows(search):
     assert np.corrcoef(again.train_meta_features_.iloc[:, 0], y.iloc[by_target])[0, 1] > 0.7
 
 
-def test_labels_that_would_surprise_get_a_notice():
-    X, y = mixed_table("regression")
-    problem, rows = problem_of(X, y > y.quantile(0.95)), np.arange(len(y))
-    chance = y.rank(pct=True).to_numpy() / 10
-    chances = np.column_stack([1 - chance, chance])
-    assert "at 0.5" in threshold_notice(problem, rows, chances, 0.095).message
-    assert "one class" in threshold_notice(problem, rows, chances, None).message
-    assert threshold_notice(problem, rows, np.eye(2)[problem.data.y], None) is None
-
-
 def test_a_quantile_search_and_its_recipe_give_quantiles_that_hold(search):
     (X, y), (new, truth) = mixed_table("regression", 600), mixed_table("regression", 2_000, 1)
     space = {"slots": {"linear": {}, "knn": {}}, "meta_learners": {"nonnegative": {}, "ridge": {}}}
@@ -140,3 +131,17 @@ def test_a_quantile_search_and_its_recipe_give_quantiles_that_hold(search):
         assert below == pytest.approx([0.1, 0.5, 0.9], abs=0.07)
         assert (np.diff(quantiles) >= 0).all()
         np.testing.assert_allclose(fitted.predict(new), quantiles[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "estimator"), [("binary", LogisticRegression(C=0.3)), ("regression", Ridge(alpha=3))]
+)
+def test_an_estimator_instance_is_a_meta_learner_with_its_own_settings(search, kind, estimator):
+    problem = problem_of(*mixed_table(kind))
+    built = get_meta_learner(adopt(estimator)).build(problem.objective, {"tol": 0.01})
+    assert built.estimator.get_params() == estimator.get_params() | {"tol": 0.01, "random_state": 0}
+
+    space = {"slots": {"linear": {}, "knn": {}}, "meta_learners": {"mine": {"learner": estimator}}}
+    trials = search(*mixed_table(kind), space, trials=2).trials
+    assert type(estimator).__name__ in {trial.candidate.meta_learner for trial in trials}
+    assert not any(trial.error for trial in trials)
