@@ -239,9 +239,7 @@ class MetaLearner:
     # is, the more clearly a candidate has to win.
     flexibility: int = 0
     reads_features: bool = False  # whether passthrough means anything to it
-    losses: Collection[LossName] | None = (
-        None  # those of a regression that it can follow, or all
-    )
+    losses: Collection[LossName] | None = None  # those of a regression that it can follow, or all
     regression_only: Collection[str] = ()  # parameters that its classifier goes without
     keeps_rows: bool = False  # whether a fitted one holds its training rows
 

@@ -35,7 +35,7 @@ from autostack.search.records import Setup
 from autostack.tracking.formats.reader import SearchReader
 from autostack.tracking.formats.scorers import load_scorer, unloadable
 from autostack.tracking.store import layout
-from autostack.validation.choosing import get_metric
+from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
 
 if TYPE_CHECKING:
@@ -365,7 +365,7 @@ class PickledSearchReader(OldSearchReader):
         old = self._blank_problem.metric
         is_built_in = old.perfect is not None
         if is_built_in:
-            return get_metric(old.name, self.task).to_dict() | {"objective": {}}
+            return METRICS[old.name].to_dict() | {"objective": {}}
         metric = _pick(old, "name tasks greater_is_better perfect worst on_labels smooth")
         return upgrade_metric(metric | {"objective": {}, "has_scorer": True})
 

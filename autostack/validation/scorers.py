@@ -108,7 +108,7 @@ class CustomMetric:
 
 
 def get_metric(
-    metric: MetricChoice, task: Task, y: Any = None, quantiles: Sequence[float] | None = None
+    metric: MetricChoice, task: Task, y: np.ndarray, quantiles: Sequence[float] | None = None
 ) -> Metric:
     """Return the metric that the user asked for, or the default of the task.
 
@@ -176,7 +176,14 @@ class StoredScorer:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.load()
+        """Return the scorer, loading it on first use."""
+        try:
+            return self.load()
+        except Exception as error:  # a user's code can raise anything
+            raise AutostackError(
+                f"The search's own metric cannot be loaded ({type(error).__name__}: {error}). "
+                "Put the folder of its module on PYTHONPATH."
+            ) from error
 
 
 @dataclass(frozen=True)

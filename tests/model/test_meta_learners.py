@@ -12,7 +12,7 @@ from autostack.learners.own import adopt
 from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.problem import pose_problem
-from autostack.nesting.scoring import fit_top, score_candidate
+from autostack.nesting.scoring import fit_meta_model, score_candidate
 from autostack.stack import NonNegativeRegressor
 from autostack.stack.layout import Layout
 from autostack.table.dataset import prepare
@@ -36,7 +36,7 @@ def skewed(**asked):
 
 
 def predicted(problem, candidate, outputs):
-    meta, _ = fit_top(problem, candidate, [output[TRAIN] for output in outputs], TRAIN)
+    meta, _ = fit_meta_model(problem, candidate, [output[TRAIN] for output in outputs], TRAIN)
     return meta.output([output[TEST] for output in outputs], problem.data.X[TEST])
 
 
