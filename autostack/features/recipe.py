@@ -201,6 +201,8 @@ class Recipe:
         if self.top_columns or selections:
             choosing += shape.columns * (1e-4 + ranked_rows * 4e-8)
         per_row = shape.columns * 1e-7 + bool(self.pairs) * 1e-5 + shape.terms * 3e-7
+        if self.trend:
+            choosing += 0.01 + min(shape.rows, 20_000) * min(shape.columns, 30) * 3e-7
         return 0.005 + choosing + shape.rows * per_row
 
 

@@ -20,7 +20,8 @@ SAMPLE_ROWS = 20_000
 MAX_COLUMNS = 30  # whose effects are kept apart from the trend's
 MAX_EFFECTS = 12  # a number with no more values, such as a month, gets an effect for each
 PERIODS = 16  # enough steps to show how far the level wanders, and few enough to average out noise
-CHANCE_RISE = 2.0  # in standard errors; a random walk rises or falls further one time in ten
+CHANCE_RISE = 2.0  # in standard errors; few random walks rise or fall further
+MAX_RATE_RATIO = 1.5  # of a growth rate to that of the last third, which is noisier
 MAX_HORIZON = 3  # the trend stops after this many training spans, or growth would explode
 
 
@@ -137,15 +138,21 @@ class Trend:
             return
 
         slopes, residuals = _regress(rows, effects, rows.y[:, None])
-        if rows.y.min() >= 0 and rows.y.any():
-            offset = log_offset(rows.y)
-            logarithm = np.log(rows.y + offset)[:, None]
-            log_slopes, log_residuals = _regress(rows, effects, logarithm)
-            misfit = rows.y[:, None] + offset - np.exp(logarithm - log_residuals)
-            on_log_scale = bool(self.objective.log1p or self.objective.variance_power)
-            if on_log_scale or misfit.var() < residuals.var():
-                self.is_multiplicative, slopes, residuals = True, log_slopes, log_residuals
         self.slopes = _shrink(rows, slopes, residuals)
+        # Zeros have no logarithm, so they allow growth by a factor only where the loss implies it.
+        on_log_scale = self.objective.log1p or self.objective.variance_power
+        if rows.y.min() <= 0 and not (on_log_scale and rows.y.any()):
+            return
+        shifted = rows.y[:, None] + log_offset(rows.y)
+        log_slopes, log_residuals = _regress(rows, effects, np.log(shifted))
+        misfit = shifted * -np.expm1(-log_residuals)
+        if on_log_scale or np.mean(misfit**2) < np.mean(residuals**2):
+            # A rate that is too high explodes, so the latest rows alone must also bear it out.
+            recent = np.asarray(rows.order) >= np.quantile(np.asarray(rows.order), 2 / 3)
+            recent_slopes, _ = _regress(rows.take(recent), effects[recent], np.log(shifted[recent]))
+            highest = MAX_RATE_RATIO * np.maximum(recent_slopes, 0)
+            self.slopes = np.minimum(_shrink(rows, log_slopes, log_residuals), highest)
+            self.is_multiplicative = True
 
 
 def _effects(rows: CodedRows, time_column: int | None) -> sparse.csr_matrix:

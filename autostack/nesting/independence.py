@@ -360,7 +360,7 @@ def compare_with_naive_forecasts(problem: Problem, predictions: np.ndarray) -> l
     elif problem.objective.quantiles:
         metric, predictions = METRICS["mae"], problem.objective.point(predictions)[:, None]
 
-    wins = []
+    wins = {}  # the naive forecast's score and the model's, by the length of the season
     for season, rows, earlier in _naive_forecasts(problem, series):
         if problem.task.n_classes:
             forecast = np.eye(problem.task.n_classes)[y[earlier]]
@@ -369,10 +369,13 @@ def compare_with_naive_forecasts(problem: Problem, predictions: np.ndarray) -> l
         naive = problem.score(rows, forecast, metric=metric)
         model = problem.score(rows, predictions[rows], metric=metric)
         if metric.error(naive) < metric.error(model):
-            wins.append((metric.error(naive) - metric.error(model), season, naive, model))
+            wins[season] = naive, model
     if not wins:
         return []
-    _, season, naive, model = min(wins)
+    # A multiple of the true season does about as well, and may be ahead by chance.
+    leads = {season: abs(naive - model) for season, (naive, model) in wins.items()}
+    season = min(season for season in wins if leads[season] >= 0.8 * max(leads.values()))
+    naive, model = wins[season]
     repeated = "the last known value" if season == 1 else f"the last season of {season} steps"
     message = (
         f"Repeating {repeated} beats the model on the same rows: {metric.name} {number(naive, 3)} "

@@ -136,7 +136,7 @@ def test_the_last_season_is_named_when_it_wins(groups, posed):
     X, y = monthly_sales()
     message = naive_warning(X, y, 30, posed, order="date", groups=groups)
     naive, model = re.search(
-        r"season of (?:12|24) steps .* mae (\S+) against (\S+)\.", message
+        r"season of 12 steps .* mae (\S+) against (\S+)\.", message
     ).groups()
     assert float(naive) == pytest.approx(2 / np.sqrt(np.pi), rel=0.2)
     assert float(model) == 30
