@@ -164,11 +164,13 @@ def test_without_a_time_column_new_rows_get_the_level_of_the_last_moment():
 def test_the_odds_of_a_class_keep_moving_past_the_last_date(cuts):
     X, _ = table(DAY)
     signal = (DAY - 500) / 100 + X["x"].to_numpy()
-    y = np.digitize(signal + np.random.default_rng(2).logistic(size=750), cuts)
     truth = expit(signal - cuts[-1])[FUTURE]
-    followed, level = (
-        mean_absolute_error(truth, fitted(X, y, trend=trend)[1][:, -1]) for trend in (True, False)
-    )
+    samples = np.digitize(signal + np.random.default_rng(0).logistic(size=(4, 750)), cuts)
+
+    def error(y, trend):
+        return mean_absolute_error(truth, fitted(X, y, trend=trend)[1][:, -1])
+
+    followed, level = (np.mean([error(y, trend) for y in samples]) for trend in (True, False))
     assert followed < 0.85 * level
 
 
