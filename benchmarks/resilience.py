@@ -200,7 +200,7 @@ def workers():
 
 
 def cluster(size=256, sleep=4.0, seconds=60):
-    """Two worker processes with many threads stand for that many workers, to spare the cores."""
+    """Two worker processes with many threads stand for that many workers, to save the cores."""
     import dask
     from distributed import LocalCluster
 
@@ -211,7 +211,8 @@ def cluster(size=256, sleep=4.0, seconds=60):
     ranges["random_state"] = {"low": 0, "high": 999}  # or the settings to try would run out
     sleeper = {"learner": "resilience.Sleeper", "start": {"seconds": sleep}, "ranges": ranges}
     slots = {f"s{n}": sleeper | {"start": {"seconds": sleep, "random_state": n}} for n in range(20)}
-    with LocalCluster(n_workers=2, threads_per_worker=size // 2, dashboard_address=None) as running:
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=size // 2, **loopback) as running:
         options = space_of(slots, ["nonnegative"])
         found = run("--time", seconds, "--cluster", running.scheduler_address, *options)
     busy, rate = found["busy_share"], fits_per_second(found)

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from autostack.workers.executor import T
-from autostack.workers.jobs import failure_from
+from autostack.workers.executor import T, failure_from
 
 
 class InlineExecutor:

@@ -22,7 +22,7 @@ def stop_at_the_workers(monkeypatch):
     def stop(settings):
         raise Reached(settings)
 
-    monkeypatch.setattr("autostack.workers.open_executor.open_executor", stop)
+    monkeypatch.setattr("autostack.workers.executor.open_executor", stop)
 
 
 def test_the_command_the_estimators_and_the_record_have_the_same_options():

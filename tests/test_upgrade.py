@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from inline import InlineExecutor
 from sklearn.base import clone
 from stores import python, snapshot
 
@@ -25,7 +26,6 @@ from autostack.table.reading import read_table
 from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.models.versions import list_versions
-from autostack.workers.inline import InlineExecutor
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("format-*.tar.xz"))
 

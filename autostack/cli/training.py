@@ -313,7 +313,7 @@ def _train(
     The workers start first, so that they import their libraries while this process imports its
     own. Whatever a learner prints goes to stderr.
     """
-    from autostack.workers.open_executor import open_executor
+    from autostack.workers.executor import open_executor
 
     started_at = context.obj
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):

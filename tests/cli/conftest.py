@@ -44,7 +44,7 @@ def _autostack(line, *more):
         contextlib.redirect_stderr(err),
         threadpool_limits(1),
     ):
-        patch.setattr("autostack.workers.open_executor.LocalExecutor", lambda *_: InlineExecutor())
+        patch.setattr("autostack.workers.local.LocalExecutor", lambda *_: InlineExecutor())
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         status = run(words, time.monotonic())
     return Ran(status, out.getvalue(), err.getvalue())

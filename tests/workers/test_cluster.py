@@ -1,7 +1,4 @@
-import ctypes
-import logging
 import os
-import platform
 import signal
 import socket
 import sys
@@ -11,13 +8,12 @@ import uuid
 from contextlib import closing
 
 import distributed
-import lightgbm
 import pytest
 from clusters import dask_cluster, running_cluster, wait_until  # noqa: F401
 
 from autostack.errors import AutostackError
-from autostack.workers.cluster import DaskExecutor, checks, roster
-from autostack.workers.executor import JobFailed, JobTimedOut
+from autostack.workers.cluster import DaskExecutor
+from autostack.workers.executor import JobFailed
 
 slow = pytest.mark.slow
 
@@ -38,6 +34,14 @@ def tasks_on(cluster):
     return cluster.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
 
+def pretend_to_have(cluster, package, version):
+    def patch():
+        real = distributed.versions.get_package_info
+        distributed.versions.get_package_info = lambda names: real(names) | {package: version}
+
+    cluster.client.run(patch)
+
+
 def test_without_dask_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(AutostackError, match=r"pip install .dask\[distributed\]"):
@@ -45,7 +49,7 @@ def test_without_dask_the_message_says_what_to_install(monkeypatch):
 
 
 def test_an_unreachable_scheduler_is_named_without_credentials(monkeypatch, caplog):
-    monkeypatch.setattr(checks, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("autostack.workers.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{unused.getsockname()[1]}"
@@ -57,19 +61,24 @@ def test_an_unreachable_scheduler_is_named_without_credentials(monkeypatch, capl
 
 @slow
 def test_problems_are_reported_before_any_job(tmp_path, monkeypatch):
-    monkeypatch.setattr(roster, "FIRST_WORKER_SECONDS", 1)
+    monkeypatch.setattr("autostack.workers.cluster.FIRST_WORKER_SECONDS", 1)
     with running_cluster(tmp_path, workers=0) as cluster:
         with pytest.raises(AutostackError, match="has no workers"):
             DaskExecutor(cluster.address)
         cluster.add_workers()
-        with pytest.raises(AutostackError, match="cannot import my_learners"):
-            DaskExecutor(cluster.address, imports=["my_learners"])
-        monkeypatch.setattr(lightgbm, "__version__", "0.1")
-        with pytest.raises(AutostackError, match=r"has lightgbm .*this machine has 0\.1"):
+        pretend_to_have(cluster, "lightgbm", "0.1")
+        with pytest.raises(AutostackError, match=r"has lightgbm 0\.1, and this machine has"):
             DaskExecutor(cluster.address)
-        cluster.client.run(lambda: setattr(platform, "python_version", lambda: "3.2.1"))
+        pretend_to_have(cluster, "python", "3.2.1.final.0")
         with pytest.raises(AutostackError, match=r"has Python 3\.2,"):
             DaskExecutor(cluster.address)
+
+
+@slow
+def test_a_worker_whose_versions_were_not_checked_runs_no_job(cluster, executor):
+    pretend_to_have(cluster, "autostack", None)
+    with pytest.raises(AutostackError, match="has no autostack"):
+        executor.submit(lambda _: 1).result(60)
 
 
 @slow
@@ -82,12 +91,13 @@ def test_two_searches_share_a_cluster_and_leave_it_as_it_was(cluster):
     futures = [each.submit(lambda shared: shared) for each in (ours, theirs) * 5]
     assert "".join(future.result(60) for future in futures) == "ab" * 5
     assert tasks_on(cluster) > 0
-    for each in (ours, theirs):
-        each.submit(lambda _: time.sleep(600))
+    endless = [each.submit(lambda _: time.sleep(600)) for each in (ours, theirs)]
+    wait_until(lambda: all(future.running() for future in endless))
     ours.close()
     theirs.close()
     wait_until(lambda: tasks_on(cluster) == 0)
-    assert cluster.client.submit(abs, -1).result(60) == 1
+    for worker in cluster.client.nthreads():
+        assert cluster.client.submit(abs, -1, workers=worker, pure=False).result(60) == 1
 
 
 @slow
@@ -115,26 +125,8 @@ def test_each_worker_loads_the_table_once_and_so_does_one_that_joins(cluster):
 
 
 @slow
-def test_a_worker_that_joins_with_another_version_is_left_out(cluster, executor, caplog):
-    known = set(cluster.client.nthreads())
-    [odd] = cluster.add_workers()
-    there = list(set(cluster.client.nthreads()) - known)
-    cluster.client.run(lambda: setattr(lightgbm, "__version__", "0.1"), workers=there)
-
-    def run_some():
-        futures = [executor.submit(lambda _: time.sleep(0.05) or os.getpid()) for _ in range(9)]
-        assert odd.pid not in {future.result(60) for future in futures}
-        return "goes on without that worker" in caplog.text
-
-    wait_until(run_some)
-    run_some()
-    assert executor.capacity == 2
-
-
-@slow
-@pytest.mark.parametrize("how", ["killed", "retired", "frozen"])
-def test_a_job_lost_with_its_worker_runs_again(cluster, executor, tmp_path, monkeypatch, how):
-    monkeypatch.setattr(roster, "SILENT_SECONDS", 4)
+@pytest.mark.parametrize("how", ["killed", "retired"])
+def test_a_job_lost_with_its_worker_runs_again(cluster, executor, tmp_path, how):
     file = tmp_path / "pid"
 
     def job(shared):
@@ -149,7 +141,7 @@ def test_a_job_lost_with_its_worker_runs_again(cluster, executor, tmp_path, monk
         pids = cluster.client.run(os.getpid)
         cluster.client.retire_workers([address for address in pids if pids[address] == pid])
     else:
-        os.kill(pid, signal.SIGKILL if how == "killed" else signal.SIGSTOP)
+        os.kill(pid, signal.SIGKILL)
     assert future.result(60) == "table"
     wait_until(lambda: executor.capacity == 1)
 
@@ -168,23 +160,8 @@ def test_a_job_that_kills_workers_fails_when_dask_gives_it_up(tmp_path):
 
 
 @slow
-def test_a_paused_worker_holds_no_job(cluster, executor):
-    def pause_myself(shared):
-        worker = next(iter(distributed.Worker._instances))
-        worker.memory_manager.memory_pause_fraction = False  # or it would resume
-        time.sleep(0.5)  # while the scheduler hands it its next task
-        worker.loop.add_callback(setattr, worker, "status", distributed.Status.paused)
-        time.sleep(0.2)
-
-    futures = [executor.submit(pause_myself)]
-    futures += [executor.submit(lambda _: time.sleep(0.2)) for _ in range(8)]
-    assert [future.result(60) for future in futures] == [None] * 9
-    wait_until(lambda: executor.capacity == 1)
-
-
-@slow
 def test_an_adaptive_cluster_grows_from_nothing_to_meet_the_jobs():
-    options = {"processes": False, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"processes": False, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=0, **options) as cluster:
         cluster.adapt(minimum=0, maximum=4, interval="200ms", target_duration="1s")
         with cluster.get_client() as client, closing(DaskExecutor(client)) as executor:
@@ -195,28 +172,13 @@ def test_an_adaptive_cluster_grows_from_nothing_to_meet_the_jobs():
 
 
 @slow
-def test_a_job_that_freezes_its_worker_still_times_out(executor, monkeypatch):
-    monkeypatch.setattr(roster, "SILENT_SECONDS", 2)
-    with pytest.raises(JobTimedOut):
-        executor.submit(lambda _: ctypes.PyDLL(None).sleep(600), timeout=1).result(60)
-    futures = [executor.submit(lambda shared: shared) for _ in range(4)]
-    assert [future.result(60) for future in futures] == ["table"] * 4
-
-
-@slow
 @pytest.mark.parametrize("lost", ["scheduler", "workers"])
-def test_losing_the_cluster_is_an_error_on_every_future(
-    cluster, executor, monkeypatch, caplog, lost
-):
-    monkeypatch.setattr(roster, "NO_WORKER_SECONDS", 3)
+def test_losing_the_cluster_is_an_error_on_every_future(cluster, executor, lost):
     futures = [executor.submit(lambda _: time.sleep(600)) for _ in range(4)]
     wait_until(lambda: any(future.running() for future in futures))
     for process in [cluster.scheduler] if lost == "scheduler" else cluster.workers:
         process.kill()
-    message = "Lost the connection" if lost == "scheduler" else "no usable worker"
+    message = "Lost the connection" if lost == "scheduler" else "last copy of the table"
     for future in [*futures, executor.submit(lambda _: 1)]:
         with pytest.raises(AutostackError, match=message):
             future.result(60)
-    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
-    executor.close()
-    assert not [record for record in caplog.records if record.exc_info]

@@ -1,30 +1,42 @@
 """What every executor promises. Jobs are lambdas and closures, as workers cannot import tests."""
 
+import os
 import threading
 import time
 from concurrent.futures import wait
 from contextlib import closing
+from unittest.mock import patch
 
+import dask
 import numpy as np
 import pytest
-from clusters import running_cluster, wait_until
+from clusters import wait_until
+from distributed import LocalCluster
 from inline import InlineExecutor
+from tables import mixed_table
 
+from autostack import workflows
+from autostack.settings import Settings
 from autostack.workers.cluster import DaskExecutor
 from autostack.workers.executor import JobFailed, JobTimedOut
 from autostack.workers.local import LocalExecutor
 
-DASK = pytest.param("dask", marks=pytest.mark.slow)
-everywhere = pytest.mark.parametrize("executor", ["inline", "local", DASK], indirect=True)
-on_workers = pytest.mark.parametrize("executor", ["local", DASK], indirect=True)
+everywhere = pytest.mark.parametrize("executor", ["inline", "local", "dask"], indirect=True)
+on_workers = pytest.mark.parametrize("executor", ["local", "dask"], indirect=True)
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    env = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
-    # By default a worker is given its next task early, and an urgent one cannot overtake that.
-    env["DASK_DISTRIBUTED__SCHEDULER__WORKER_SATURATION"] = "1.0"
-    with running_cluster(tmp_path_factory.mktemp("dask"), workers=1, env=env) as cluster:
+    """One worker process on this machine's loopback interface."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    unlimited = {name: value for name, value in os.environ.items() if "THREADS" not in name}
+    with (
+        patch.dict(os.environ, unlimited, clear=True),
+        # With all tasks in the worker's queue, and none in the scheduler's, the order is exact.
+        dask.config.set({"distributed.scheduler.worker-saturation": "inf"}),
+        dask.config.set(temporary_directory=str(tmp_path_factory.mktemp("dask"))),
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+    ):
         yield cluster
 
 
@@ -33,7 +45,7 @@ def executor(request):
     make = {
         "inline": InlineExecutor,
         "local": lambda: LocalExecutor(1),
-        "dask": lambda: DaskExecutor(request.getfixturevalue("cluster").address),
+        "dask": lambda: DaskExecutor(request.getfixturevalue("cluster").scheduler_address),
     }
     with closing(make[request.param]()) as executor:
         executor.share({"table": np.asfortranarray(np.arange(12.0).reshape(4, 3))})
@@ -160,3 +172,13 @@ def test_a_job_has_one_blas_and_one_openmp_thread(executor):
         return {(pool["user_api"], pool["num_threads"]) for pool in threadpool_info()}
 
     assert executor.submit(pools).result(60) == {("blas", 1), ("openmp", 1)}
+
+
+def test_a_search_on_a_cluster_has_the_trials_of_one_in_this_process(cluster):
+    X, y = mixed_table("binary")
+    space = {"slots": {"linear": {}, "naive_bayes": {}}}
+    settings = Settings(trials=3, folds=3, space=space, cluster=cluster.scheduler_address)
+    there = workflows.search(X, y, settings, tracking=False).result
+    here = workflows.search(X, y, settings, tracking=False, executor=InlineExecutor()).result
+    assert [trial.score for trial in there.trials] == [trial.score for trial in here.trials]
+    np.testing.assert_allclose(there.model.predict_proba(X), here.model.predict_proba(X))

@@ -6,17 +6,20 @@ import textwrap
 import threading
 import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
+import joblib
 import numpy as np
 import psutil
 import pytest
 from clusters import wait_until
 
 from autostack.errors import AutostackError
+from autostack.workers import local
 from autostack.workers.executor import JobFailed
 from autostack.workers.local import LocalExecutor
 
-MB = 2**20
+MB, GB = 10**6, 2**30
 
 
 @pytest.fixture
@@ -81,7 +84,7 @@ def test_memory_is_split_between_workers_and_the_shared_value_counts_once(start)
     readers = [executor.submit(lambda table: (table.max(), time.sleep(0.3))[0]) for _ in range(2)]
     assert [reader.result(60) for reader in readers] == [1, 1]
     greedy = executor.submit(lambda table: (table.copy(), time.sleep(600)))
-    assert str(greedy.exception(60)) == "used more than 150 MB"
+    assert str(greedy.exception(60)) == "used more than 150.0 MB"
 
 
 def test_a_timeout_leaves_out_the_imports_which_use_the_callers_path(start, tmp_path, monkeypatch):
@@ -95,7 +98,7 @@ def test_a_timeout_leaves_out_the_imports_which_use_the_callers_path(start, tmp_
     ("options", "cause"),
     [
         ({"preload": ["no_such_module"]}, "No module named 'no_such_module'"),
-        ({"memory": MB}, "memory limit of 1 MB"),
+        ({"memory": MB}, "memory limit of 1.0 MB"),
         ({"shared": threading.Lock()}, "cannot pickle"),
     ],
 )
@@ -174,35 +177,93 @@ def test_a_worker_stuck_in_c_and_its_child_end_with_a_killed_coordinator(tmp_pat
     wait_until(lambda: all(map(has_ended, pids)), 10)
 
 
+def test_a_job_is_not_blamed_for_a_suspended_coordinator(start, tmp_path, monkeypatch):
+    def job(_):
+        (tmp_path / "started").touch()
+        while not (tmp_path / "go").exists():
+            time.sleep(0.01)
+
+    future, readings = start().submit(job, timeout=600), []
+    wait_until((tmp_path / "started").exists)
+
+    def an_hour_later():
+        readings.append(time.monotonic() + 3_600)
+        return readings[-1]
+
+    monkeypatch.setattr(local, "time", SimpleNamespace(monotonic=an_hour_later))
+    wait_until(lambda: len(readings) > 4)
+    (tmp_path / "go").touch()
+    assert future.exception(60) is None
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-def test_under_an_address_limit_a_job_fails_and_a_tiny_limit_is_refused():
-    program = """
+def test_under_an_address_limit_the_user_is_told_of_the_better_cap(tmp_path):
+    process = script(
+        tmp_path,
+        """
         import resource
-        from autostack.errors import AutostackError
-        from autostack.settings import Settings
-        from autostack.workers import open_executor as opening
+        resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
+        limited = LocalExecutor(1)
+        limited.share(None)
+        print(limited.submit(lambda _: bytearray(5 * 10**9)).exception())
+        """,
+    )
+    printed, warned = process.communicate(timeout=60)
+    assert printed == "ran out of memory\n"
+    assert warned.count("4.0 GB (ulimit -v)") == warned.count("--memory") == 1
 
-        def fill_and_solve(_):
-            import numpy as np, scipy.linalg
-            held = []
-            try:
-                while True:
-                    held.append(np.empty(2**20))
-            except MemoryError:  # the solver would spin now, but for its buffer
-                held.pop()
-                scipy.linalg.solve_triangular(np.eye(2), np.eye(2))
-                raise
 
-        opening.PRELOAD = ()
-        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-        executor = opening.open_executor(Settings(jobs=1))
-        executor.share(None)
-        print(executor.submit(fill_and_solve, timeout=30).exception())
-        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
-        try:
-            opening.open_executor(Settings())
-        except AutostackError as error:
-            print(error)
-    """
-    said = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], text=True)
-    assert said.startswith("ran out of memory\nThis process may address only 1.0 GB")
+LAYOUTS = {
+    "no control groups": ({}, 64 * GB),
+    "version 2, unlimited": (
+        {"self": "0::/", "memory.max": "max"},
+        64 * GB,
+    ),
+    "version 2, limited by a parent": (
+        {
+            "self": "0::/pod/job",
+            "pod/memory.max": 4 * GB,
+            "pod/memory.stat": f"anon {GB}\nfile {2 * GB}\nshmem 0",
+        },
+        3 * GB,
+    ),
+    "version 1, in a container that sees its group as the root": (
+        {
+            "self": "4:cpu,cpuacct:/docker/a1\n3:memory:/docker/a1",
+            "memory/memory.limit_in_bytes": 3 * GB,
+            "memory/memory.stat": f"rss {GB}\ntotal_rss {GB}\ntotal_cache {GB}",
+        },
+        2 * GB,
+    ),
+    "version 1, unlimited": (
+        {
+            "self": "4:cpu:/\n3:memory:/",
+            "memory/memory.limit_in_bytes": 2**63 - 4096,
+        },
+        64 * GB,
+    ),
+}
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """16 cores and 64 GB, with the control groups that are written to the folder."""
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 16)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=64 * GB))
+    monkeypatch.setattr(local, "CGROUP_MOUNT", tmp_path)
+    monkeypatch.setattr(local, "CGROUP_MEMBERSHIP", tmp_path / "self")
+    return tmp_path
+
+
+@pytest.mark.parametrize(("files", "memory"), LAYOUTS.values(), ids=LAYOUTS)
+def test_the_tightest_limit_holds(machine, files, memory):
+    for name, text in files.items():
+        (machine / name).parent.mkdir(parents=True, exist_ok=True)
+        (machine / name).write_text(f"{text}\n")
+    assert local.available_memory() == memory
+
+
+def test_little_memory_means_fewer_workers_by_default(machine):
+    executor = LocalExecutor(memory=GB)
+    assert executor.capacity == 2
+    executor.close()

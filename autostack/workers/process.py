@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 import psutil
 
-from autostack.workers import transport
+from autostack.workers.executor import Frames, pack
+from autostack.workers.serve import Spans, receive, send
 
 _THREAD_LIMITS = (
     "BLIS_NUM_THREADS",
@@ -27,25 +29,28 @@ _ENVIRONMENT = dict.fromkeys(_THREAD_LIMITS, "1") | {"OMP_WAIT_POLICY": "PASSIVE
 
 
 class WorkerLost(Exception):
-    """The process has ended. `had_job` is false if that was before the job reached it."""
+    """A worker has ended. `had_job` is false if that was before the job reached it."""
 
     def __init__(self, had_job: bool) -> None:
         self.had_job = had_job
 
 
 class WorkerProcess:
-    """A fresh Python that runs `serve.main`. Only `kill` and the measures suit other threads."""
+    """A fresh Python that runs `serve.main`, and the pipes to it.
+
+    One thread owns it. Other threads may use only `alive`, `private_memory` and `kill`.
+    """
 
     def __init__(self, preload: Sequence[str], shared_file: IO[bytes]) -> None:
         with ExitStack() as theirs, ExitStack() as ours:
             their_requests, self._requests = _pipe(theirs, ours)
             self._replies, their_replies = _pipe(ours, theirs)
             their_lifeline, _ = _pipe(theirs, ours)
-            self._stderr = ours.enter_context(transport.nameless_file())
+            self._stderr = ours.enter_context(nameless_file())
             handles, options = _inherit(their_requests, their_replies, their_lifeline, shared_file)
             program = (
                 "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-                f"from autostack.workers.local.serve import main; main({handles}, {list(preload)})"
+                f"from autostack.workers.serve import main; main({handles}, {list(preload)})"
             )
             self._process = subprocess.Popen(
                 [sys.executable, "-c", program, *_import_path()],
@@ -62,26 +67,28 @@ class WorkerProcess:
 
     @property
     def alive(self) -> bool:
+        """Tell whether the process is running, and has not been killed."""
         return not self._killed and self._process.poll() is None
 
-    def load_shared(self, layout: transport.Layout) -> None:
-        """Return when the worker has its imports and the shared value."""
-        self._shared_size = layout[-1][1]
-        self._send(transport.pack((_import_path(), layout)))
+    def load_shared(self, spans: Spans) -> None:
+        """Tell the worker where the shared value lies, and wait until it is ready for jobs."""
+        _, self._shared_size = spans[-1]
+        self._send(pack((_import_path(), spans)))
         self._receive(had_job=False)
 
-    def run(self, request: transport.Frames) -> transport.Frames:
+    def run(self, request: Frames) -> Frames:
+        """Send a packed job, and wait for its receipt and then for its packed outcome."""
         self._send(request)
         self._receive(had_job=False)
         return self._receive(had_job=True)
 
     def private_memory(self) -> int:
-        """Resident bytes, leaving out those shared with other workers."""
+        """Measure the worker's resident bytes, leaving out those shared with other workers."""
         try:
             usage = self._usage.memory_info()
         except psutil.Error:
             return 0
-        return usage.rss - getattr(usage, "shared", self._shared_size)  # only Linux counts them
+        return usage.rss - getattr(usage, "shared", self._shared_size)  # Only Linux counts them.
 
     def kill(self) -> None:
         """End the worker and whatever it started, without waiting."""
@@ -91,35 +98,47 @@ class WorkerProcess:
         if sys.platform == "win32":
             self._process.kill()
         else:
-            with suppress(ProcessLookupError, PermissionError):  # it has ended already
+            with suppress(ProcessLookupError, PermissionError):  # It has ended already.
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def cause_of_death(self) -> str:
+        """Wait for a lost worker to end, and say how it did."""
         self.kill()
         code = self._process.wait()
-        return f"the worker died ({f'signal {-code}' if code < 0 else f'exit code {code}'})"
+        if code < 0:
+            return f"the worker died (signal {-code})"
+        return f"the worker died (exit code {code})"
 
     def cause_of_failed_start(self) -> str:
+        """Return the last line that a lost worker wrote before it exited, or else how it died."""
         cause = self.cause_of_death()
         self._stderr.seek(0)
         lines = self._stderr.read().decode(errors="replace").strip().splitlines()
         return lines[-1] if lines and self._process.returncode > 0 else cause
 
     def close(self) -> None:
+        """End the worker, wait for it, and close the pipes."""
         self.kill()
         self._process.wait()
-        with suppress(OSError):  # a request may be left half written
+        with suppress(OSError):  # A request may be left half written.
             self._files.close()
 
-    def _send(self, frames: transport.Frames) -> None:
-        with suppress(OSError):  # the replies tell how far a dead worker got
-            transport.send(self._requests, frames)
+    def _send(self, frames: Frames) -> None:
+        with suppress(OSError):  # The replies tell how far a dead worker got.
+            send(self._requests, frames)
 
-    def _receive(self, had_job: bool) -> transport.Frames:
+    def _receive(self, had_job: bool) -> Frames:
         try:
-            return transport.receive(self._replies)
+            return receive(self._replies)
         except EOFError:
             raise WorkerLost(had_job) from None
+
+
+def nameless_file() -> IO[bytes]:
+    """Open a file that goes with the last process that has it open, however that process ends."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        return open(os.memfd_create("autostack"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 def _import_path() -> list[str]:
@@ -127,13 +146,16 @@ def _import_path() -> list[str]:
 
 
 def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
-    """Both ends of a new pipe, each closed by its owner."""
+    """Open both ends of a new pipe, each to be closed by its owner."""
     read_end, write_end = os.pipe()
     return reader.enter_context(open(read_end, "rb")), writer.enter_context(open(write_end, "wb"))
 
 
 def _inherit(*files: IO[bytes]) -> tuple[list[int], dict[str, Any]]:
-    """The files' handles, and `Popen` options that pass them to a process out of Ctrl-C's reach."""
+    """Return the files' handles, and the `Popen` options that pass them to a child.
+
+    The child gets a process group of its own, which Ctrl-C does not reach.
+    """
     handles = [file.fileno() for file in files]
     if sys.platform == "win32":
         import msvcrt

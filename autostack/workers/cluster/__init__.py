@@ -1,5 +1,0 @@
-"""Fits on an existing Dask cluster."""
-
-from autostack.workers.cluster.dispatch import DaskExecutor
-
-__all__ = ["DaskExecutor"]

@@ -1,5 +1,0 @@
-"""Fits in processes on this machine."""
-
-from autostack.workers.local.pool import LocalExecutor
-
-__all__ = ["LocalExecutor"]
