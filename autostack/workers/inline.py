@@ -1,2 +1,0 @@
-# FORWARDER
-from inline import InlineExecutor as InlineExecutor
