@@ -155,7 +155,7 @@ class SearchedModel(BaseEstimator):
         predicted = self._metric_input(encoded)
         watch.add(encoded, predicted)
         result = table.evaluate(Answers(predicted, self.threshold), by, rival)
-        findings = [*table.new_classes(), *watch.findings()]
+        findings = [*table.totals(), *table.new_classes(), *watch.findings()]
         result.drift = [Bunch(**asdict(finding)) for finding in findings]
         if findings:
             warnings.warn(drift.DriftWarning(findings), stacklevel=2)

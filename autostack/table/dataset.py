@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -12,13 +12,13 @@ from scipy import sparse
 from autostack import formatting
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, roles
-from autostack.table.checks.identifiers import is_identifier
 from autostack.table.checks.independence import canonical, check_independence
 from autostack.table.checks.totals import describe_total
 from autostack.table.columns import Category, Number, Quantity, Text, Time
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.encoder import CellWarning, ColumnSummary, InfiniteValueWarning, TableEncoder
 from autostack.table.files import FileTable
+from autostack.table.identifiers import is_identifier
 from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix
 from autostack.table.target import TargetType, encode_target, read_target
@@ -75,8 +75,13 @@ def prepare(
     """Read a table's columns and target as a search does, and check them.
 
     Only the rows with no target are left out, and a notice counts them. Whatever else is in doubt
-    is kept as written, or refused with the option that settles it. Nothing is learned from the
-    labels or from the columns' distributions.
+    is kept as written, or refused with the option that settles it. That goes for a row that is the
+    sum of other rows, for a repeated -999 or 9999 far outside a regression's range, and for labels
+    that differ only in letter case. Nothing is learned from the labels or from the columns'
+    distributions.
+
+    The classes are the user's own labels, in their own type. From a text file or a sheet they are
+    integers, booleans or text.
 
     Parameters
     ----------
@@ -107,7 +112,8 @@ def prepare(
     keep_totals : bool, default=False
         Whether to train on a row that is the sum of other rows. Otherwise it is refused.
     prefer_regression : bool, default=False
-        Whether, without `task`, even a few whole numbers pose a regression.
+        Whether, without `task`, even a few whole numbers pose a regression. A search sets this
+        for quantiles, and for a metric that is only for numbers.
 
     Returns
     -------
@@ -202,7 +208,7 @@ def prepare(
 
 def refuse_totals(columns: Sequence[Cells], labelled: np.ndarray) -> None:
     """Refuse a table in which one of the `labelled` rows is the sum of other rows."""
-    total = describe_total(dict.fromkeys(columns), labelled)
+    total = describe_total(columns, labelled)
     if total:
         raise AutostackError(
             f"{total} Delete the totals from the table, or keep such rows as data with "
@@ -370,8 +376,9 @@ def _fingerprint(
         values = values.compress(exact, axis=1)
     words = []
     if texts:
-        coarse = Text(_WORD_BUCKETS // len(texts), pairs=False)
-        counts = sparse.hstack([coarse.count(columns[name]) for name in texts], format="csr")
+        coarse: dict[str, Any] = {"width": _WORD_BUCKETS // len(texts), "pairs": False}
+        blocks = [replace(kind, **coarse).count(columns[name]) for name, kind in texts.items()]
+        counts = sparse.hstack(blocks, format="csr")
         words = [counts.indptr, counts.indices, counts.data]
 
     classes = None if task.classes is None else [str(label) for label in task.classes]

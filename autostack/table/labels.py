@@ -22,9 +22,8 @@ from autostack.errors import AutostackError, did_you_mean
 from autostack.table.columns.cells import Cells
 from autostack.table.columns.kinds import TRUTH, Boolean, Column, loosely
 from autostack.table.columns.numbers import Number
+from autostack.table.columns.spelling import MISSING, as_text
 from autostack.table.names import shown, tidy
-from autostack.table.parsing.numerals import GAPS
-from autostack.table.parsing.spelling import as_text
 
 MIN_CLASS_ROWS = 10  # a class with fewer rows can be neither learned nor scored reliably
 _STRAY_RATIO = 10  # a stray spelling is at least this many times rarer than the usual one
@@ -72,7 +71,9 @@ def _typed(cells: Cells, column: Column) -> pa.Array:
         return pa.array(values == 1, mask=missing)
     values = np.where(missing, 0, values)
     # The mark "1-" and the price "$5" can be read as numbers, but are not those labels.
-    is_plain = all(_PLAIN_NUMBER.fullmatch(text) for text in texts if text.casefold() not in GAPS)
+    is_plain = all(
+        _PLAIN_NUMBER.fullmatch(text) for text in texts if text.casefold() not in MISSING
+    )
     if not is_plain or (values % 1).any() or (np.abs(values) >= 2**53).any():
         return cells.without(missing).array
     return pa.array(values.astype(np.int64), mask=missing)
@@ -136,7 +137,7 @@ def encode_labels(cells: Cells, classes: np.ndarray) -> tuple[np.ndarray, np.nda
     """
     exact = {as_text(label): position for position, label in enumerate(classes)}
     finder = _LabelFinder(classes)
-    missing = {""} if classes.dtype == object else GAPS
+    missing = {""} if classes.dtype == object else MISSING
     new: dict[str, int] = {}
     texts, rows = cells.distinct
     written = texts

@@ -19,12 +19,12 @@ from python_calamine import CalamineError
 
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names
+from autostack.table.columns.spelling import Spelling, Survey
 from autostack.table.files import FileTable
 from autostack.table.files.delimited import UTF_8, DelimitedFile
 from autostack.table.files.grid import HEAD_ROWS, Grid
 from autostack.table.files.parquet import ParquetTable
 from autostack.table.files.workbook import Sheet
-from autostack.table.parsing.spelling import Spelling, Survey
 
 PARQUET = (".parquet", ".pq")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -26,11 +26,10 @@ from autostack.formatting import count
 from autostack.table import labels, limits
 from autostack.table.columns import Boolean, Category, Column, Number, Time
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.inference import holds_numbers, infer_column
+from autostack.table.columns.kinds import holds_numbers, infer_column
+from autostack.table.columns.spelling import NOT_AVAILABLE, as_text
 from autostack.table.encoder import HUGE
 from autostack.table.names import shown
-from autostack.table.parsing.numerals import NOT_AVAILABLE
-from autostack.table.parsing.spelling import as_text
 from autostack.table.roles import as_cells
 from autostack.validation.task import Task
 

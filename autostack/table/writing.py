@@ -26,10 +26,10 @@ import pyarrow.parquet as pq
 
 from autostack.errors import AutostackError
 from autostack.table import names
+from autostack.table.columns.spelling import Survey
 from autostack.table.encoder import CellWarning
 from autostack.table.files.delimited import COMPRESSIONS
 from autostack.table.files.parquet import are_integers
-from autostack.table.parsing.spelling import Survey
 from autostack.table.reading import PARQUET, TableFile, to_frame
 
 BATCH_ROWS = 20_000  # a model's memory grows with rows times classes times members

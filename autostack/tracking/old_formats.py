@@ -18,6 +18,7 @@ Format  Release  What differs from the next format
 
 import io
 import pickle
+import re
 import warnings
 import zlib
 from base64 import b64decode
@@ -32,6 +33,7 @@ from autostack.errors import AutostackError
 from autostack.nesting.candidate import Candidate, Member, digest
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Setup
+from autostack.settings import Settings
 from autostack.tracking.formats.reader import SearchReader
 from autostack.tracking.formats.scorers import load_scorer, unloadable
 from autostack.tracking.store import layout
@@ -111,9 +113,27 @@ def upgrade_problem(problem: Record) -> Record:
     dataset["task"] = _renamed("task", dataset["task"])
     dataset["X"] = _renamed("matrix", dataset["X"])
     dataset["target_format"] = upgrade_column(dataset["target_format"])
+    if "target_type" not in dataset:
+        dataset["target_type"] = _implied_target_type(dataset)
     if dataset["encoder"] is not None:
         dataset["encoder"] = upgrade_encoder(dataset["encoder"])
     return problem
+
+
+def _implied_target_type(dataset: Record) -> str | None:
+    """Return the type that asks for what earlier releases did to this target unasked."""
+    from autostack.table.labels import case_twins
+    from autostack.table.target import number_type
+
+    sentinels, classes = dataset["target_format"].get("sentinels"), dataset["task"]["classes"]
+    if sentinels:
+        return number_type(sentinels)
+    if classes is not None and case_twins(map(str, classes)):
+        return "category"
+    for notice in dataset["notices"]:
+        if notice["kind"] == "similar_levels" and notice["message"].startswith("In the target"):
+            return "category:join"
+    return None
 
 
 def upgrade_encoder(encoder: Record) -> Record:
@@ -224,7 +244,44 @@ class OldSearchReader(SearchReader):
 
 # Resuming
 
-_OPTIONS_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep", "types")
+_OPTIONS_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep")
+
+
+def table_to_resume(
+    old: "Dataset", X: Any, y: Any, settings: Settings
+) -> tuple[Any, Any, Settings]:
+    """Return a table and settings in which nothing is refused that an old search let pass.
+
+    Release 0.3 left out the rows that it took for totals, so their targets are emptied here. Any
+    other total or sentinel was trained on, and is accepted again.
+    """
+    import pandas as pd
+
+    from autostack.table import names
+    from autostack.table.columns.cells import Table
+
+    table = Table(X)
+    target = names.find([y], table.names)[0] if isinstance(y, str) else None
+    types = dict(settings.types or {})
+    if not old.task.n_classes and not names.match([old.target], list(types)):
+        is_taken = target is None and names.match([old.target], table.names)
+        types["target" if is_taken else old.target] = old.target_format.kind
+    settings = replace(settings, types=types, keep_totals=True)
+
+    said = "\n".join(notice.message for notice in old.notices)
+    n_left_out = sum(int(n.replace(",", "")) for n in re.findall(r"Left out ([\d,]+) row", said))
+    n_left_out += "Left out the totals or notes" in said
+    has_totals = re.search(r"Left out (the|[\d,]+ rows? of) totals", said)
+    if not has_totals or (target is not None and not isinstance(X, pd.DataFrame)):
+        return X, y, settings
+    values = X[target] if target is not None else pd.Series(np.ravel(y), name=old.target)
+    unused = ~table.index.astype(str).isin(old.row_ids.astype(str))
+    if unused.sum() > n_left_out:  # rows have been added, which the fingerprint will show
+        return X, y, settings
+    values = values.astype(object).mask(unused)
+    if target is None:
+        return X, values.set_axis(table.index), settings
+    return X.assign(**{target: values}), y, settings
 
 
 def setup_to_resume(
@@ -276,8 +333,12 @@ def setup_to_resume(
         metric_names.append(getattr(scorer, "__name__", repr(scorer)))
     caps = [max_latency], [max_latency, new.options.max_size]
     old_space, new_space = Space.model_validate(old.space), Space.model_validate(new.space)
+    old_types, new_types = dict(old.options.types or {}), dict(new.options.types or {})
+    if data.target_type and new_types.get(data.target) == data.target_type:
+        old_types.setdefault(data.target, data.target_type)
+    same_table = kept is not None and same_roles and old_types == new_types
     is_same = {
-        "data": kept is not None and same_roles and same_options(*_OPTIONS_ABOUT_THE_TABLE),
+        "data": same_table and same_options(*_OPTIONS_ABOUT_THE_TABLE),
         "folds": same_options("seed", "folds")
         and old.problem.held_out.any() == new.problem.held_out.any(),
         "metric": old.problem.metric.name in metric_names,

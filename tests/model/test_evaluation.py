@@ -164,3 +164,10 @@ def test_an_estimate_of_decisions_holds_only_at_its_own_threshold(search):
     changed = model.with_threshold(0.9, (0.5, (0.4, 0.6)))
     assert changed.evaluate(X, y).estimate.score == 0.5
     assert changed.threshold == 0.9 != model.threshold
+
+
+def test_a_total_is_scored_like_any_labelled_row_and_named(search):
+    X, y = mixed_table("regression")
+    model = search(X, y, metric="mae", trials=1).model
+    with pytest.warns(DriftWarning, match=f"Data row {len(y)} .*is a total"):
+        assert model.evaluate(X, [*y[:-1], y[:-1].sum()]).rows == len(y)

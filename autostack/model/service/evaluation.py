@@ -9,8 +9,9 @@ from sklearn.utils import Bunch
 from autostack import formatting
 from autostack.errors import AutostackError, Notice
 from autostack.table import names, roles
+from autostack.table.checks.totals import describe_total
 from autostack.table.columns import Number, Time
-from autostack.table.columns.cells import Cells
+from autostack.table.columns.cells import Cells, Table
 from autostack.table.encoder import TableEncoder
 from autostack.table.target import encode_target
 from autostack.validation.intervals import (
@@ -105,6 +106,9 @@ class LabelledTable:
         if group is not None:
             groups = roles.read_groups(self._cells(group, "group"), labelled)
         self.rows = Rows(np.flatnonzero(labelled), labels, weight, groups)
+        self._total = describe_total(
+            [roles.as_cells(target, "y"), *Table(X).surveyed_columns().values()], labelled
+        )
 
     def evaluate(self, answers: Answers, by: Any, rival: Answers | None) -> Bunch:
         """Return the result of a model's `evaluate`, but for its drift."""
@@ -123,6 +127,12 @@ class LabelledTable:
             for label, rows in self._segments(by).items():
                 result.segments.append(Bunch(segment=label, **self._summary(rows, answers, rival)))
         return result
+
+    def totals(self) -> list[Notice]:
+        """Name a row that is the sum of other rows. It has a label, so it is scored too."""
+        if self._total is None:
+            return []
+        return [Notice("total", f"{self._total} It was scored like any row, so delete it.")]
 
     def new_classes(self) -> list[Notice]:
         """Say how many rows have a class that training lacked, and how they are scored."""

@@ -1,1 +1,1 @@
-"""What is looked for in a table before a search."""
+"""The checks of a table before a search: for totals, copied rows and leaks."""

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from autostack.errors import AutostackError
 from autostack.table.columns import Number
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.inference import holds_numbers
+from autostack.table.columns.kinds import holds_numbers
 from autostack.table.names import shown
 
 # These four bound the time that the check takes on a large table.
@@ -46,7 +46,7 @@ def describe_total(columns: Iterable[Cells], labelled: np.ndarray) -> str | None
     wherever they stand. Rows outside the mask `labelled` have no target, so they do no harm.
     """
     columns = list(islice(columns, _MAX_COLUMNS))
-    numbers = dict(islice(_number_columns(columns), _MAX_NUMBER_COLUMNS))
+    numbers = dict(islice(_number_columns(columns), _MAX_NUMBER_COLUMNS))  # each name once
     if not numbers or len(labelled) <= _MIN_TERMS:
         return None
     texts = [cells for cells in columns if cells.is_text and cells.name not in numbers]
@@ -154,8 +154,8 @@ class _Sums:
 def _number_columns(columns: list[Cells]) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name and the values of each column of numbers, with zeros for the other cells."""
     for cells in columns:
-        if cells.is_numeric or (cells.is_text and holds_numbers(cells)):
-            with suppress(AutostackError):  # if the column is used, it is refused later
+        with suppress(AutostackError):  # if the column is used, it is refused later
+            if holds_numbers(cells):
                 values, _ = Number.of(cells).read(cells)
                 yield cells.name, np.where(np.abs(values) < 1e18, values, 0)
 

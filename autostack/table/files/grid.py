@@ -19,8 +19,9 @@ import pyarrow.compute as pc
 from autostack.errors import AutostackError
 from autostack.formatting import count
 from autostack.table import limits
+from autostack.table.columns.numerals import is_number
+from autostack.table.columns.spelling import MISSING
 from autostack.table.names import check_distinct, fold, shown, tidy
-from autostack.table.parsing.numerals import GAPS, is_number
 
 HEAD_ROWS = 60  # the header is among so many first rows, and footnotes among so many last ones
 _CHUNK_CHARACTERS = 30_000_000  # bounds the memory of rows that are held as Python strings
@@ -275,10 +276,10 @@ def _refuse_units(rows: Sequence[Row], place: str) -> None:
     first, *following = rows
     if any(map(_is_number, first)):
         return
-    words = [at for at, cell in enumerate(first) if fold(cell) not in GAPS]
+    words = [at for at, cell in enumerate(first) if fold(cell) not in MISSING]
     above_numbers = []
     for at in words:
-        cells = {row[at] for row in following if fold(row[at]) not in GAPS}
+        cells = {row[at] for row in following if fold(row[at]) not in MISSING}
         if len(cells) >= 3 and all(map(_is_number, cells)):
             above_numbers.append(at)
     if len(above_numbers) >= 2 or (above_numbers and above_numbers == words and len(first) > 2):

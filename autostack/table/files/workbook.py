@@ -16,9 +16,9 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 
 from autostack.errors import AutostackError, did_you_mean
 from autostack.table import limits
+from autostack.table.columns.spelling import as_text
 from autostack.table.files.grid import HEAD_ROWS, Row, find_header
 from autostack.table.names import fold, shown
-from autostack.table.parsing.spelling import as_text
 
 _BLOCK = 2**22  # bytes
 _OVERLAP = 2**14  # more than a formula can have
