@@ -34,8 +34,10 @@ _SAVED_INDEX = re.compile(r"(unnamed 0|row ?names)( \d+| [xy])*")
 _COUNTER_NAME = re.compile(
     r"(index|idx|level 0|1|row|case|serial|seq|#|(s|sl|sr|lfd)? ?(number|num|no|nr))( \d+| [xy])*"
 )
-# A UUID or hash, or a long serial number such as C-0017 that does not begin like a year.
-_KEY = re.compile(r"[\da-f][\da-f-]{23,}|[a-z]+[-_]?(?!19|20)\d{4,}|0\d{4,}", re.IGNORECASE)
+# Names of text that labels a row, if it never repeats and has no words in common.
+_LABEL_NAME = re.compile(r"(.* )?(name|code|key|ref|reference|sku)")
+# A UUID or hash, an e-mail address, or a serial number like C-0017 that is not a year like FY2017.
+_KEY = re.compile(r"(?i)[\da-f][\da-f-]{23,}|\S+@\S+\.\w+|[a-z]+[-_]?(?!19|20)\d{4,}|0\d{4,}")
 
 
 def has_id_name(name: str) -> bool:
@@ -56,8 +58,11 @@ def is_identifier(column: Column, cells: Cells) -> bool:
     if isinstance(column, Category):
         if len(column.codes) < _NEARLY_ALL * len(cells):
             return False
-        is_named = any(p.fullmatch(name) for p in (_ID_NAME, _SAVED_INDEX, _COUNTER_NAME))
-        return is_named or 2 * sum(map(_is_key, cells.sample)) > len(cells.sample)
+        if any(pattern.fullmatch(name) for pattern in (_ID_NAME, _SAVED_INDEX, _COUNTER_NAME)):
+            return True
+        if _LABEL_NAME.fullmatch(name) and not column.worded:
+            return True
+        return 2 * len(list(filter(_KEY.fullmatch, cells.sample))) > len(cells.sample)
     if not isinstance(column, Number) or column.unit or column.currency:
         return False
     values, _ = column.read(cells)
@@ -74,10 +79,6 @@ def is_identifier(column: Column, cells: Cells) -> bool:
         counts_up = np.mean(np.diff(values) == 1) > 0.9
         return bool(counts_up or len(values) == n_distinct > np.ptp(values) / 2)
     return bool(_SAVED_INDEX.fullmatch(name))
-
-
-def _is_key(text: str) -> bool:
-    return bool(_KEY.fullmatch(text))
 
 
 def _words_of(name: str) -> str:

@@ -13,6 +13,7 @@ ROWS = np.arange(120)
 SHUFFLED = np.random.default_rng(0).permutation(120)
 SPARSE = np.random.default_rng(0).choice(10**6, 120, replace=False)
 TAGS = ["drama", "family", "horror", "crime", "music", "war", "sport"]
+LISTS = ["|".join(np.compress(number >> np.arange(7) & 1, TAGS)) for number in ROWS + 1]
 
 
 def named(name_and_values):
@@ -38,6 +39,8 @@ def named(name_and_values):
         ("rownames", [f"car{number}" for number in ROWS]),
         ("a", [str(uuid.uuid5(uuid.NAMESPACE_OID, str(number))) for number in ROWS]),
         ("a", [f"C-{number:04}" for number in ROWS]),
+        ("code", [f"C-{number}" for number in ROWS]),
+        ("a", [f"jo{number}@example.org" for number in ROWS]),
         ("a", [f"{number:06}" for number in ROWS]),
     ],
     ids=named,
@@ -68,7 +71,8 @@ def test_an_identifier_is_left_out(plain, saved, name, values):
         ("week", [f"{2022 + number // 52}-W{number % 52 + 1:02}" for number in ROWS]),
         ("season", [f"FY{1900 + number}" for number in ROWS]),
         ("band", [f"{5 * number}-{5 * number + 4}" for number in ROWS]),
-        ("tags", ["|".join(np.compress(number >> np.arange(7) & 1, TAGS)) for number in ROWS + 1]),
+        ("tags", LISTS),
+        ("genre code", LISTS),
     ],
     ids=named,
 )

@@ -235,7 +235,10 @@ class Date(Quantity):
 
 
 def parse_moment(
-    text: str, day_first: bool | None, pattern: str | None = None, last_year: int = _LAST_YEAR
+    text: str,
+    day_first: bool | None = True,
+    pattern: str | None = None,
+    last_year: int = _LAST_YEAR,
 ) -> float | None:
     """Parse a tidy cell as seconds since 1970. Return NaN if it is missing, and None if no date.
 

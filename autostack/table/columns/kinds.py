@@ -19,7 +19,7 @@ from autostack.table.columns.cells import Cells
 from autostack.table.columns.dates import Date, Time, parse_moment, parse_time
 from autostack.table.columns.numbers import Number
 from autostack.table.columns.numerals import parse_number
-from autostack.table.columns.quantity import Reading
+from autostack.table.columns.quantity import Quantity, Reading
 from autostack.table.columns.spelling import ADDRESS, MISSING
 from autostack.table.columns.text import DEFAULT_MODEL, Text, split_words
 
@@ -36,8 +36,8 @@ _COMMONEST = 12  # cells that are always among those tried
 _FEW_VALUES = 5  # up to here, 1, 2, 3 and 4+ are levels rather than numbers and a remark
 _MANY_VALUES = 50  # beyond this, numbers lose much by becoming levels
 _FEW_REMARKS = 3  # beyond the commonest few, remarks are the names in a code
-_MINORITY = 0.2  # of a column's cells, which may be irregular among many numbers
-_STRAYS = 0.02  # of a column's cells, which may be slips of the pen
+_MINORITY = 0.2  # the share of a column that may be unreadable, if it has many values
+_STRAYS = 0.02  # the share of a column that may be slips of the pen
 
 
 @dataclass(frozen=True)
@@ -168,19 +168,25 @@ def _infer_from_text(cells: Cells) -> Column:
             return Boolean()
         if _mostly(parse_time, cells):
             column = Time.of(cells)
-        elif _mostly(lambda text: parse_moment(text, day_first=True), cells):
+        elif _mostly(parse_moment, cells) and not all(map(_is_season, cells.sample)):
             column = Date.of(cells)
     if column is not None:
         values, irregular = column.read(cells)
         if irregular is None or not irregular.any():
             return column
-        if not isinstance(column, Number) or _are_quantities(column, cells, values, irregular):
+        if _are_quantities(column, cells, values, irregular):
             return column.with_remarks(cells, irregular)
     return Text(symbols=True) if _is_free_text(cells) else Category.of(cells)
 
 
 def _are_booleans(texts: Iterable[str]) -> bool:
     return {text.casefold() for text in texts} - MISSING <= {"true", "false"}
+
+
+def _is_season(text: str) -> bool:
+    """Tell whether a cell names two years in a row, like 2005-06, which is then not June 2005."""
+    years = re.fullmatch(r"(\d{4})-(\d\d)", text)
+    return years is not None and (int(years[1]) + 1) % 100 == int(years[2])
 
 
 def _mostly(parse: Callable[[str], object], cells: Cells) -> bool:
@@ -227,25 +233,25 @@ def _has_codes(cells: Cells) -> bool:
 
 
 def _are_quantities(
-    number: Number, cells: Cells, values: np.ndarray, irregular: np.ndarray
+    column: Quantity, cells: Cells, values: np.ndarray, irregular: np.ndarray
 ) -> bool:
-    """Tell whether numbers with irregular cells among them are better read as numbers than levels.
+    """Tell whether a column with irregular cells is better read as values than as levels.
 
-    They are if they have many values, few ways to qualify a value, and few other cells with
-    digits, such as A/517 or 2005 Q1.
+    Few of its unread cells may have digits, as the code A/517 has, or the titre 1:160 beside 1:20.
+    Numbers also need many values, and few ways to qualify a value.
     """
     valued = ~np.isnan(values)
     n_values = len(np.unique(values[valued]))
-    is_measured = number.unit == "%" or bool(number.unit and number.scale)  # unlike 1st or 4WD
-    if n_values <= _FEW_VALUES and not is_measured:
-        return False
     n_codes = len(cells.where(irregular & ~valued).containing(r"\d").distinct[0]) - 1
-    if n_codes > max(_FEW_REMARKS, n_values / 2):
+    if not isinstance(column, Number):
+        return n_values > _MANY_VALUES or n_codes <= _MINORITY * n_values
+    is_measured = column.unit == "%" or bool(column.unit and column.scale)  # unlike 1st or 4WD
+    if n_codes > _MINORITY * n_values or (n_values <= _FEW_VALUES and not is_measured):
         return False
     qualified = cells.where(irregular & valued)
     remarks: Counter[str] = Counter()
     for text, count in zip(qualified.distinct[0], qualified.counts(), strict=True):
-        remarks[number.remark_in(text)] += count
+        remarks[column.remark_in(text)] += count
     unusual = sum(count for _, count in remarks.most_common()[_FEW_REMARKS:])
     return bool(unusual < _MINORITY * valued.sum())
 

@@ -104,10 +104,11 @@ class Number(Quantity):
         amounts = defaultdict(list)
         for text, count in sample.items():
             if numeral := parse_number(text, self.decimal or "."):
-                units[numeral.unit] += count
                 currencies[numeral.currency] += count * bool(numeral.currency)
-                for value, unit in numeral.terms:
-                    amounts[unit].append(abs(value))
+                if numeral.value or numeral.unit:  # a bare zero is the same in any unit
+                    units[numeral.unit] += count
+                    for value, unit in numeral.terms:
+                        amounts[unit].append(abs(value))
         unit, currency = _commonest(units), _commonest(currencies)
         scale = _scale_of(unit, amounts, is_money=bool(currency))
         if size_of("", scale):  # 1.2M is a plain number

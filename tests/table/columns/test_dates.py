@@ -127,6 +127,12 @@ def test_short_years_may_be_declared_to_lie_ahead(kind):
     assert read(fitted(cells, kind), cells)[:, 0].tolist() == days
 
 
+def test_many_dates_stay_dates_beside_a_notation_that_is_not_read():
+    days = pd.date_range("2024-01-01", periods=90)
+    cells = [*days[:60].strftime("%Y-%m-%d"), *days[60:].strftime("%Y%m%d")]
+    assert fitted(cells).columns_[0].kind == "date"
+
+
 def test_far_years_with_four_digits_are_in_no_doubt():
     assert fitted(["15/03/2055", "15/03/24"]).columns_[0].detail == "2024-03-15 to 2055-03-15"
 

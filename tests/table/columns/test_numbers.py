@@ -64,6 +64,8 @@ def column(data, name):
         (["900k", "1.2m", "35.5k"], [900e3, 1.2e6, 35.5e3]),
         (["1.2M", "3.4B"], [1.2e6, 3.4e9]),
         (["2700K", "4000K"], [2700, 4000]),
+        (["0", "0", "0", "5%", "10%"], [0, 0, 0, 0.05, 0.1]),
+        (["0", "0", "0", "2 kg", "3 kg", "500 g"], [0, 0, 0, 2, 3, 0.5]),
         (["6M", "18M"], [6, 18]),
         (["3 cr", "4 cr"], [3, 4]),
         (["1", "1,5", "2", "2,5", "3"], [1, 1.5, 2, 2.5, 3]),
@@ -181,6 +183,9 @@ def test_network_addresses_are_no_numbers_and_set_no_decimal_mark(plain, saved):
         "|".join(f"{year} H{half}" for year in range(2000, 2009) for half in (1, 2)),
         "1,2|1,3|2,3|2,4|3,4|1,4|4,5|1,2,3",
         "1st|2nd|3rd",
+        "<12 yrs|12 yrs|13-15 yrs|16 yrs|>16 yrs",
+        "1:10|1:20|1:40|1:80|1:160",
+        "|".join(f"{year}-{(year + 1) % 100:02}" for year in range(2000, 2012)),
     ],
 )
 def test_cells_with_two_meanings_stay_levels(levels):
