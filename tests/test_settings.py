@@ -8,7 +8,7 @@ import typer
 from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
 from autostack.cli.app import app, run
 from autostack.settings import PromotedTrial, RecordedSettings, Settings
-from autostack.tracking.formats.plain import to_data
+from autostack.tracking.formats import to_data
 
 OPTIONS = {option.name for option in fields(Settings)}
 

@@ -34,8 +34,7 @@ from autostack.nesting.candidate import Candidate, Member, digest
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Setup
 from autostack.settings import Settings
-from autostack.tracking.formats.reader import SearchReader
-from autostack.tracking.formats.scorers import load_scorer, unloadable
+from autostack.tracking.formats import SearchReader
 from autostack.tracking.store import layout
 from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
@@ -496,16 +495,13 @@ class _PickledScorerLoader:
         self._problem = problem
 
     def __call__(self) -> Any:
-        try:
-            return _load_blank(self._problem, run_foreign_code=True).metric.function.scorer
-        except Exception as error:  # a user's code can raise anything
-            raise unloadable(error) from error
+        return _load_blank(self._problem, run_foreign_code=True).metric.function.scorer
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the scorer alone, since a model keeps its metric and must not keep the table."""
         import cloudpickle
 
-        return partial, (load_scorer, cloudpickle.dumps(self()))
+        return partial, (pickle.loads, cloudpickle.dumps(self()))
 
 
 class _Blank:

@@ -5,8 +5,8 @@ from stores import MemberList, Recording, customers
 
 from autostack import workflows
 from autostack.settings import Settings
-from autostack.tracking.store.client import Store, using
 from autostack.tracking.store.location import Location
+from autostack.tracking.store.store import Store, using
 
 
 @pytest.fixture(scope="session")

@@ -1,1 +1,1 @@
-"""A search and its trials as MLflow runs."""
+"""A search as MLflow runs: written while it goes on, and read back afterwards."""

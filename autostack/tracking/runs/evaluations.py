@@ -1,39 +1,57 @@
-"""A model's evaluations: one run, in which each is a step, so that MLflow plots them."""
+"""Log a model's evaluations to one run, in which each is a step, so that MLflow plots them."""
 
 import json
 import math
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from autostack.tracking.models.stored_model import StoredModel
+from autostack import formatting
+from autostack.tracking.runs import pages
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store, open_store
 from autostack.tracking.store.markers import folder_lock
+from autostack.tracking.store.store import Store, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
     from sklearn.utils import Bunch
 
-EVALUATES = "autostack.evaluates"  # the model's id
+    from autostack.tracking import StoredModel
+
 PREFIX = "evaluation/"
 
 
 def log_evaluation(
-    model: StoredModel, result: "Bunch", source: str, tracking_uri: str | None = None
+    model: "StoredModel", result: "Bunch", source: str, tracking_uri: str | None = None
 ) -> None:
-    """Add what `model.evaluate` returned for the table named `source`."""
+    """Add an evaluation to the run "evaluations of version N", which is created if need be.
+
+    The figures become one more step of the model's metrics ``evaluation/score``,
+    ``evaluation/roc_auc`` and so on. The whole result is kept as a JSON file, and the run's
+    description gains a row with the table's name and the verdict.
+
+    Parameters
+    ----------
+    model : StoredModel
+        The model that was evaluated.
+    result : Bunch
+        What its `evaluate` returned.
+    source : str
+        The name of the table's file.
+    tracking_uri : str, optional
+        The model's store.
+    """
     from mlflow.entities import Metric
 
     with open_store(tracking_uri, write=True) as store, folder_lock(store.location, "evaluations"):
-        run = _run_of(store, model)
+        run = _evaluations_run(store, model)
         run_id, now = run.info.run_id, int(time.time() * 1000)
         step = 1 + len(store.client.get_metric_history(run_id, PREFIX + "rows"))
         figures = [
             Metric(PREFIX + name, value, now, step, model_id=model.model_id)
             for name, value in _figures(result).items()
-            if math.isfinite(value)
+            if value is not None and math.isfinite(value)
         ]
         store.client.log_batch(run_id, figures, synchronous=True)
         with TemporaryDirectory() as folder:
@@ -42,25 +60,52 @@ def log_evaluation(
             plain = json.loads(layout.to_json(result), parse_constant=lambda _: None)
             file.write_text(layout.to_json({"source": source, **plain}, indent=2), "utf-8")
             store.files(run).log_artifact(str(file))
+
+        earlier = run.data.tags.get(layout.DESCRIPTION, "")
+        tags = {
+            layout.DESCRIPTION: _describe(result, source, step, earlier),
+            layout.SEARCH: pages.shown_search(store, model.experiment_id) or model.run_id,
+        }
+        for_table = [("score", result.score, step), (pages.PLACE, pages.EVALUATIONS_PLACE, 0)]
+        store.log(run_id, metrics=for_table, tags=tags)
         store.client.set_terminated(run_id)
 
 
-def _run_of(store: Store, model: StoredModel) -> "Run":
-    if found := next(store.catalog.runs([model.experiment_id], {EVALUATES: model.model_id}), None):
-        return found
+def _evaluations_run(store: Store, model: "StoredModel") -> "Run":
+    for run in store.catalog.runs([model.experiment_id], {layout.EVALUATES: model.model_id}):
+        return run
     which = f"version {model.version}" if model.version else f"run {model.run_id[:8]}"
-    tags = {EVALUATES: model.model_id, layout.EVALUATED_SEARCH: model.run_id}
+    tags = {layout.EVALUATES: model.model_id, layout.EVALUATED_SEARCH: model.run_id}
     return store.create_run(model.experiment_id, f"evaluations of {which}", tags)
 
 
-def _figures(result: "Bunch") -> dict[str, Any]:
-    low, high = result.interval or (math.nan, math.nan)
+def _figures(result: "Bunch") -> dict[str, float | None]:
+    low, high = result.interval or (None, None)
     return {
         "score": result.score,
         "score_low": low,
         "score_high": high,
-        "estimate": result.estimate.score if result.estimate else math.nan,
+        "estimate": result.estimate.score if result.estimate else None,
         "rows": result.rows,
         "drift_findings": len(result.drift),
         **result.metrics,
     }
+
+
+def _describe(result: "Bunch", source: str, step: int, earlier: str) -> str:
+    """Put a row for this evaluation on top of the table in the run's earlier description.
+
+    A tag's length is limited, so the oldest rows are the ones that are cut off.
+    """
+    title = "The model's scores on new tables, the latest first. Each is also a file of this run."
+    columns = "step", "table", "rows", pages.as_text(result.metric), "against the estimate", "drift"
+    row = pages.table_row(
+        str(step),
+        pages.as_text(Path(source).name),
+        f"{result.rows:,}",
+        formatting.number(result.score),
+        result.verdict or "no verdict",
+        formatting.count(len(result.drift), "finding"),
+    )
+    earlier_rows = earlier.partition("---|\n")[2]
+    return "\n".join([title, "", pages.table_header(*columns), row, earlier_rows]).rstrip()

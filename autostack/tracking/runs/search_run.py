@@ -1,4 +1,16 @@
-"""Writes one search to its run, in an order that leaves it resumable after any step."""
+"""Write one search to its run, in an order that leaves it resumable after any step.
+
+=======  =====================================================================================
+params   ``target``, ``task``, ``metric``, ``rows``, ``columns``, ``folds``, ``seed``
+metrics  ``estimate``, ``estimate_low``, ``estimate_high``, ``selection_score`` (also as
+         ``score``), ``best_single_score``, ``test_score``, ``trials``, ``latency_ms``,
+         ``batch_ms``, ``model_bytes``, and ``best_score``, which is stepped by trial
+=======  =====================================================================================
+
+The tags are listed in `layout`, and the files in `formats`. The run ends as FINISHED, as FAILED
+with the reason in the tag ``autostack.error``, or as KILLED if the search was stopped. After
+``kill -9`` it stays RUNNING until it is resumed.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,11 +23,7 @@ from typing import TYPE_CHECKING, Any
 from autostack.errors import AutostackError
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Result, Setup, Trial
-from autostack.tracking.formats.plain import to_data, write_arrays
-from autostack.tracking.formats.reader import member_file
-from autostack.tracking.formats.results import write_result
-from autostack.tracking.formats.samples import write_sample
-from autostack.tracking.formats.setups import write_setup
+from autostack.tracking import formats
 from autostack.tracking.models import champion, registry
 from autostack.tracking.models.contest import Claim
 from autostack.tracking.models.logged import (
@@ -24,16 +32,13 @@ from autostack.tracking.models.logged import (
     log_model,
     row_keepers,
 )
-from autostack.tracking.runs import view
-from autostack.tracking.runs.description import as_text, describe
-from autostack.tracking.runs.preview import Preview
+from autostack.tracking.runs import pages
 from autostack.tracking.runs.stored_search import reader_of
-from autostack.tracking.runs.trial_runs import log_trial, mark_winner, read_trial
+from autostack.tracking.runs.trial_runs import log_trial, read_trial
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import unless_missing
-from autostack.tracking.store.client import Store, timestamp
-from autostack.tracking.store.experiments import experiment_for
 from autostack.tracking.store.markers import Marker
+from autostack.tracking.store.store import Store, timestamp
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -54,66 +59,60 @@ class Logged:
 
 
 class SearchRun:
-    """A search's parent run. One thread uses it."""
+    """The parent run of a search, which is being written. Only one thread may use it."""
 
     def __init__(self, store: Store, marker: Marker, run: "Run", setup: Setup) -> None:
         self.store, self.marker, self.run, self._setup = store, marker, run, setup
         self.run_id: str = run.info.run_id
         self._files = store.files(run)
         self._trial_runs: dict[int, str] = {}
-        self._preview = Preview(setup.problem, with_labels=setup.name is not None)
+        self._preview = pages.Preview(setup.problem, with_labels=setup.name is not None)
         self._reopened = self._has_sample = False
 
     @classmethod
     def create(cls, store: Store, marker: Marker, setup: Setup) -> "SearchRun":
-        name = None if setup.name is None else layout.registered_name(setup.name)
-        tags = {layout.FINGERPRINT + key: value for key, value in setup.fingerprints.items()} | {
-            layout.FORMAT_TAG: str(layout.FORMAT),
-            layout.ATTEMPT: marker.token,
-            layout.ACTIVE_AT: timestamp(),
-            layout.PROJECT: store.location.project,
-        }
+        """Start the run of a new search, once it is certain that the store can take its model."""
+        tags = _attempt_tags(store, marker)
+        tags |= {layout.FINGERPRINT + part: value for part, value in setup.fingerprints.items()}
+        name, title = None, "search"
         if setup.name is not None:
             _check_name_is_free(store, setup.name)
-            tags[layout.NAME] = setup.name
+            name, tags[layout.NAME] = layout.registered_name(setup.name), setup.name
         if setup.derived_from:
             tags[layout.DERIVED_FROM] = setup.derived_from
-        if promoted := setup.options.promoted_trial:
+            title = f"from {setup.derived_from[:8]}"
+        promoted = setup.options.promoted_trial
+        if promoted is not None:
             tags[layout.PROMOTED_TRIAL] = promoted.run_id
-        experiment = experiment_for(store, name or layout.UNNAMED_EXPERIMENT)
-        title = f"from {setup.derived_from[:8]}" if setup.derived_from else "search"
-        if promoted:
             title = f"trial {promoted.number} {title}"
-        run = store.create_run(
-            experiment, f"{name or setup.problem.data.target[:200]} {title}", tags
+
+        experiment_id = store.experiment_for(name or layout.UNNAMED_EXPERIMENT)
+        store.check_takes_model(experiment_id, setup.name)
+        subject = name or setup.problem.data.target[: layout.MAX_NAME_LENGTH]
+        return cls(
+            store, marker, store.create_run(experiment_id, f"{subject} {title}", tags), setup
         )
-        return cls(store, marker, run, setup)
 
     def reopen(self) -> Checkpoint:
         """Take the run over: discard half-written trials, and read back all the rest."""
-        client, self._reopened = self.store.client, True
-        tags = {
-            layout.FORMAT_TAG: layout.FORMAT,  # as what is added from now on will be
-            layout.ATTEMPT: self.marker.token,
-            layout.ACTIVE_AT: timestamp(),
-            layout.PROJECT: self.store.location.project,
-        }
-        self.store.log(self.run_id, tags=tags)
+        store, client, self._reopened = self.store, self.store.client, True
+        store.check_takes_model(self.run.info.experiment_id, self._setup.name)
+        store.log(self.run_id, tags=_attempt_tags(store, self.marker))
         client.update_run(self.run_id, status="RUNNING")
         if layout.ERROR in self.run.data.tags:
-            self.store.once(
+            store.once(
                 lambda: client.delete_tag(self.run_id, layout.ERROR),
                 lambda: layout.ERROR not in client.get_run(self.run_id).data.tags,
             )
-
         if not self.run.data.params:  # It died before it had stored anything.
             return Checkpoint([], [], 0.0)
-        reader = reader_of(self.store, self.run)
+
+        reader = reader_of(store, self.run)
         members = reader.members()
         for fitted in members:
             self._preview.add(fitted)
         trials = []
-        for child in list(self.store.children(self.run)):
+        for child in list(store.children(self.run)):
             trial = read_trial(child, reader)
             # After a power cut, a scored trial may have outlived a member's file.
             if trial and (trial.error is not None or self._preview.covers(trial.candidate)):
@@ -128,16 +127,19 @@ class SearchRun:
         return Checkpoint(trials, members, elapsed)
 
     def log_setup(self, setup: Setup) -> None:
-        """The params go last, so that a run that has them has its files too."""
+        """Log the setup. The params go last, so that a run that has them has its files too."""
         problem, data = setup.problem, setup.problem.data
-        budget = {"autostack.seconds": setup.seconds, "autostack.trials": setup.trials}
-        self.store.log(self.run_id, tags=budget | {layout.SEARCH: self.run_id})
-        state = view.view_state(self.run_id)
-        self.store.client.set_experiment_tag(self.run.info.experiment_id, view.TAG, state)
-        if self.run.data.params:
+        tags = {
+            "autostack.seconds": setup.seconds,
+            "autostack.trials": setup.trials,
+            layout.SEARCH: self.run_id,
+        }
+        self.store.log(self.run_id, metrics=[(pages.PLACE, pages.SEARCH_PLACE, 0)], tags=tags)
+        pages.show_search(self.store, self.run)
+        if self.run.data.params:  # An earlier attempt has logged the rest.
             return
         with self._staging() as folder:
-            write_setup(setup, folder)
+            formats.write_setup(setup, folder)
         params = {
             "target": data.target,
             "task": problem.task.kind,
@@ -150,57 +152,93 @@ class SearchRun:
         self.store.log(self.run_id, params)
 
     def log_sample(self, sample: object) -> None:
+        """Store a few raw rows, if the search has a name."""
         if self._setup.name is not None:
             with self._staging() as folder:
-                write_sample(sample, self._setup.problem.data.encoder, folder / layout.SAMPLE_FILE)
+                encoder = self._setup.problem.data.encoder
+                formats.write_sample(sample, encoder, folder / layout.SAMPLE_FILE)
         self._has_sample = True
 
     def log_member(self, fitted: NestedMember) -> None:
+        """Store a member's nested predictions, ahead of any trial that uses them."""
         self._preview.add(fitted)
         with self._staging(layout.MEMBERS_FOLDER) as folder:
-            write_arrays(to_data(fitted), folder / member_file(fitted.member))
+            formats.write_arrays(
+                formats.to_data(fitted), folder / formats.member_file(fitted.member)
+            )
 
     def log_trial(self, trial: Trial) -> None:
+        """Log a trial as a child run, unless it has one."""
         if trial.number in self._trial_runs:
             return
         if trial.leads:
             self.store.log(self.run_id, metrics=[("best_score", trial.score, trial.number)])
-        text = self._preview.table(trial.candidate) if trial.error is None else as_text(trial.error)
-        run_id = log_trial(self.store, self.run, trial, text, self._place(trial))
-        self._trial_runs[trial.number] = run_id
+        page, place = self._trial_page(trial), self._place(trial)
+        self._trial_runs[trial.number] = log_trial(self.store, self.run, trial, page, place)
+
+    def _trial_page(self, trial: Trial) -> str:
+        if trial.error is not None:
+            return pages.as_text(trial.error)
+        return self._preview.table(trial.candidate, trial.weights)
+
+    def _place(self, trial: Trial) -> float:
+        """Return the value by which the UI's table sorts a trial. NaN comes last."""
+        return math.nan if trial.score is None else self._setup.problem.metric.error(trial.score)
 
     def heartbeat(self, elapsed: float) -> None:
+        """Record the time spent, and that the search is alive."""
         self.store.log(self.run_id, tags={layout.ELAPSED: elapsed, layout.ACTIVE_AT: timestamp()})
 
     def finish(self, result: Result, report_html: str, claim: Claim) -> Logged:
-        store, name = self.store, result.setup.name
+        """Store the result and the model, and end the run.
+
+        A search with no name stores nothing of its table, and so no model that holds rows.
+        """
         for trial in result.trials:
             self.log_trial(trial)
         if not self._has_sample:
             self.log_sample(result.sample)
-        logged = Logged(self.run_id, self.run.info.experiment_id, store.location.public_uri)
         self._keep_former_ending()
         with self._staging() as folder:
-            write_result(result, report_html, folder)
+            formats.write_result(result, report_html, folder)
+
+        logged = Logged(self.run_id, self.run.info.experiment_id, self.store.location.public_uri)
         tags = {
             layout.WINNER: result.winner.number,
-            layout.DESCRIPTION: describe(result),
-            layout.MODEL_ID: "",  # not the one from before it was resumed
+            layout.DESCRIPTION: pages.describe(result),
+            layout.MODEL_MEMBERS: ", ".join(pages.by_share(result.shares)),
+            layout.MODEL_ID: "",  # and not the one from before a resume
         }
-        if name is not None or not row_keepers(result):
+        if result.setup.name is not None or not row_keepers(result):
             logged, model_tags = self._store_model(result, claim, logged)
             tags |= model_tags
-
-        first = min(filter(math.isfinite, map(self._place, result.trials)), default=0.0)
-        step = 1 + abs(first)
-        self._mark_winner(result, first - step)
-        metrics = [*_result_metrics(result, logged.model_bytes), (view.PLACE, first - 2 * step, 0)]
-        store.log(self.run_id, metrics=metrics, tags=tags | {layout.ACTIVE_AT: timestamp()})
+        self._mark_winner(result, tags[layout.MODEL_MEMBERS])
+        tags[layout.ACTIVE_AT] = timestamp()
+        self.store.log(self.run_id, metrics=_result_metrics(result, logged.model_bytes), tags=tags)
         self.end("FINISHED")
         return logged
 
+    def _mark_winner(self, result: Result, model_members: object) -> None:
+        """Make the winner's run describe the model, and restore the winner from before a resume."""
+        former = self.run.data.tags.get(layout.WINNER)
+        for trial in result.trials:
+            if trial.number == result.winner.number:
+                name, place = pages.trial_name(trial, result.shares), pages.WINNER_PLACE
+                preview = self._preview.table(result.served, result.shares)
+                page = f"{pages.describe_members(result)}\n\n{preview}"
+                tags = {layout.WON: "true", layout.MODEL_MEMBERS: model_members}
+            elif str(trial.number) == former:
+                name, place = pages.trial_name(trial), self._place(trial)
+                page = self._trial_page(trial)
+                tags = {layout.WON: "false", layout.MODEL_MEMBERS: ""}
+            else:
+                continue
+            run_id, tags[layout.DESCRIPTION] = self._trial_runs[trial.number], page
+            self.store.client.update_run(run_id, name=name)
+            self.store.log(run_id, metrics=[(pages.PLACE, place, 0)], tags=tags)
+
     def _keep_former_ending(self) -> None:
-        """The version from before a resume remains, and so must the files that describe it."""
+        """Copy aside the files that describe the version from before a resume, which remains."""
         store, model_id = self.store, self.run.data.tags.get(layout.MODEL_ID)
         if not model_id or self._setup.name is None:
             return
@@ -217,8 +255,8 @@ class SearchRun:
     def _store_model(
         self, result: Result, claim: Claim, logged: Logged
     ) -> tuple[Logged, dict[str, Any]]:
-        """As a version of the search's name, if it has one. Also gives the tags that lead to it."""
-        store, summary = self.store, describe(result)
+        """Log the model, and register it if it has a name. Also return the tags that lead to it."""
+        store, summary = self.store, pages.describe(result)
         model, size = log_model(store, self.run, self.marker, result)
         tags = {layout.MODEL_ID: model.model_id}
         logged = replace(logged, model_uri=f"models:/{model.model_id}", model_bytes=size)
@@ -235,29 +273,29 @@ class SearchRun:
             discard_drafts(store, self.run, model)
         return logged, tags
 
-    def _place(self, trial: Trial) -> float:
-        return math.nan if trial.score is None else self._setup.problem.metric.error(trial.score)
-
-    def _mark_winner(self, result: Result, place: float) -> None:
-        former = self.run.data.tags.get(layout.WINNER)  # before it was resumed
-        for trial in result.trials:
-            won = trial.number == result.winner.number
-            if won or str(trial.number) == former:
-                run_id = self._trial_runs[trial.number]
-                mark_winner(self.store, run_id, trial, won, place if won else self._place(trial))
-
     def end(self, status: str, reason: str | None = None) -> None:
+        """End the run with one of MLflow's statuses, and the reason if it failed."""
         if reason:
             self.store.log(self.run_id, tags={layout.ERROR: self.store.location.redact(reason)})
         self.store.client.set_terminated(self.run_id, status)
 
     @contextmanager
     def _staging(self, artifact_path: str | None = None) -> Iterator[Path]:
-        """A folder whose files become artifacts; one by one, as only that is atomic."""
+        """Yield a folder whose files then become artifacts, one by one, as only that is atomic."""
         with TemporaryDirectory(dir=self.marker.folder) as folder:
             yield Path(folder)
             for file in sorted(Path(folder).iterdir()):
                 self._files.log_artifact(str(file), artifact_path)
+
+
+def _attempt_tags(store: Store, marker: Marker) -> dict[str, str]:
+    """Return the tags that each attempt at a search sets when it starts."""
+    return {
+        layout.FORMAT_TAG: str(layout.FORMAT),  # which an old search takes on when it is resumed
+        layout.ATTEMPT: marker.token,
+        layout.ACTIVE_AT: timestamp(),
+        layout.PROJECT: store.location.project,
+    }
 
 
 def _check_name_is_free(store: Store, name: str) -> None:

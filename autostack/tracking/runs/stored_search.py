@@ -1,4 +1,4 @@
-"""A search as it is read back from the store, finished or not."""
+"""Read a search back from the store, whether it has finished or not."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -12,11 +12,10 @@ from autostack.errors import AutostackError
 from autostack.search.records import Setup, Trial
 from autostack.settings import RecordedSettings
 from autostack.tracking import old_formats
-from autostack.tracking.formats.plain import read_json
-from autostack.tracking.formats.reader import SearchReader
+from autostack.tracking.formats import SearchReader, read_json
 from autostack.tracking.runs.trial_runs import read_trial
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store, using
+from autostack.tracking.store.store import Store, using
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def reader_of(store: Store, search: "Run") -> SearchReader:
-    """The search must have its params, as they are logged after its first files."""
+    """Return the reader for a search's format. The run must have params, and so its first files."""
     facts = SearchReader(store, search, {}).read(layout.SETUP_FILE, read_json)
     if facts["format"] < layout.FORMAT:
         return old_formats.old_reader(store, search, facts)
@@ -38,10 +37,33 @@ def reader_of(store: Store, search: "Run") -> SearchReader:
 
 
 class StoredSearch:
-    """Each part is read when it is first asked for. Only `setup` reads the whole table.
+    """A search in an MLflow store, as `load_search` returns it.
 
-    With a `version`, the winner, result, predictions and report are that version's, even if the
-    search has been resumed since.
+    Each part is read when it is first asked for, and no stored code is run. If the search was
+    found by a version, then the winner, result, predictions and report are that version's, even if
+    the search has been resumed since.
+
+    Attributes
+    ----------
+    run_id : str
+        The id of the search's run in MLflow.
+    name : str or None
+        The search's name.
+    version : int or None
+        The version of that name which its model became, if any.
+    target : str or None
+        The name of the column that it predicts.
+    derived_from : str or None
+        The run id of the search that this one refitted, or promoted a trial of.
+    finished : bool
+        Whether the search has ended with a model.
+
+    Examples
+    --------
+    >>> from autostack.tracking import load_search
+    >>> search = load_search("churn")  # doctest: +SKIP
+    >>> search.winner.score, search.shares  # doctest: +SKIP
+    >>> search.study().trials_dataframe()  # doctest: +SKIP
     """
 
     def __init__(
@@ -52,7 +74,7 @@ class StoredSearch:
         self.run_id: str = search.info.run_id
         self.name: str | None = tags.get(layout.NAME)
         self.by_version = version is not None
-        self.version = version or store.version_of(search)  # that its model is, if any
+        self.version = version or store.version_of(search)
         self.target: str | None = search.data.params.get("target")
         self.derived_from: str | None = tags.get(layout.DERIVED_FROM)
         self.finished = search.info.status == "FINISHED" or (
@@ -70,7 +92,7 @@ class StoredSearch:
 
     @cached_property
     def _superseded(self) -> str:
-        """The folder in which a resume has kept the files that describe this version, if any."""
+        """Return the folder in which a resume has kept this version's files, or "" if none has."""
         if not (self.by_version and self.name and self.version):
             return ""
         with using(self._store.location):
@@ -83,30 +105,35 @@ class StoredSearch:
 
     @property
     def options(self) -> RecordedSettings:
+        """Return the options that a refit or a resume repeats."""
         return RecordedSettings.from_data(self._reader.facts["setup"]["options"])
 
     @property
     def space(self) -> dict[str, Any]:
+        """Return the search space, resolved, as plain data."""
         return self._reader.with_estimators(self._reader.facts["setup"]["space"])
 
     @property
     def fingerprints(self) -> dict[str, str]:
+        """Return the hashes of the data, folds, metric and space."""
         return self._reader.facts["setup"]["fingerprints"]
 
     @property
     def metric(self) -> "Metric":
+        """Return the metric. A user's own scorer is not loaded until it scores."""
         with using(self._store.location):
             return self._reader.metric
 
     @cached_property
     def setup(self) -> Setup:
+        """Return the search as it was before its first trial, with the whole encoded table."""
         self._check_has_table()
         with using(self._store.location):
             stored = self._reader.facts["setup"] | {"options": self.options, "space": self.space}
             return Setup(**stored, problem=self._reader.problem)
 
     def setup_to_resume(self, setup: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
-        """`setup` itself, unless an earlier release read the same table in another way."""
+        """Return `setup`, adapted if an earlier release read the same table in another way."""
         if not (isinstance(self._reader, old_formats.OldSearchReader) and self._has_table):
             return setup
         hashed_space = self._reader.facts["setup"]["space"]
@@ -121,56 +148,71 @@ class StoredSearch:
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """In the order that they ended."""
+        """Return the trials, in the order that they ended."""
         return sorted(self._trials_by_run.values(), key=lambda t: (t.elapsed, t.number))
 
     @cached_property
     def trial_run_ids(self) -> dict[int, str]:
+        """Return the id of each trial's run, by the trial's number."""
         return {trial.number: run_id for run_id, trial in self._trials_by_run.items()}
 
     @property
     def winner(self) -> Trial:
-        """The trial that was delivered; in an unfinished search, the one in the lead."""
-        number = self._search.data.tags.get(layout.WINNER) if self.finished else None
+        """Return the trial that was delivered or, in an unfinished search, the one in the lead."""
+        number = self._search.data.tags.get(layout.WINNER)
         if self._superseded:
             number = self.result["winner"]["number"]
-        for trial in reversed(self.trials):
-            if trial.leads if number is None else trial.number == int(number):
-                return trial
-        raise self._nothing_yet()
+        if self.finished and number is not None:
+            found = [trial for trial in self.trials if trial.number == int(number)]
+        else:
+            found = [trial for trial in self.trials if trial.leads]
+        if not found:
+            raise self._nothing_yet()
+        return found[-1]
 
     @property
     def selected(self) -> Trial:
-        """The trial whose run was asked for, or else the winner."""
+        """Return the trial whose run was asked for, or else the winner."""
         if self._named.info.run_id == self.run_id:
             return self.winner
-        if trial := read_trial(self._named, self._reader):
-            return trial
-        raise AutostackError(f"The trial {self._named.info.run_id} was never completed.")
+        trial = read_trial(self._named, self._reader)
+        if trial is None:
+            raise AutostackError(f"The trial {self._named.info.run_id} was never completed.")
+        return trial
 
     def study(self) -> "Study":
-        """An Optuna study of the trials, for Optuna's own plots and importances."""
-        from autostack.search.proposing.study import study_of
+        """Rebuild the search's Optuna study, for Optuna's own plots and importances.
+
+        Returns
+        -------
+        optuna.Study
+            A study in memory, with one trial for each of the search's.
+        """
+        from autostack.search.study import study_of
 
         return study_of(self.space, self.trials, self.metric)
 
     def member(self, member: "Member") -> "NestedMember":
+        """Read the nested predictions of one member of a trial."""
         with using(self._store.location):
             return self._reader.member(member)
 
     def members(self) -> list["NestedMember"]:
-        """Every member that the search fitted."""
+        """Read the nested predictions of every member that the search fitted."""
         with using(self._store.location):
             return self._reader.members()
 
     def reusable_members(self) -> list["NestedMember"]:
-        """None of another release's, whose nested predictions would describe other fits."""
+        """Return the members whose nested predictions a promotion may use without fitting again.
+
+        If another release made the search, there are none, as its fits may differ from today's.
+        """
         facts = self._reader.facts
         is_ours = (facts["format"], facts["versions"]["autostack"]) == (layout.FORMAT, __version__)
         return self.members() if is_ours else []
 
     def meta_features(self, nested: bool = False) -> "pd.DataFrame":
-        """The selected trial's; see `load_meta_features`."""
+        """Rebuild the selected trial's meta-features; see `load_meta_features`."""
         from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED
         from autostack.nesting.meta_features import meta_feature_frame
 
@@ -191,7 +233,7 @@ class StoredSearch:
         return meta_feature_frame(problem, candidate, members, nested)
 
     def sample(self) -> Any:
-        """A few raw rows of the table."""
+        """Read the few raw rows on which a model is timed and checked."""
         self._check_has_table()
         with using(self._store.location):
             if not self._reader.has(self._reader.sample_file):
@@ -200,38 +242,44 @@ class StoredSearch:
 
     @cached_property
     def result(self) -> dict[str, Any]:
-        """What result.json holds."""
+        """Return the contents of result.json."""
         self._check_ended("result")
         with using(self._store.location):
             return self._reader.result()
 
     @property
     def estimate(self) -> tuple[float, tuple[float, float]] | None:
-        """The score to expect on new rows, and its interval; None until the search has ended."""
+        """Return the score to expect on new rows and its 95% interval, or None until the end."""
         if layout.WINNER not in self._search.data.tags:
             return None
         return self.result["estimate"]["value"], tuple(self.result["estimate"]["interval"])
 
     @property
     def shares(self) -> dict[str, float]:
-        """The members that the delivered model holds, each with its share."""
+        """Return the share of each member that the delivered model holds, by name."""
         self._check_ended("model")
-        with using(self._store.location):
-            return self._reader.shares()
+        return {name: share for name, share in self.result["shares"].items() if share}
 
     def predictions(self) -> "np.ndarray":
-        """The delivered model's nested ones, a row for each row; NaN where unscored."""
+        """Read the delivered model's nested predictions.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n_rows, n_outputs)
+            A row for each training row, which is NaN if no outer fold scored that row.
+        """
         self._check_ended("predictions")
         with using(self._store.location):
             return self._reader.predictions()
 
     def report_html(self) -> str:
+        """Read the report."""
         self._check_ended("report")
         with using(self._store.location):
             return self._reader.read(layout.REPORT_FILE, Path.read_bytes).decode()
 
     def save_report(self, html: str) -> None:
-        """Unless the store is read-only: the page can be made again."""
+        """Replace the report. A read-only store is left alone, as the page can be made again."""
         with suppress(AutostackError), using(self._store.location), TemporaryDirectory() as folder:
             file = Path(folder, layout.REPORT_FILE)
             file.write_text(html, encoding="utf-8")
@@ -239,13 +287,14 @@ class StoredSearch:
 
     @property
     def _has_table(self) -> bool:
+        """Tell whether the table was stored. Before format 3, that of any search was."""
         return self.name is not None or isinstance(self._reader, old_formats.PickledSearchReader)
 
     def _check_has_table(self) -> None:
         if not self._has_table:
             raise AutostackError(
                 f"The search {self.run_id} has no name, so its table was not stored. "
-                "Give the estimator a name."
+                'Pass a name to fit, as in fit(X, y, name="churn").'
             )
 
     def _check_ended(self, wanted: str) -> None:

@@ -1,7 +1,18 @@
-"""A trial as a child run, and back.
+"""Write a trial as a child run of its search, and read it back.
 
-The members are params, one each. The rest of the trial is JSON in a tag. All other params and
-the metrics repeat that for people who sort, filter and plot.
+A trial is read back from the params ``member.<slot>``, which hold each member as JSON, and from
+the tag ``autostack.record``, which holds the rest. A value too long for MLflow goes on under
+``<key>/1``, ``<key>/2`` and so on. The other keys repeat the trial for people who sort and plot:
+
+=======  =====================================================================================
+params   ``members``, ``learners``, ``n_members``, ``use_probas``, ``passthrough``, ``kind``,
+         ``meta_learner``, and ``meta.<name>`` for its hyperparameters. ``new.<slot>.<name>``
+         and ``new.<slot>.recipe.<name>`` describe the member that the trial tried.
+metrics  ``score``, ``fold_score`` (stepped by fold), other common metrics, ``fit_seconds``,
+         ``latency_ms``, and ``place``, which only sorts the table.
+=======  =====================================================================================
+
+The run of a trial with no score, pruned ones included, is FAILED and gives the reason.
 """
 
 import json
@@ -10,22 +21,22 @@ from typing import TYPE_CHECKING, Any
 
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.records import Trial
-from autostack.tracking.formats.plain import to_data
-from autostack.tracking.formats.reader import SearchReader
+from autostack.tracking.formats import SearchReader, to_data
 from autostack.tracking.old_formats import upgrade_trial
-from autostack.tracking.runs import view
+from autostack.tracking.runs import pages
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store
 from autostack.tracking.store.layout import legal_key, to_json
+from autostack.tracking.store.store import Store
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
 
-def log_trial(
-    store: Store, search: "Run", trial: Trial, description: str, place: float | None
-) -> str:
-    """Log a trial and return its run's id. It counts only once that run has ended."""
+def log_trial(store: Store, search: "Run", trial: Trial, description: str, place: float) -> str:
+    """Log a trial, and return the id of its run.
+
+    The run is ended last, and only then counts as a trial, so a crash leaves no half of one.
+    """
     members = _members_by_param(trial.candidate)
     record = to_data(trial)
     record["candidate"]["members"] = list(members)
@@ -42,8 +53,8 @@ def log_trial(
     for key, member in members.items():
         params |= _split(key, to_json(to_data(member)), layout.MAX_PARAM_LENGTH)
 
-    run = store.create_run(search.info.experiment_id, run_name(trial), tags)
-    store.log(run.info.run_id, params, [*_metrics(trial), (view.PLACE, place, 0)])
+    run = store.create_run(search.info.experiment_id, pages.trial_name(trial), tags)
+    store.log(run.info.run_id, params, [*_metrics(trial), (pages.PLACE, place, 0)])
     status = "FINISHED" if trial.error is None else "FAILED"
     end_time = run.info.start_time + int(1000 * trial.fit_seconds)  # for the UI's Duration
     store.client.set_terminated(run.info.run_id, status, end_time)
@@ -51,7 +62,7 @@ def log_trial(
 
 
 def read_trial(run: "Run", reader: SearchReader) -> Trial | None:
-    """None for a run that is not a trial, or whose search died while writing it."""
+    """Read a trial from its run. Return None for another run, or for one that was never ended."""
     if layout.RECORD not in run.data.tags or run.info.status not in ("FINISHED", "FAILED"):
         return None
     record = json.loads(_join(layout.RECORD, run.data.tags))
@@ -61,33 +72,23 @@ def read_trial(run: "Run", reader: SearchReader) -> Trial | None:
     return Trial(candidate=Candidate.from_dict(record.pop("candidate")), **record)
 
 
-def mark_winner(store: Store, run_id: str, trial: Trial, won: bool, place: float | None) -> None:
-    """Name a trial's run for what it is, and put it at that place in the table."""
-    store.client.update_run(run_id, name=run_name(trial, won))
-    store.log(run_id, metrics=[(view.PLACE, place, 0)], tags={layout.WON: str(won).lower()})
-
-
-def run_name(trial: Trial, won: bool = False) -> str:
-    """Such as "12 grow knn: logistic of lightgbm, knn, mlp +2"."""
-    candidate = trial.candidate
-    names = sorted((m.name for m in candidate.members), key=lambda n: -trial.weights.get(n, 0))
-    stack = ", ".join(names[:3]) + (f" +{len(names) - 3}" if len(names) > 3 else "")
-    if len(names) > 1:
-        stack = f"{candidate.meta_learner} of {stack}"
-    tried = f" {trial.new_member}" if trial.new_member and len(names) > 1 else ""
-    kind = "pruned" if trial.pruned else trial.kind
-    return f"{trial.number} {'★ winner, ' * won}{kind}{tried}: {stack}"[:250]
-
-
 def _members_by_param(candidate: Candidate) -> dict[str, Member]:
+    """Give each member a key, which is numbered if an earlier member has the same slot."""
     members: dict[str, Member] = {}
-    for member in candidate.members:
+    for position, member in enumerate(candidate.members):
         key = f"member.{legal_key(member.slot)}"
-        members[f"{key}.{len(members)}" if key in members else key] = member
+        if key in members:
+            key += f".{position}"
+        members[key] = member
     return members
 
 
 def _readable_params(trial: Trial) -> dict[str, Any]:
+    """Return the params that are only for people.
+
+    Only the member that the trial tried is spelled out. A param for every hyperparameter of every
+    member would make each trial several times as large.
+    """
     candidate = trial.candidate
     params = {
         "members": ", ".join(member.name for member in candidate.members),
@@ -99,8 +100,6 @@ def _readable_params(trial: Trial) -> dict[str, Any]:
         "kind": trial.kind,
     }
     params |= {f"meta.{legal_key(key)}": value for key, value in candidate.meta_params.items()}
-    # Only the member that the trial introduced: a row for every hyperparameter of every member
-    # would make each trial several times as large.
     for member in candidate.members:
         if member.name == trial.new_member:
             prefix = f"new.{legal_key(member.slot)}"
@@ -120,13 +119,16 @@ def _metrics(trial: Trial) -> list[tuple[str, float | None, int]]:
 
 
 def _split(key: str, text: str, limit: int) -> dict[str, str]:
-    """MLflow cuts long values short, so the rest goes under key/1, key/2 and so on."""
-    starts = enumerate(range(0, len(text), limit))
-    return {f"{key}/{n}" if n else key: text[start : start + limit] for n, start in starts}
+    """Spread a text that MLflow would cut short over the keys key, key/1, key/2 and so on."""
+    parts = {key: text[:limit]}
+    for start in range(limit, len(text), limit):
+        parts[f"{key}/{len(parts)}"] = text[start : start + limit]
+    return parts
 
 
 def _join(key: str, values: Mapping[str, str]) -> str:
+    """Put together what `_split` spread."""
     parts = [values[key]]
-    while more := values.get(f"{key}/{len(parts)}"):
-        parts.append(more)
+    while f"{key}/{len(parts)}" in values:
+        parts.append(values[f"{key}/{len(parts)}"])
     return "".join(parts)

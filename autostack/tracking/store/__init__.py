@@ -1,1 +1,1 @@
-"""An MLflow store: where it is, and how it is opened and locked."""
+"""An MLflow store: where it is, the names that we use in it, and how it is read and written."""

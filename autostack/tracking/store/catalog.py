@@ -1,7 +1,10 @@
-"""The few questions that reading asks of a store, and how MLflow's client answers them."""
+"""The few questions that reading asks of a store, answered through MLflow's client.
+
+`internals.SqliteCatalog` answers the same questions for a local store, without importing MLflow.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from autostack.tracking.store import layout
 
@@ -13,38 +16,25 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Catalog(Protocol):
-    """What has been deleted is not listed."""
-
-    def experiments(self) -> list["Experiment"]:
-        """Ours."""
-
-    def runs(
-        self, experiment_ids: Sequence[str], tags: Mapping[str, str | None], prefix: str = ""
-    ) -> Iterator["Run"]:
-        """Those with these tags and whose id starts so, the most recently active first.
-
-        None stands for any value. Users' text must not come here, as it goes into a filter.
-        """
-
-    def champion(self, name: str) -> int | None: ...
-
-    def version(self, name: str, number: int) -> "ModelVersion | None": ...
-
-    def model(self, model_id: str) -> "LoggedModel | None": ...
-
-
 class ClientCatalog:
+    """Look-ups in any store. Nothing that has been deleted is listed."""
+
     def __init__(self, client: "MlflowClient") -> None:
         self._client = client
 
     def experiments(self) -> list["Experiment"]:
+        """List the experiments that autostack has used."""
         ours = f"tags.`{layout.FORMAT_TAG}` != ''"
         return list(every(self._client.search_experiments, filter_string=ours))
 
     def runs(
         self, experiment_ids: Sequence[str], tags: Mapping[str, str | None], prefix: str = ""
     ) -> Iterator["Run"]:
+        """Yield the runs that have these tags and this start of an id, the last active first.
+
+        A tag's value of None matches any value. The values and the prefix go into a filter string
+        unescaped, so they must never be a user's text.
+        """
         conditions = [
             f"tags.`{key}` != ''" if value is None else f"tags.`{key}` = '{value}'"
             for key, value in tags.items()
@@ -56,14 +46,16 @@ class ClientCatalog:
                 self._client.search_runs,
                 list(experiment_ids),
                 " AND ".join(conditions),
-                max_results=100,
+                max_results=100,  # most callers want only the first
                 order_by=[f"tags.`{layout.ACTIVE_AT}` DESC"],
             )
 
     def champion(self, name: str) -> int | None:
+        """Return the version that is a registered model's champion, if it has one."""
         registered = unless_missing(self._client.get_registered_model, name)
-        number = registered.aliases.get(layout.CHAMPION) if registered else None
-        return None if number is None else int(number)
+        if registered is None or layout.CHAMPION not in registered.aliases:
+            return None
+        return int(registered.aliases[layout.CHAMPION])
 
     def version(self, name: str, number: int) -> "ModelVersion | None":
         return unless_missing(self._client.get_model_version, name, str(number))
@@ -73,6 +65,7 @@ class ClientCatalog:
 
 
 def unless_missing(get: Callable[..., T], *args: Any) -> T | None:
+    """Call one of the client's getters, and return None if there is no such thing."""
     from mlflow.exceptions import MlflowException
 
     try:
@@ -84,7 +77,7 @@ def unless_missing(get: Callable[..., T], *args: Any) -> T | None:
 
 
 def every(search: Callable[..., Any], *args: Any, **kwargs: Any) -> Iterator[Any]:
-    """The results of one of the client's searches, page after page."""
+    """Yield the results of one of the client's searches, page after page."""
     page = search(*args, **kwargs)
     yield from page
     while page.token:

@@ -1,12 +1,13 @@
-"""What MLflow's public API cannot do: all our SQL on its tables, and all its private names.
+"""Do what MLflow's public API cannot: all our SQL on its tables, and all use of its private names.
 
-tests/tracking/store/test_internals.py holds this file to the MLflow that pyproject.toml pins.
+This module is the reason why MLflow is pinned to one minor release. Run the tests in
+tests/tracking/store before moving that pin.
 """
 
 import sqlite3
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-_LOCAL = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "hfs", "ntfs", "overlay", "tmpfs", "xfs", "zfs"}
+# The tables and columns in which MLflow records absolute paths.
 _LOCATION_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -27,21 +28,22 @@ _LOCATION_COLUMNS = [
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 ]
-SERVER_APP = "mlflow.server.fastapi_app:app"
 _TAGGED = "SELECT experiment_id FROM experiment_tags WHERE key = ?"
+_LOCK_WAIT_SECONDS = 20  # as long as MLflow's own connections wait for a writer
 
 
-@contextmanager
-def _connected(database: Path, timeout: float = 20) -> Iterator[sqlite3.Connection]:
-    """Never creates the file. One that is write-protected is opened for reading."""
-    with closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", timeout, uri=True)) as connection:
-        yield connection
+def _connected(database: Path) -> closing[sqlite3.Connection]:
+    """Connect to a database that exists. One that is write-protected is opened for reading."""
+    database.stat()  # raises where SQLite would create the file
+    # By path, since SQLite refuses the URI of a Windows share.
+    return closing(sqlite3.connect(database, _LOCK_WAIT_SECONDS))
 
 
 class SqliteCatalog:
-    """A `Catalog` that reads the file itself, as importing MLflow takes over a second.
+    """The look-ups of `ClientCatalog`, read straight from a SQLite file.
 
-    Its records have those attributes of MLflow's entities that we use.
+    Importing MLflow takes over a second, which `predict` and `load_best` are thereby spared. The
+    records have only those attributes of MLflow's entities that we use.
     """
 
     def __init__(self, database: Path) -> None:
@@ -62,32 +64,33 @@ class SqliteCatalog:
     def runs(
         self, experiment_ids: Sequence[str], tags: Mapping[str, str | None], prefix: str = ""
     ) -> Iterator[Any]:
-        tagged = " AND r.run_uuid IN (SELECT run_uuid FROM tags WHERE key = ? AND value GLOB ?)"
-        rows = self._rows(
+        query = (
             "SELECT r.run_uuid, experiment_id, status, artifact_uri FROM runs r "
             "LEFT JOIN tags t ON t.run_uuid = r.run_uuid AND t.key = ? "
-            f"WHERE lifecycle_stage = 'active' AND r.run_uuid GLOB ?{tagged * len(tags)} "
-            "ORDER BY t.value DESC",
-            layout.ACTIVE_AT,
-            f"{prefix}*",
-            *(part for key, value in tags.items() for part in (key, value or "*")),
+            "WHERE lifecycle_stage = 'active' AND r.run_uuid GLOB ? "
         )
-        query = "SELECT key, value FROM {} WHERE run_uuid = ?"
+        values = [layout.ACTIVE_AT, f"{prefix}*"]
+        for key, value in tags.items():
+            query += "AND r.run_uuid IN (SELECT run_uuid FROM tags WHERE key = ? AND value GLOB ?) "
+            values += [key, value or "*"]
+        rows = self._rows(query + "ORDER BY t.value DESC", *values)
+        pairs = "SELECT key, value FROM {} WHERE run_uuid = ?"
         with _connected(self._database) as connection:
             for id_, experiment, status, uri in rows:
                 if str(experiment) in experiment_ids:
-                    own = {
-                        table: dict(connection.execute(query.format(table), [id_]))
-                        for table in ("tags", "params")
-                    }
                     info = SimpleNamespace(
                         run_id=id_, experiment_id=str(experiment), status=status, artifact_uri=uri
                     )
-                    yield SimpleNamespace(info=info, data=SimpleNamespace(**own))
+                    data = SimpleNamespace(
+                        tags=dict(connection.execute(pairs.format("tags"), [id_])),
+                        params=dict(connection.execute(pairs.format("params"), [id_])),
+                    )
+                    yield SimpleNamespace(info=info, data=data)
 
     def champion(self, name: str) -> int | None:
         query = "SELECT version FROM registered_model_aliases WHERE name = ? AND alias = ?"
-        return next((number for (number,) in self._rows(query, name, layout.CHAMPION)), None)
+        rows = self._rows(query, name, layout.CHAMPION)
+        return rows[0][0] if rows else None
 
     def version(self, name: str, number: int) -> Any:
         where = "WHERE name = ? AND version = ?"
@@ -127,7 +130,11 @@ def check_schema(location: Location, may_create: bool) -> None:
 
 
 def create(database: Path, draft: Path) -> None:
-    """Migrate in memory, then rename into place: a half-migrated file would never open again."""
+    """Create an empty database of MLflow's.
+
+    The tables are made in memory and the file is renamed into place, because a file whose
+    migrations were interrupted would never open again.
+    """
     from mlflow.store.db.utils import _initialize_tables
     from sqlalchemy import create_engine
 
@@ -140,7 +147,7 @@ def create(database: Path, draft: Path) -> None:
 
 
 def drop_connections(uri: str) -> None:
-    """MLflow pools connections for good, even to a file that has since been deleted or moved."""
+    """Close MLflow's pooled connections, which may be to a file that was since deleted or moved."""
     from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
 
@@ -149,65 +156,15 @@ def drop_connections(uri: str) -> None:
             engines[uri].dispose()
 
 
-def _is_ours(database: Path) -> bool:
-    """Whether all of its runs are in our experiments."""
-    query = f"SELECT 1 FROM runs WHERE experiment_id NOT IN ({_TAGGED})"
-    with _connected(database) as connection:
-        return not connection.execute(query, [layout.FORMAT_TAG]).fetchone()
-
-
-@contextmanager
-def quick_commits(client: "MlflowClient", database: Path, uri: str) -> Iterator[None]:
-    """Use a write-ahead log meanwhile: a trial takes four commits, and each waits for the disk.
-
-    Not on a network drive, where that log can corrupt the database, and not at rest, as it
-    cannot be read from a read-only folder.
-    """
-    from sqlalchemy import event
-
-    if not (_on_local_disk(database) and _is_ours(database)):
-        yield
-        return
-    engine = client._tracking_client.store.engine
-    drop_connections(uri)
-    _try_journal(database, "WAL")
-    if not event.contains(engine, "connect", _sync_at_checkpoints):
-        event.listen(engine, "connect", _sync_at_checkpoints)
-    try:
-        yield
-    finally:
-        drop_connections(uri)
-        _try_journal(database, "DELETE")
-
-
-def _on_local_disk(path: Path) -> bool:
-    import psutil
-
-    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
-    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    return bool(nearest and nearest.fstype.lower() in _LOCAL and "remote" not in nearest.opts)
-
-
-def _try_journal(database: Path, mode: str) -> None:
-    """The mode stays as it is while another process is using the database."""
-    with suppress(sqlite3.OperationalError), _connected(database, timeout=0.1) as connection:
-        connection.execute(f"PRAGMA journal_mode = {mode}")
-
-
-def _sync_at_checkpoints(connection: sqlite3.Connection, _record: object) -> None:
-    if connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
-        connection.execute("PRAGMA synchronous = NORMAL")
-
-
 def fixed_roots(database: Path) -> set[str]:
-    """The artifact folders of the experiments that we did not make, which do not move."""
+    """Return the artifact folders of others' experiments, which do not move with the store."""
     query = f"SELECT artifact_location FROM experiments WHERE experiment_id NOT IN ({_TAGGED})"
     with _connected(database) as connection:
         return {root for (root,) in connection.execute(query, [layout.MOVES_WITH_STORE])}
 
 
 def relocate(database: Path, root: str) -> None:
-    """Point a copied or moved store at its own artifacts; MLflow records absolute paths."""
+    """Point a copied or moved store at its own artifacts. A store in place is not written to."""
     with _connected(database) as connection, connection:
         found = connection.execute(
             "SELECT DISTINCT artifact_location FROM experiments "
@@ -224,7 +181,11 @@ def relocate(database: Path, root: str) -> None:
 
 
 def purge(client: "MlflowClient", run_ids: Iterable[str], model_ids: Iterable[str]) -> None:
-    """Remove rows for good. `mlflow gc` would also delete files, at the paths on record."""
+    """Remove the rows of runs and models for good.
+
+    `mlflow gc` would also delete files at the paths on record, which for a copied store are those
+    of the original.
+    """
     store = client._tracking_client.store
     for model_id in model_ids:
         store._hard_delete_logged_model(model_id)
@@ -233,52 +194,31 @@ def purge(client: "MlflowClient", run_ids: Iterable[str], model_ids: Iterable[st
 
 
 def shrink(database: Path) -> None:
-    """Give freed pages back to the disk. If that cannot be done now, later searches use them."""
-    if _is_ours(database):
-        with _connected(database) as connection, suppress(sqlite3.OperationalError):
+    """Give the pages of deleted rows back to the disk, unless others' runs share the database.
+
+    If another process holds the database, the pages stay, and later searches use them.
+    """
+    foreign_runs = f"SELECT 1 FROM runs WHERE experiment_id NOT IN ({_TAGGED}) LIMIT 1"
+    with _connected(database) as connection, suppress(sqlite3.OperationalError):
+        if not connection.execute(foreign_runs, [layout.FORMAT_TAG]).fetchall():
             connection.execute("VACUUM")
 
 
 def repository(uri: str, location: Location) -> "ArtifactRepository":
-    """Not through the client, which remembers a run's folder even for a copy of the store."""
+    """Open a folder of artifacts. The client would use the one that it cached for the run's id."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     return get_artifact_repository(uri, tracking_uri=location.uri)
 
 
-@contextmanager
-def files_redirected(redirect: Callable[[str], str]) -> Iterator[None]:
-    """Meanwhile, MLflow looks for a `file:` artifact where `redirect` says."""
-    from mlflow.store.artifact.artifact_repository_registry import _artifact_repository_registry
-
-    registry = _artifact_repository_registry
-    local = registry.get_registered_artifact_repositories()["file"]
-    registry.register("file", lambda uri, **options: local(redirect(uri), **options))
-    try:
-        yield
-    finally:
-        registry.register("file", local)
-
-
 def logs_suppressed() -> AbstractContextManager[None]:
-    """In this thread only."""
+    """Silence MLflow's loggers, in the calling thread only."""
     from mlflow.utils.logging_utils import suppress_logs_in_thread
 
     return suppress_logs_in_thread()
 
 
 def autologging_paused() -> AbstractContextManager[None]:
-    """It can be on only if the caller has imported MLflow already."""
+    """Pause autologging, which can be on only if the caller has imported MLflow already."""
     autologging = sys.modules.get("mlflow.utils.autologging_utils")
     return autologging.disable_autologging() if autologging else nullcontext()
-
-
-def server_environment(location: Location) -> dict[str, str]:
-    """What `mlflow server` passes to the worker processes that it starts."""
-    return {
-        "_MLFLOW_SERVER_FILE_STORE": location.uri,
-        "_MLFLOW_SERVER_REGISTRY_STORE": location.uri,
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": location.artifacts_uri,
-        "_MLFLOW_SGI_NAME": "uvicorn",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }

@@ -1,8 +1,8 @@
-"""MLflow's settings are global. These hold while we use it, and are then put back."""
+"""Change MLflow's global settings while we use it, and put them back afterwards."""
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from autostack.tracking.store import internals
@@ -14,7 +14,7 @@ _ENVIRONMENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_UV_AUTO_DETECT": "false",  # or a model would get the working directory's uv.lock
 }
-# Unless the user chose otherwise: MLflow's own defaults retry a dead server for four minutes.
+# MLflow's own defaults retry a dead server for four minutes. The user's values win over these.
 _BRIEF_RETRIES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
@@ -28,27 +28,19 @@ _undo = ExitStack()
 
 
 @contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
 def isolated() -> Iterator[None]:
-    """Turn MLflow's telemetry, printing and autologging off. Uses may overlap, in any thread."""
+    """Turn MLflow's telemetry, printing and autologging off, and shorten its retries.
+
+    Uses may overlap, in any threads. The caller's environment and autologging are restored when
+    the last one ends. The caller's active run and tracking URI are never touched.
+    """
     global _holders
     with _lock:
         if not _holders:
-            unset = {name: v for name, v in _BRIEF_RETRIES.items() if name not in os.environ}
-            _undo.enter_context(environment(_ENVIRONMENT | unset))
+            for name, value in _ENVIRONMENT.items():
+                _set_until_undone(name, value)
+            for name, value in _BRIEF_RETRIES.items():
+                _set_until_undone(name, os.environ.get(name, value))
             _undo.enter_context(internals.autologging_paused())
         _holders += 1
     try:
@@ -58,3 +50,11 @@ def isolated() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _undo.close()
+
+
+def _set_until_undone(name: str, value: str) -> None:
+    if name in os.environ:
+        _undo.callback(os.environ.update, {name: os.environ[name]})
+    else:
+        _undo.callback(os.environ.pop, name, None)
+    os.environ[name] = value

@@ -1,4 +1,8 @@
-"""The names under which a search is stored. Stores outlive releases, so these do not change."""
+"""The names under which a search is stored. Stores outlive releases, so these do not change.
+
+A search's name is its experiment and its registered model. The search is a parent run, and each of
+its trials is a child run.
+"""
 
 import json
 import re
@@ -24,7 +28,8 @@ WINNER = "autostack.winner"  # the trial's number
 MODEL_ID = "autostack.model_id"  # also on a version
 VERSION = "autostack.version"  # that its model became
 ERROR = "autostack.error"  # also on a failed trial
-SEARCH = "autostack.search"  # its own id; also on its trials, so that one filter finds them all
+SEARCH = "autostack.search"  # its own id; also on the runs that the UI's table lists with it
+MODEL_MEMBERS = "autostack.model_members"  # those that its model has; also on its winner
 DESCRIPTION = "mlflow.note.content"
 
 # Tags of a trial's run
@@ -35,7 +40,8 @@ WON = "autostack.won"
 # Other tags
 COPY_OF = "autostack.copy_of"  # of a version with another threshold: the search's own model's id
 MOVES_WITH_STORE = "autostack.moves_with_store"  # of an experiment
-EVALUATED_SEARCH = "autostack.evaluated_search"  # of an evaluation's run
+EVALUATES = "autostack.evaluates"  # of a run of evaluations: the model's id
+EVALUATED_SEARCH = "autostack.evaluated_search"  # of a run of evaluations: the model's search
 REQUEST = "autostack.request"  # of a run or model: finds it, if the server's answer was lost
 
 # Artifacts of a search's run
@@ -51,23 +57,26 @@ REPORT_FILE = "report.html"
 ENDING_FILES = (PREDICTIONS_FILE, REPORT_FILE, RESULT_FILE)
 SUPERSEDED_FOLDER = "superseded"
 
+# MLflow cuts or refuses what is longer, in characters.
 MAX_PARAM_LENGTH = 6000
 MAX_TAG_LENGTH = 8000
 MAX_DESCRIPTION_LENGTH = 5000
-MAX_NAME_LENGTH = 200  # a database holds about 250 characters, and we add a few
+MAX_RUN_NAME_LENGTH = 250
+MAX_NAME_LENGTH = 200  # of a search, to leave room for what its run's name adds
 
 
 def registered_name(name: str) -> str:
-    """A search's name, without the characters that a `models:/` URI cannot hold."""
+    """Replace the characters of a search's name that a ``models:/`` URI cannot hold."""
     return re.sub(r"[/\\:@?#%\x00-\x1f]|^\.+", "_", name.strip()) or "_"
 
 
 def legal_key(text: str) -> str:
-    """Text as one part of a param's or a metric's key."""
+    """Turn any text into something that MLflow accepts as part of a key."""
     return re.sub(r"[^\w-]+", "_", text, flags=re.ASCII)[:100]
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
+    """Write JSON in which NumPy's arrays and scalars are lists and numbers."""
     compact = None if indent else (",", ":")
     return json.dumps(
         value, indent=indent, separators=compact, default=lambda numpy_value: numpy_value.tolist()
@@ -75,6 +84,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 
 def check_format(found: int | str) -> None:
+    """Refuse a search that a later release stored."""
     if int(found) > FORMAT:
         raise AutostackError(
             f"This search is stored in format {found}, and this autostack reads formats up to "

@@ -13,14 +13,12 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from stores import client, customers, python, runs, tracking
 
-from autostack.errors import AutostackError, Notice
+from autostack.errors import AutostackError
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.scoring import score_candidate
 from autostack.search.records import Trial
-from autostack.settings import PromotedTrial
 from autostack.tracking import Tracker, load_best, load_meta_features, load_search
 from autostack.tracking.models.contest import Claim
-from autostack.tracking.runs.description import describe
 
 
 def test_a_search_is_a_parent_with_a_child_per_trial(logged, recording):
@@ -42,24 +40,6 @@ def test_a_search_is_a_parent_with_a_child_per_trial(logged, recording):
         assert data.params["members"].split(", ") == [m.name for m in trial.candidate.members]
         assert data.params["meta_learner"] == trial.candidate.meta_learner
         assert data.params["use_probas"] == str(trial.candidate.use_probas)
-
-
-def test_the_table_of_runs_starts_with_the_search_and_its_marked_winner(logged, recording):
-    result = recording.result
-    other = next(t for t in result.trials if t.score and t.number != result.winner.number)
-    replace(recording, result=replace(result, winner=other)).play(resume=logged.run_id)
-    search, winner, *rest = client().search_runs([logged.experiment_id], order_by=["metrics.place"])
-    assert search.info.run_id == logged.run_id
-    assert winner.info.run_name.startswith(f"{other.number} ★ winner")
-    assert not any("winner" in run.info.run_name for run in rest)
-
-
-def test_a_promoted_models_page_names_its_trial_and_how_to_load_it(logged, recording):
-    options = replace(recording.setup.options, promoted_trial=PromotedTrial(3, "3" * 32))
-    recording.changed(derived_from=logged.run_id, options=options).play()
-    page = client().get_model_version("churn", "2").description
-    assert "Promoted from [trial 3](" in page and "3" * 32 in page
-    assert "load_best('churn', version=2)" in page
 
 
 def test_trials_can_be_filtered_by_learner(logged, recording):
@@ -114,16 +94,6 @@ def test_the_winners_meta_features_are_a_plain_artifact(logged, store_files):
     head = pd.read_csv(store_files / "meta_features_head.csv")
     assert head.columns.tolist() == frame.columns.tolist()
     assert pd.read_parquet(store_files / "folds.parquet")["fold"].equals(frame["fold"])
-
-
-def test_each_trials_page_previews_its_meta_features(logged):
-    for run in runs()[1]:
-        if run.info.status == "FINISHED":
-            _, _, header, _, first, *_ = run.data.tags["mlflow.note.content"].splitlines()
-            header = header.replace("&emsp;", "")
-            names, cells = header.strip("|").split("|"), first.strip("|").split("|")
-            row = load_meta_features(run.info.run_id).iloc[0]
-            assert cells == [row["row_id"], *(f"{row[name]:.4g}" for name in names[1:])]
 
 
 @pytest.fixture
@@ -198,10 +168,3 @@ print(json.dumps([early, get_telemetry_client() is not None]))
 def test_a_search_that_never_started_leaves_no_run(store):
     Tracker().close(AutostackError("no such column"))
     assert runs() == ([], [])
-
-
-def test_a_description_holds_no_markup_of_the_users(recording):
-    notice = Notice("leak", "<img src=x> [link](http://example.com)\n# title")
-    text = describe(replace(recording.result, notices=[notice]))
-    assert "img src=x" in text
-    assert not any(markup in text for markup in ("<", "[", "http:", "\n#"))

@@ -142,7 +142,7 @@ def test_a_full_disk_stops_the_search_and_leaves_it_resumable(store, recording, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("autostack.tracking.runs.search_run.write_arrays", full)
+        patch.setattr("autostack.tracking.formats.write_arrays", full)
         message = "No space left on device"
         with pytest.raises(AutostackError, match=message), tracking() as tracker:
             recording.begin(tracker)

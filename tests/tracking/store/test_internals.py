@@ -3,16 +3,17 @@
 import sqlite3
 import tomllib
 from contextlib import closing
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from stores import client
 
 from autostack.tracking.store import internals, layout
 from autostack.tracking.store.catalog import ClientCatalog
-from autostack.tracking.store.client import open_store
 from autostack.tracking.store.location import Location
+from autostack.tracking.store.store import open_store
 
 
 def test_the_pin_admits_one_minor_release():
@@ -65,15 +66,13 @@ def test_relocating_leaves_no_old_path_in_any_table(logged, finished_project):
         assert old_root not in dump()
 
 
-def test_mlflow_follows_a_redirection_of_files(logged, tmp_path):
-    location = Location.of(None)
-    with internals.files_redirected(lambda uri: tmp_path.as_uri()):
-        assert internals.repository("file:///gone", location).list_artifacts()
-    assert not internals.repository("file:///gone", location).list_artifacts()
+def test_a_database_is_opened_by_its_path(logged, monkeypatch):
+    """SQLite refuses a URI with a host, which is what a Windows share has."""
+    monkeypatch.setattr(Path, "as_uri", lambda path: f"file://server/share{path}")
+    assert internals.SqliteCatalog(Location.of(None).database).champion("churn") == 1
 
 
-def test_the_server_reads_the_variables_that_we_set():
-    package = resources.files("mlflow")
-    files = "server/constants.py", "environment_variables.py"
-    source = "".join(package.joinpath(name).read_text() for name in files)
-    assert all(f'"{name}"' in source for name in internals.server_environment(Location.of(None)))
+def test_reading_does_not_create_a_database(project):
+    with pytest.raises(FileNotFoundError):
+        internals.SqliteCatalog(project / "gone.db").experiments()
+    assert not (project / "gone.db").exists()

@@ -14,6 +14,7 @@ from autostack.tracking import (
     load_meta_features,
     load_search,
 )
+from autostack.tracking.runs.pages import VIEW_TAG
 
 X, _ = customers()
 
@@ -103,3 +104,23 @@ def test_a_name_that_cannot_be_ours_is_refused(store, recording):
     with pytest.raises(AutostackError, match="at most 200"):
         recording.changed(name="n" * 300).play()
     assert runs() == ([], [])
+
+
+def test_another_search_may_add_an_experiments_tag_at_the_same_moment(store, recording):
+    """MLflow looks for a tag and then inserts it. Here the other search comes in between."""
+    from sqlalchemy import Engine, event
+
+    raced = []
+
+    def insert_first(connection, cursor, statement, parameters, *_):
+        if statement.startswith("INSERT INTO experiment_tags") and VIEW_TAG in parameters:
+            raced.append(statement)
+            with closing(sqlite3.connect(store / "mlflow.db")) as other, other:
+                other.execute(statement, parameters)
+
+    event.listen(Engine, "before_cursor_execute", insert_first)
+    try:
+        assert recording.play().version == 1
+    finally:
+        event.remove(Engine, "before_cursor_execute", insert_first)
+    assert raced

@@ -17,8 +17,7 @@ from autostack.tracking import (
     load_meta_features,
     load_search,
 )
-from autostack.tracking.formats.plain import read_arrays, write_arrays
-from autostack.tracking.formats.samples import read_sample, write_sample
+from autostack.tracking.formats import read_arrays, read_sample, write_arrays, write_sample
 
 SPACE = {"slots": {"linear": {}, "knn": {}}}
 
