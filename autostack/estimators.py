@@ -3,100 +3,140 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, estimator_html_repr
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from autostack import workflows
+from autostack.errors import AutostackError
 from autostack.search.leaderboard import leaderboard
-from autostack.settings import Settings
+from autostack.settings import MAX_SEED, Settings
 from autostack.validation.rows import count_rows
-from autostack.workflows.enclosure import enclosure_of
 from autostack.workflows.progress import ProgressBar
 
 # Every other parameter of the estimators is a field of `Settings`.
-_NOT_SETTINGS = ("name", "tracking", "tracking_uri", "verbose", "n_jobs", "random_state")
+_NOT_SETTINGS = ("tracking", "tracking_uri", "verbose", "n_jobs", "random_state")
+
+# The two estimators share these parts of their docstrings.
+_METHOD = """A stack is a set of base models, its members, and a meta-learner that combines their
+    predictions. The meta-learner is trained on predictions that the members made for rows which
+    they had not seen. One Optuna study chooses the members, their hyperparameters and features,
+    and the meta-learner. Each trial is scored by nested cross-validation, so neither level is
+    scored on rows that it was trained on. The winner's members are then fitted on all rows.
+
+    `X` needs no preparation. It may hold numbers, categories, dates, free text and missing values,
+    in a pandas or Polars frame, an array or a sparse matrix. The fits run in worker processes, and
+    a script needs no `__main__` guard. The trials are logged to MLflow, and `fit` can register the
+    model under a name."""
+
+_BUDGET = """time : float or str, optional
+        The limit for the whole of `fit`, in seconds or as text such as "2m". The default is a
+        minute, unless `trials` is given.
+    trials : int, optional
+        The number of trials. Without `time`, the same `trials` and `random_state` give the same
+        model."""
+
+_PARAMETERS = """space : str, path or dict, default="default"
+        What may be tried: "default", "fast", "full", "classic", the path of a YAML file, or a dict
+        of what such a file holds.
+    include : sequence of str, default=()
+        The only learners of the space to search. If it is empty, all are searched.
+    exclude : sequence of str, default=()
+        Learners to leave out.
+    learners : dict of str to estimator, optional
+        Your own estimators by name, which are searched beside the others. A class may be defined
+        in the script or notebook itself.
+    sampler : {"tpe", "random"} or optuna.samplers.BaseSampler, default="tpe"
+        How hyperparameters are drawn.
+    folds : int, optional
+        The number of outer folds, from 3 to 20. The default depends on the number of rows.
+    holdout : float, optional
+        The share of rows to keep out of the search. The final model is scored on them once, and is
+        then fitted on all rows if time allows.
+    drop : sequence of str, default=()
+        Columns to leave out.
+    keep : sequence of str, default=()
+        Columns to use as features although they look like IDs.
+    types : dict of str to str, optional
+        Overrides the inferred types of columns, with "number", "category", "boolean", "date",
+        "date:FORMAT", "time", "text" or "embedded". A target that is an array is called "y".
+    keep_totals : bool, default=False
+        Whether to train on a row that is the sum of other rows. Otherwise such a row is refused.
+    max_latency : float or str, optional
+        The longest that predicting one row may take, in seconds or as text such as "5ms".
+    max_size : int or str, optional
+        The largest that the stored model may be, in bytes or as text such as "20MB".
+    n_jobs : int, optional
+        The number of worker processes. None and -1 mean one for each core, as memory allows, and
+        -2 means all cores but one.
+    memory : int or str, optional
+        The cap on the memory of all workers together, in bytes or as text such as "8GB".
+    cluster : str or distributed.Client, optional
+        A Dask scheduler's address or client, on which to run the fits.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, the sampler and the fits.
+    tracking : bool, default=True
+        Whether to log the search to MLflow. If False, nothing is written.
+    tracking_uri : str, optional
+        The store to log to. The default is `MLFLOW_TRACKING_URI`, or else the folder `mlruns`.
+    promote : bool, default=True
+        Whether a model that `fit` registers may become the champion of its name.
+    verbose : bool, optional
+        Whether to show a progress bar. By default it shows in terminals and notebooks."""
+
+_ATTRIBUTES = """estimate_ : float
+        The score to expect on new rows. It is the model's nested score, less the selection bias.
+    interval_ : tuple of (float, float)
+        The 95% interval of `estimate_`.
+    selection_score_ : float
+        The winning trial's nested score. As the best of many, it is too good to quote.
+    holdout_score_ : float or None
+        The score on the `holdout`, if there was one.
+    other_estimates_ : list of OtherEstimate
+        The score to expect on new values of a repeating column, or on later dates, where that
+        clearly differs. Each has a `column`, a `kind` and an `estimate`.
+    leaderboard_ : pandas.DataFrame
+        A row for each trial, with the winner first.
+    study_ : optuna.Study
+        The study, for Optuna's own plots and importances.
+    stack_ : StackClassifier or StackRegressor
+        The fitted stack, to inspect, edit or fit again.
+    model_ : SearchedClassifier or SearchedRegressor
+        The stack with its record of the search, as `load_best` gives it. This is the object to
+        pickle, since it needs neither Optuna nor MLflow.
+    warnings_ : list of Notice
+        All notices about the table and the search. Those that bear on the score, such as a
+        suspected leak, are also raised as `SearchWarning`.
+    run_id_ : str or None
+        The search's MLflow run, or None without tracking.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is defined only if `X` has names."""
+
+_NOTES = """The estimator passes scikit-learn's checks, except that a weight of 2 does not equal a
+    copied row, because copies change the folds. In a notebook, a fitted estimator shows the
+    summary of its search."""
 
 
 class SearchWarning(UserWarning):
-    """Something about the data or the search that the user should know."""
+    """Something about the table or the search that bears on how the score should be read."""
 
 
 class _AutoStack(BaseEstimator):
-    """Search for the best stack, and predict with it.
+    """What the classifier and the regressor share."""
 
-    Parameters
-    ----------
-    time : float or str, optional
-        Seconds for the whole of `fit`, or text such as "2m". The default is a minute, unless
-        `trials` is given.
-    trials : int, optional
-        Without `time`, the same trials and `random_state` give the same model.
-    metric : str, scorer or f(y_true, y_pred), optional
-        By default roc_auc for two classes, log_loss for more, and rmse for regression.
-    quantiles : sequence of float, optional
-        Searches a regression for these quantiles, by the pinball loss.
-    space : str, path or dict
-        "default", "fast", "full", "classic", a YAML file, or what such a file holds.
-    include, exclude : sequence of str
-        The only learners to search, and those to leave out.
-    learners : dict of name to estimator, optional
-        Your own estimators, searched beside the others.
-    sampler : "tpe", "random" or an Optuna sampler
-    name : str, optional
-        Registers the model under this name, for `load_best`; but not inside cross-validation or
-        another estimator, where it is not the whole model.
-    promote : bool
-        Whether a registered model may become the champion.
-    tracking : bool
-        Whether to log to MLflow, at `tracking_uri` or else in ./mlruns.
-    n_jobs : int, optional
-        Worker processes; by default one per core.
-    random_state : int, RandomState or None
-        Seeds the folds, the sampler and the fits.
-    folds : int, optional
-        Outer folds; by default chosen by the table's size.
-    positive : label, optional
-        The positive one of two classes; by default 1, true or yes, and else the rarer.
-    holdout : float, optional
-        The share of rows on which to score the final model, which is then refitted on all rows.
-    drop, keep, types
-        Columns to leave out, columns to use though they look like IDs, and column types.
-    memory, max_size : int or str, optional
-        Caps on all workers together, and on the model: bytes, or text such as "20MB".
-    max_latency : float or str, optional
-        The longest that predicting one row may take: seconds, or text such as "5ms".
-    cluster : str or distributed.Client, optional
-        Runs the fits on a Dask cluster.
-    verbose : bool, optional
-        Whether to show a progress bar; by default, in terminals and notebooks.
-
-    Attributes
-    ----------
-    estimate_, interval_ : float, (float, float)
-        What to expect on new rows, with its 95% interval.
-    selection_score_ : float
-        The winner's nested score, which is too good as it is the best of many.
-    holdout_score_ : float or None
-    other_estimates_ : list
-        What to expect on new values of a repeating column, or on later dates, where that differs.
-    oof_predictions_ : ndarray
-        Nested predictions, a row for each of X: probabilities, numbers or quantiles. NaN for a
-        row that was not scored.
-    feature_names_in_ : ndarray of str
-        Defined where X has column names.
-    stack_ : StackClassifier or StackRegressor
-    model_ : the estimator that `load_best` gives
-    leaderboard_ : DataFrame
-    study_ : optuna.Study
-    warnings_ : list of Notice
-    run_id_ : str or None
-    """
+    # A router would hand these to the fit of every fold.
+    __metadata_request__fit = {"name": UNUSED, "resume": UNUSED}  # noqa: RUF012
 
     model_: Any
 
@@ -107,7 +147,6 @@ class _AutoStack(BaseEstimator):
         *,
         metric: str | Callable[..., float] | None = None,
         space: str | PathLike[str] | Mapping[str, Any] = "default",
-        name: str | None = None,
         tracking: bool = True,
         tracking_uri: str | None = None,
         n_jobs: int | None = None,
@@ -118,6 +157,7 @@ class _AutoStack(BaseEstimator):
         drop: Sequence[str] = (),
         keep: Sequence[str] = (),
         types: Mapping[str, str] | None = None,
+        keep_totals: bool = False,
         memory: int | str | None = None,
         max_latency: float | str | None = None,
         cluster: Any = None,
@@ -134,7 +174,6 @@ class _AutoStack(BaseEstimator):
         self.trials = trials
         self.metric = metric
         self.space = space
-        self.name = name
         self.tracking = tracking
         self.tracking_uri = tracking_uri
         self.n_jobs = n_jobs
@@ -145,6 +184,7 @@ class _AutoStack(BaseEstimator):
         self.drop = drop
         self.keep = keep
         self.types = types
+        self.keep_totals = keep_totals
         self.memory = memory
         self.max_latency = max_latency
         self.cluster = cluster
@@ -165,19 +205,51 @@ class _AutoStack(BaseEstimator):
         *,
         groups: Any = None,
         order: Any = None,
+        name: str | None = None,
         resume: str | None = None,
     ) -> Self:
-        """`y`, `sample_weight`, `groups` and `order` are each an array, or a column's name in X.
+        """Search for the best stack on these rows, and fit it.
 
-        A group never straddles a split. With `order`, training always precedes validation.
-        `resume` is the run id of a search of the same rows, to carry on with.
+        Parameters
+        ----------
+        X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
+            The training table.
+        y : array-like of shape (n_samples,) or str
+            The target, or the name of its column in `X`. Rows with no target are left out.
+        sample_weight : array-like of shape (n_samples,) or str, optional
+            The rows' weights, in the fits, the metric and the threshold; or their column.
+        groups : array-like of shape (n_samples,) or str, optional
+            The rows' groups, or their column. The rows of a group stay in one fold, so that the
+            estimate is for new groups.
+        order : array-like of shape (n_samples,) or str, optional
+            The rows' dates or other order in time, or their column. Every fit is then scored on
+            rows later than those that it was trained on.
+        name : str, optional
+            Store the table, and register the model as a new version of this name. The version
+            becomes the champion, which `load_best` gives, if it is the first or holds its own
+            against the present one. Otherwise a `SearchWarning` says why not. Without a name,
+            nothing is registered, so fits inside cross-validation, a pipeline or a loop are safe.
+            Do not pass one through a grid search, which would hand it to every fold.
+        resume : str, optional
+            The run id of a search of the same rows, finished or not, to carry on with. `time` is
+            added to what it has spent, and `trials` is the new total. The search keeps its name,
+            and supplies every parameter that is at its default here.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        AutostackError
+            If a parameter or the table cannot be used. It is a `ValueError`.
         """
+        if name is not None and not (isinstance(name, str) and name.strip()):
+            raise AutostackError(f"A name is text such as 'churn', not {name!r}.")
+        if name is not None and not self.tracking:
+            raise AutostackError("A model is registered in MLflow, so a name needs tracking=True.")
         settings = self._settings(weight=sample_weight, groups=groups, order=order)
-        name = str(self.name) if self.name else None
-        if name is not None and self.tracking and (enclosure := enclosure_of(self)):
-            message = f"Inside {enclosure} this is not the whole model, so it is not registered"
-            warnings.warn(f"{message} as {name!r}.", SearchWarning, stacklevel=2)
-            name = None
         with closing(ProgressBar(self.verbose)) as progress:
             outcome = workflows.search(
                 X,
@@ -189,7 +261,7 @@ class _AutoStack(BaseEstimator):
                 tracking_uri=self.tracking_uri,
                 listeners=[progress],
             )
-        self._adopt(outcome, count_rows(X))
+        self._set_attributes(outcome, count_rows(X))
         for notice in self.warnings_:
             if notice.severity != "note":
                 warnings.warn(notice.message, SearchWarning, stacklevel=2)
@@ -198,7 +270,82 @@ class _AutoStack(BaseEstimator):
             warnings.warn(logged.champion_note, SearchWarning, stacklevel=2)
         return self
 
-    def _adopt(self, outcome: workflows.Outcome, n_rows: int) -> None:
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Split each row's prediction into the contributions of its columns.
+
+        The contributions are Shapley values of the whole stack. They say what the model does, and
+        not what causes what.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each column that the model reads. A row adds up to its prediction less
+            `attrs["base"]`. For a classifier, that is the probability of the positive class, or of
+            the predicted one if there are more than two.
+        """
+        return self._fitted().explain(X)
+
+    def evaluate(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """Score the model on labelled rows that it has not seen, beside what the search promised.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows to score.
+        y : array-like of shape (n_samples,) or str, optional
+            Their target. The default is the column of `X` that has the target's name.
+        **options
+            `by`, `sample_weight` and `versus`, as for `model_.evaluate`.
+
+        Returns
+        -------
+        sklearn.utils.Bunch
+            The `score` and its `interval`, the search's `estimate` and the `verdict` against it,
+            other `metrics`, and any `drift`.
+        """
+        return self._fitted().evaluate(X, y, **options)
+
+    def feature_importance(self, X: Any = None) -> pd.Series:
+        """Measure how far a prediction moves, on average, when each column is shuffled.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features), optional
+            The rows to measure it on. The default is made-up rows, in which each column is spread
+            as in training. Real rows are better for free text and for columns that are seldom set.
+
+        Returns
+        -------
+        pandas.Series
+            The importances by column, the largest first.
+        """
+        return self._fitted().feature_importance(X)
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self.model_
+
+    def _settings(self, **per_row: Any) -> Settings:
+        """Translate the parameters from scikit-learn's conventions to those of `Settings`."""
+        seed, jobs = self.random_state, self.n_jobs
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(MAX_SEED)
+        if jobs == -1:
+            jobs = None
+        elif isinstance(jobs, Integral) and jobs < 0:
+            jobs = max(cpu_count() + 1 + jobs, 1)
+        task = "classification" if is_classifier(self) else "regression"
+        params = self.get_params(deep=False)
+        shared = {name: value for name, value in params.items() if name not in _NOT_SETTINGS}
+        own = {"task": task, "seed": int(seed), "jobs": jobs}
+        return Settings.from_data(shared | own | per_row)
+
+    def _set_attributes(self, outcome: workflows.Outcome, n_rows: int) -> None:
         from autostack.report.page import notebook_html
 
         result, problem = outcome.result, outcome.result.setup.problem
@@ -206,18 +353,17 @@ class _AutoStack(BaseEstimator):
         self.estimate_, self.interval_ = result.estimate.value, result.estimate.interval
         self.other_estimates_ = list(result.other_estimates)
         self.selection_score_ = result.winner.score
-        self.holdout_score_ = result.test and result.test.score
+        self.holdout_score_ = result.test.score if result.test else None
         self.leaderboard_ = leaderboard(result.trials, problem.metric, result.winner.number)
         self.study_ = result.study
         self.warnings_ = result.notices
-        self.run_id_ = outcome.logged and outcome.logged.run_id
-        self._display = notebook_html(result)
+        self.run_id_ = outcome.logged.run_id if outcome.logged else None
+        self._summary_html = notebook_html(result)
 
         nested = np.full((n_rows, result.predictions.shape[1]), np.nan)
         nested[problem.data.kept] = result.predictions
-        self.oof_predictions_ = (
-            nested if is_classifier(self) or self.quantiles is not None else nested[:, 0]
-        )
+        has_columns = is_classifier(self) or problem.objective.quantiles
+        self.oof_predictions_ = nested if has_columns else nested[:, 0]
 
         encoder = problem.data.encoder
         self.n_features_in_ = encoder.n_features_in_
@@ -226,41 +372,15 @@ class _AutoStack(BaseEstimator):
         elif hasattr(self, "feature_names_in_"):  # from an earlier fit
             del self.feature_names_in_
 
-    def explain(self, X: Any) -> pd.DataFrame:
-        """A contribution to the prediction for each row and original column."""
-        return self._fitted().explain(X)
-
-    def evaluate(self, X: Any, y: Any = None, **options: Any) -> Any:
-        """Scores on labelled rows, beside what the search promised; see `model_.evaluate`."""
-        return self._fitted().evaluate(X, y, **options)
-
-    def feature_importance(self, X: Any = None) -> pd.Series:
-        """By original column, the largest first."""
-        return self._fitted().feature_importance(X)
-
-    def _fitted(self) -> Any:
-        check_is_fitted(self)
-        return self.model_
-
-    def _settings(self, **per_row: Any) -> Settings:
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        own = {
-            "task": "classification" if is_classifier(self) else "regression",
-            "seed": int(seed),
-            "jobs": None if self.n_jobs == -1 else self.n_jobs,
-        }
-        params = self.get_params(deep=False)
-        shared = {name: value for name, value in params.items() if name not in _NOT_SETTINGS}
-        return Settings.from_data(shared | own | per_row)
-
-    def _repr_html_inner(self) -> str:
-        return getattr(self, "_display", None) or super()._repr_html_inner()
+    def _repr_html_(self) -> str | None:
+        """Show the search's summary in a notebook, or scikit-learn's diagram before `fit`."""
+        if get_config()["display"] != "diagram":
+            return None
+        return getattr(self, "_summary_html", None) or estimator_html_repr(self)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
-        bundle = super()._repr_mimebundle_(**kwargs)
-        return bundle | {"text/html": self._repr_html_inner()} if "text/html" in bundle else bundle
+        bundle = {"text/plain": repr(self), "text/html": self._repr_html_()}
+        return {kind: content for kind, content in bundle.items() if content}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -271,40 +391,206 @@ class _AutoStack(BaseEstimator):
 
 
 class AutoStackClassifier(ClassifierMixin, _AutoStack):
-    __doc__ = _AutoStack.__doc__
+    __doc__ = f"""Search for the best stack of classifiers for a table, and predict with it.
+
+    {_METHOD}
+
+    Parameters
+    ----------
+    {_BUDGET}
+    metric : str, scorer or callable, optional
+        What the search optimises: a name such as "roc_auc", "log_loss" or "f1", a scikit-learn
+        scorer, or your own function as a `CustomMetric`. The default is "roc_auc" for two classes,
+        and "log_loss" for more. With two classes, a metric on labels also tunes a threshold.
+    positive : label, optional
+        The positive one of two classes. The default is 1, true or yes, and else the rarer class.
+    {_PARAMETERS}
+    quantiles : None
+        Only a regressor takes quantiles.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels.
+    threshold_ : float or None
+        The probability from which the positive class is predicted, if one was tuned or inherited
+        from the champion. Otherwise the most probable class is predicted.
+    oof_predictions_ : ndarray of shape (n_samples, n_classes)
+        The nested probabilities of the training rows. A row that was not scored has NaN.
+    {_ATTRIBUTES}
+
+    See Also
+    --------
+    AutoStackRegressor : The same search for a numeric target.
+    StackClassifier : A stack of members that you choose.
+    load_best : Load a registered model.
+
+    Notes
+    -----
+    {_NOTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> search = AutoStackClassifier(trials=2, include=["linear", "knn"], folds=3, tracking=False)
+    >>> search.fit(X, y).predict(X.head(3))
+    array([0, 0, 0])
+    >>> low, high = search.interval_  # the log loss to expect on new rows
+    >>> low < search.estimate_ < high
+    True
+    """
 
     def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
-        """Labels as in `y`. `threshold` overrides the one tuned for a metric on labels."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows. A frame's columns are matched by name, and extra ones are ignored.
+        threshold : float, optional
+            For two classes, predict the positive one from this probability up, in place of
+            `threshold_`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels, as they were written in `y`.
+        """
         return self._fitted().predict(X, threshold)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities, a column for each of `classes_`."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Calibrated probabilities, in the order of `classes_`.
+        """
         return self._fitted().predict_proba(X)
 
     def choose_threshold(self, **goal: Any) -> Any:
-        """A threshold for a `cost`, `precision` or `recall`, to give to `predict`."""
+        """Choose a threshold for two classes from the nested predictions. The model is unchanged.
+
+        Parameters
+        ----------
+        **goal
+            One of `cost`, such as `{"fn": 10, "fp": 1}`; the `precision` or `recall` to reach; or
+            a `value`. With none, the model's own threshold is described.
+
+        Returns
+        -------
+        Cut
+            The `threshold` to give to `predict`, and the `precision`, `recall` and share of rows
+            `flagged` to expect of it.
+        """
         return self._fitted().choose_threshold(**goal)
 
     @property
     def classes_(self) -> np.ndarray:
+        """Return the class labels."""
         return self.model_.classes_
 
     @property
     def threshold_(self) -> float | None:
-        """On the positive class's probability; None where the likeliest class is predicted."""
+        """Return the probability from which the positive class is predicted, if there is one."""
         return self.model_.threshold
 
 
 class AutoStackRegressor(RegressorMixin, _AutoStack):
-    __doc__ = _AutoStack.__doc__
+    __doc__ = f"""Search for the best stack of regressors for a table, and predict with it.
+
+    {_METHOD}
+
+    Parameters
+    ----------
+    {_BUDGET}
+    metric : str, scorer or callable, optional
+        What the search optimises and trains for: a name such as "rmse", "mae" or "poisson", a
+        scikit-learn scorer, or your own function as a `CustomMetric`. The default is "rmse".
+    quantiles : sequence of float, optional
+        Search for these quantiles of the target, by the pinball loss, in place of a `metric`.
+    {_PARAMETERS}
+    positive : None
+        Only a classifier has a positive class.
+
+    Attributes
+    ----------
+    oof_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_quantiles)
+        The nested predictions of the training rows. A row that was not scored has NaN.
+    {_ATTRIBUTES}
+
+    See Also
+    --------
+    AutoStackClassifier : The same search for classes.
+    StackRegressor : A stack of members that you choose.
+    load_best : Load a registered model.
+
+    Notes
+    -----
+    {_NOTES}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from autostack import AutoStackRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> search = AutoStackRegressor(trials=2, include=["linear", "knn"], folds=3, tracking=False)
+    >>> 50 < search.fit(X, y).estimate_ < 60  # the RMSE to expect on new rows
+    True
+    >>> search.predict_interval(X.head(3), coverage=0.8).shape
+    (3, 2)
+    """
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows. A frame's columns are matched by name, and extra ones are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions that suit the metric, such as means for "rmse" and medians for "mae".
+        """
         return self._fitted().predict(X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """For each row, the two ends between which the target lies with that probability."""
+        """Predict a range for the target of each row, from the residuals of nested predictions.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.9
+            The share of rows whose target the range should hold.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
         return self._fitted().predict_interval(X, coverage)
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
-        """A column for each of `quantiles`, in rising order."""
+        """Predict the `quantiles` that the search was for.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles)
+            The quantiles in rising order. They never cross.
+        """
         return self._fitted().predict_quantiles(X)

@@ -1,22 +1,24 @@
 import pickle
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from inline import InlineExecutor
+from sklearn import config_context
 from sklearn.linear_model import Ridge
 from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import mixed_table
 
-from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
+from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor, load_best
 from autostack.estimators import SearchWarning
 from autostack.space.schema import Space
-from autostack.tracking.models.versions import list_versions
+from autostack.tracking.models.registry import list_versions
 
 WEIGHTS_ARE_NOT_COPIES = "copies of a row change the folds, and weights do not"
 EXPECTED_FAILURES = {
@@ -36,7 +38,7 @@ def inline(monkeypatch):
 @pytest.fixture
 def in_process(inline, monkeypatch):
     monkeypatch.setattr(
-        "autostack.workflows.searching.load_space",
+        "autostack.workflows.training.load_space",
         lambda *_: Space(slots={"a": {"learner": "linear"}}),
     )
 
@@ -130,18 +132,59 @@ def test_a_class_defined_here_is_searched_for_quantiles(inline, capsys):
         assert 0.7 < np.mean((low < y) & (y < high)) < 0.92
 
 
-def test_only_a_whole_model_is_registered(in_process, tmp_path):
-    X, y = mixed_table("regression")
+def test_only_a_fit_that_asks_registers_a_model(in_process, tmp_path):
+    X, y = mixed_table("binary")
     X, store = X[["a"]], str(tmp_path)
-    search = AutoStackRegressor(trials=1, folds=3, name="m", tracking_uri=store)
+    search = AutoStackClassifier(trials=1, folds=3, tracking_uri=store).fit(X, y, name="m")
+    expected = search.predict_proba(X)
+
     one_fold = [(np.arange(90), np.arange(90, 180))]
-    with pytest.warns(SearchWarning, match="Inside cross-validation"):
-        cross_val_score(search, X, y, cv=one_fold)
-    with pytest.warns(SearchWarning, match="Inside a Pipeline"):
-        make_pipeline(StandardScaler(), search).fit(X, y)
-    with pytest.warns(SearchWarning, match="Inside cross-validation"):
-        GridSearchCV(make_pipeline(search), {}, cv=one_fold).fit(X, y)
+    cross_val_score(search, X, y, cv=one_fold)
+    GridSearchCV(make_pipeline(search), {}, cv=one_fold).fit(X, y)
+    TunedThresholdClassifierCV(search, cv=0.5, refit=False).fit(X, y)
+    make_pipeline(StandardScaler(), search).fit(X[:90], y[:90])  # which fits `search` itself
     assert [(one.rows, one.champion) for one in list_versions("m", store)] == [(180, True)]
+    np.testing.assert_array_equal(load_best(tracking_uri=store).predict_proba(X), expected)
+
+
+def test_a_name_is_never_ignored_or_routed():
+    with pytest.raises(TypeError, match="name"):
+        AutoStackRegressor(name="m")
+    with pytest.raises(AutostackError, match="tracking=True"):
+        AutoStackRegressor(tracking=False).fit(*mixed_table("regression"), name="m")
+    with config_context(enable_metadata_routing=True), pytest.raises(TypeError, match="name"):
+        AutoStackRegressor().set_fit_request(name=True)
+
+
+@pytest.mark.parametrize(("n_jobs", "workers"), [(-1, None), (-2, 7), (-20, 1), (3, 3)])
+def test_a_negative_n_jobs_leaves_cores_free(monkeypatch, n_jobs, workers):
+    def stop(settings):
+        raise InterruptedError(settings)
+
+    monkeypatch.setattr("autostack.estimators.cpu_count", lambda: 8)
+    monkeypatch.setattr("autostack.workflows.session.open_executor", stop)
+    with pytest.raises(InterruptedError) as stopped:
+        AutoStackRegressor(n_jobs=n_jobs).fit(*mixed_table("regression"))
+    assert stopped.value.args[0].jobs == workers
+
+
+def test_a_notebook_shows_the_diagram_and_then_the_summary(in_process):
+    search = AutoStackRegressor(trials=1, tracking=False)
+    assert "sk-top-container" in search._repr_mimebundle_()["text/html"]
+    search.fit(*mixed_table("regression"))
+    assert "rmse" in search._repr_mimebundle_()["text/html"]
+    assert "sk-top-container" not in search._repr_html_()
+    with config_context(display="text"):
+        assert list(search._repr_mimebundle_()) == ["text/plain"]
+
+
+@pytest.mark.parametrize("kind", [AutoStackClassifier, AutoStackRegressor])
+def test_the_docstring_has_every_parameter_and_attribute(in_process, kind):
+    table = mixed_table("binary" if kind is AutoStackClassifier else "regression")
+    search = kind(trials=1, tracking=False).fit(*table)
+    attributes = {name for name in dir(search) if name.endswith("_") and name[0] != "_"}
+    documented = set(re.findall(r"^ {4}([a-z_]+) : ", kind.__doc__, re.MULTILINE))
+    assert documented - {"load_best"} == {*search.get_params(), *attributes}
 
 
 def test_a_failure_gives_the_run_to_resume(inline, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Everything that touches MLflow."""
+"""Recording searches and models in MLflow, and reading them back. No other package imports it."""
 
 from typing import TYPE_CHECKING
 
@@ -6,8 +6,8 @@ from autostack.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from autostack.tracking.deletion import Deletion, delete_search, describe_deletion
-    from autostack.tracking.models.stored_model import StoredModel
     from autostack.tracking.retrieval import (
+        StoredModel,
         export_model,
         find_model,
         load_best,
@@ -25,7 +25,7 @@ _HOMES = {
     "Deletion": "deletion",
     "delete_search": "deletion",
     "describe_deletion": "deletion",
-    "StoredModel": "models.stored_model",
+    "StoredModel": "retrieval",
     "export_model": "retrieval",
     "find_model": "retrieval",
     "load_best": "retrieval",

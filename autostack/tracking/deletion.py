@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autostack.errors import AutostackError
+from autostack.formatting import count, size
 from autostack.tracking.models.logged import discard_model, models_of
 from autostack.tracking.models.registry import versions_of
-from autostack.tracking.models.stored_model import StoredModel
+from autostack.tracking.retrieval import StoredModel
 from autostack.tracking.store import internals, layout
 from autostack.tracking.store.catalog import every
 from autostack.tracking.store.client import Store, open_store
@@ -30,41 +31,41 @@ class Deletion:
 
     def __str__(self) -> str:
         named = "" if self.name is None else f" ({self.name})"
-        return (
-            f"The search {self.run_id}{named} has {self.trials:,} trials "
-            f"and {self.bytes / 1e6:,.1f} MB of files."
-        )
+        contents = f"{count(self.trials, 'trial')} and {size(self.bytes)} of files"
+        return f"The search {self.run_id}{named} has {contents}."
 
 
 def describe_deletion(run_id: str, tracking_uri: str | None = None) -> Deletion:
-    """Refuses whatever `delete_search` would."""
+    """Measure what `delete_search` would remove, and refuse whatever it would refuse."""
     with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, _):
-        models = models_of(store, search)
-        size = _bytes(store.files(search)) + sum(_bytes(store.files(model)) for model in models)
+        n_bytes = sum(_bytes(store.files(owner)) for owner in [search, *models_of(store, search)])
         trials = sum(1 for _ in store.children(search))
-        return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, size)
+        return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, n_bytes)
 
 
 def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
-    """Remove a search's trials, files, models and versions. If cut short, it can be run again."""
+    """Remove a search with its trials, evaluations, files, models and versions.
+
+    A search is refused while it is running, while one of its versions has an alias or a stage,
+    and while another registered model uses its files. A deletion that was cut short can be run
+    again. On a server the runs are only marked as deleted, until its owner runs `mlflow gc`.
+    """
     with (
         open_store(tracking_uri, write=True) as store,
         _deletable(store, run_id) as (search, marker),
     ):
         models = models_of(store, search)
-        for version in versions_of(store, search):
+        versions, _ = versions_of(store, search)
+        for version in versions:
             store.client.delete_model_version(version.name, version.version)
         for model in models:
             discard_model(store, model)
 
-        runs = [
-            *_tagged(store, search, layout.PARENT),
-            *_tagged(store, search, layout.EVALUATED_SEARCH),
-        ]
-        runs.append(search)
+        trials = _tagged(store, search, layout.PARENT)
+        runs = [*trials, *_tagged(store, search, layout.EVALUATED_SEARCH), search]
         for run in runs:
             store.delete_files(run)
-        if store.location.is_server:  # whose owner frees the rows, with `mlflow gc`
+        if store.location.is_server:
             for run in runs:
                 store.client.delete_run(run.info.run_id)
         else:
@@ -78,18 +79,28 @@ def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
 
 @contextmanager
 def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None]]:
-    """The search, held so that no one resumes it meanwhile."""
+    """Give the search if it may be deleted, and hold it so that no one resumes it meanwhile."""
     search, run = store.find_run(run_id)
     if run is not search:
         raise AutostackError(
             f"The run {run.info.run_id} is one trial. Only a whole search can be deleted: "
             f"this one's is {search.info.run_id}."
         )
-    for version in versions_of(store, search):
-        if version.aliases and not StoredModel(store, search, version.tags).is_damaged():
+    own, others = versions_of(store, search)
+    if others:
+        raise AutostackError(
+            f"Version {others[0].version} of the registered model {others[0].name!r} uses the "
+            f"files of the search {search.info.run_id}, so it is kept. Delete that version in "
+            "MLflow first."
+        )
+    for version in own:
+        roles = list(version.aliases)
+        if version.current_stage in ("Staging", "Production"):
+            roles.append(f"{version.current_stage} version")
+        if roles and not StoredModel(store, search, version.tags).is_damaged():
             raise AutostackError(
-                f"The search {search.info.run_id} made the {version.aliases[0]} of "
-                f"{version.name!r}, so it is kept. Crown another version first, with "
+                f"The search {search.info.run_id} made the {roles[0]} of {version.name!r}, so it "
+                "is kept. Give another version that place first, as with "
                 "`autostack champion --version N`."
             )
     marker = Marker.claim_for(store.location, search)
@@ -101,7 +112,7 @@ def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None
 
 
 def _tagged(store: Store, search: "Run", tag: str) -> Iterator["Run"]:
-    """The runs that name the search in that tag, also those that were deleted in the UI."""
+    """List the runs that name the search in a tag, even those that were deleted in the UI."""
     from mlflow.entities import ViewType
 
     condition = f"tags.`{tag}` = '{search.info.run_id}'"

@@ -1,16 +1,27 @@
-"""Getting models, searches and meta-features out of a store."""
+"""Finding models, searches and meta-features in a store.
 
+Reading a local store imports neither MLflow nor the search, so that a model loads quickly.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from autostack.errors import AutostackError, Notice
-from autostack.tracking.models.stored_model import StoredModel
+from autostack.tracking import old_models
+from autostack.tracking.models.folder import checked_facts, export_folder, load_native
+from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store, open_store
+from autostack.tracking.store.catalog import unless_missing
+from autostack.tracking.store.client import Store, StoreError, open_store, using
 
 if TYPE_CHECKING:
     import pandas as pd
+    from mlflow.entities import Run
 
     from autostack.model.searched import Model
 
@@ -21,20 +32,84 @@ def load_best(
     tracking_uri: str | None = None,
     version: int | None = None,
 ) -> "Model":
-    """Load a fitted model. Loading runs the model's code, so use only a store that you trust.
+    """Load the champion of a name, or another stored model.
+
+    Every named search, refit and promotion adds a version to its name, and one of those versions
+    is the champion. A model carries the code that made it, so it predicts the same after autostack
+    is upgraded.
+
+    A model is a pickle with Python source beside it, and loading one can do anything that a
+    program can. Use only a store that you trust.
 
     Parameters
     ----------
     name : str, optional
-        Load the champion of this name. The default is the name searched last from this folder.
+        The name whose champion to load. The default is the name that was searched last from the
+        working directory, or else the store's latest. A server with several names asks for one.
     run_id : str, optional
-        Load this search's model instead, champion or not. A unique prefix of the id will do.
+        Load this search's model instead, whether or not it is the champion. A unique prefix of
+        the id will do.
     tracking_uri : str, optional
-        The store. The default is `MLFLOW_TRACKING_URI`, or else the folder `mlruns`.
+        The store: a folder, or the URI of a database or an MLflow server. The default is
+        `MLFLOW_TRACKING_URI`, or else the folder `mlruns`.
     version : int, optional
-        Load this version of the name, and not its champion.
+        Load this version of the name. It cannot be combined with `run_id`.
+
+    Returns
+    -------
+    SearchedClassifier or SearchedRegressor
+        The fitted model, with any threshold that was set on it. It takes a raw table, matches its
+        columns by name, and ignores those that it does not need. A model that was saved before
+        release 0.3 only predicts; `autostack promote RUN` fits it afresh with today's methods.
+
+    Raises
+    ------
+    AutostackError
+        If there is no such model, if its files are damaged, or if the installed libraries cannot
+        load it. In the last case the message gives the versions to install.
+
+    Examples
+    --------
+    >>> from autostack import AutoStackClassifier, load_best
+    >>> AutoStackClassifier().fit(X, y, name="churn")  # doctest: +SKIP
+    >>> load_best("churn").predict_proba(new_rows)  # doctest: +SKIP
     """
     return find_model(name, run_id, tracking_uri, version).load()
+
+
+def load_meta_features(
+    run_id: str, nested: bool = False, tracking_uri: str | None = None
+) -> "pd.DataFrame":
+    """Load the meta-features of a trial: its members' predictions for rows that they never saw.
+
+    These are what the trial's meta-learner was trained and scored on, so they let you try another
+    one, or study where the members disagree, without fitting any member again. They are read from
+    stored arrays, and no stored code runs.
+
+    Parameters
+    ----------
+    run_id : str
+        The run of a trial, or that of a search for its winner. A unique prefix will do.
+    nested : bool, default=False
+        If False, give one out-of-fold row for each row of the table. If True, give the table once
+        for each outer fold, as that fold's meta-learner saw it. That is enough to recompute the
+        trial's score, and needs a search with a name, since only those store their targets.
+    tracking_uri : str, optional
+        The store, as for `load_best`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The columns `row_id`, which is the row's label in the table, and `fold`, and then one for
+        each meta-feature. With `nested`, it also has `outer_fold` and `target`.
+
+    Examples
+    --------
+    >>> from autostack import AutoStackRegressor, load_meta_features
+    >>> search = AutoStackRegressor().fit(X, y)  # doctest: +SKIP
+    >>> load_meta_features(search.run_id_).drop(columns=["row_id", "fold"]).corr()  # doctest: +SKIP
+    """
+    return load_search(run_id=run_id, tracking_uri=tracking_uri).meta_features(nested)
 
 
 def export_model(
@@ -44,7 +119,30 @@ def export_model(
     tracking_uri: str | None = None,
     version: int | None = None,
 ) -> list[Notice]:
-    """Copy a model to a new or empty folder. The notices say what it holds, and what it lacks."""
+    """Copy a model to a standard MLflow folder, which predicts where autostack is not installed.
+
+    The folder holds the pickled model, its threshold, the source of autostack and of your own
+    learners' modules, and the exact versions of the libraries that it needs. It does not hold the
+    sentence model of embedded text. Load it with `mlflow.pyfunc.load_model`, or serve it with
+    `mlflow models serve`.
+
+    Parameters
+    ----------
+    directory : str or path
+        A new or empty folder.
+    name, run_id, tracking_uri, version
+        Which model to export, as for `load_best`.
+
+    Returns
+    -------
+    list of Notice
+        The members that hold training rows, and the modules that could not be taken along.
+
+    Examples
+    --------
+    >>> from autostack.tracking import export_model
+    >>> export_model("serving", name="churn")  # doctest: +SKIP
+    """
     return find_model(name, run_id, tracking_uri, version).export(directory)
 
 
@@ -53,21 +151,22 @@ def find_model(
     run_id: str | None = None,
     tracking_uri: str | None = None,
     version: int | None = None,
-) -> StoredModel:
-    """The model that `load_best` would load, with its name, version and target."""
+) -> "StoredModel":
+    """Find the model that `load_best` would load, without running any of it."""
     _check_choice(run_id, version)
     with open_store(tracking_uri) as store:
         if run_id is not None:
             return _model_of_run(store, run_id)
         name = name or store.last_name()
-        if found := _version_or_champion(store, name, version):
+        found = _version_or_champion(store, name, version)
+        if found is not None:
             return found
         search = store.last_search(name)
-        if search.info.status == "FINISHED":
-            raise AutostackError(
-                f"{name!r} has no champion. Choose one of `autostack versions` with --version N."
-            )
-        raise _unfinished(search.info.run_id)
+        if search.info.status != "FINISHED":
+            raise _unfinished(search.info.run_id)
+        raise AutostackError(
+            f"{name!r} has no champion. Choose one of `autostack versions` with --version N."
+        )
 
 
 def load_search(
@@ -76,34 +175,173 @@ def load_search(
     tracking_uri: str | None = None,
     version: int | None = None,
 ) -> StoredSearch:
-    """The search of a run, of a version or of the champion; or else the name's latest."""
+    """Open the record of a search, finished or not.
+
+    Parameters
+    ----------
+    name, run_id, tracking_uri, version
+        Whose search to open, as for `load_best`. For a name that has no champion yet, it is the
+        name's latest search.
+
+    Returns
+    -------
+    StoredSearch
+        The trials, the winner and the estimate, each read when it is first asked for.
+
+    Examples
+    --------
+    >>> from autostack.tracking import load_search
+    >>> [trial.score for trial in load_search("churn").trials]  # doctest: +SKIP
+    """
     _check_choice(run_id, version)
     with open_store(tracking_uri) as store:
         if run_id is None:
             name = name or store.last_name()
-            if found := _version_or_champion(store, name, version):
-                run_id, version = found.run_id, found.version
-            else:
+            found = _version_or_champion(store, name, version)
+            if found is None:
                 run_id = str(store.last_search(name).info.run_id)
+            else:
+                run_id, version = found.run_id, found.version
         return StoredSearch(store, *store.find_run(run_id), version)
 
 
-def load_meta_features(
-    run_id: str, nested: bool = False, tracking_uri: str | None = None
-) -> "pd.DataFrame":
-    """A trial's meta-features: an out-of-fold row per input row, with its id and fold.
+class StoredModel:
+    """A model in a store. None of its code runs until `load`.
 
-    Parameters
-    ----------
-    run_id : str
-        A trial's run, or a search's for its winner.
-    nested : bool
-        Give each outer fold's view instead, with the columns `outer_fold` and `target`. That is
-        enough to recompute the trial's score.
-    tracking_uri : str, optional
-        The store, as for `load_best`.
+    Its `name` and `version` are None if its search had no name.
     """
-    return load_search(run_id=run_id, tracking_uri=tracking_uri).meta_features(nested)
+
+    def __init__(
+        self, store: Store, search: "Run", tags: dict[str, str], version: int | None = None
+    ) -> None:
+        self._store, self._run = store, search
+        self.name: str | None = search.data.tags.get(layout.NAME)
+        self.version, self.tags = version, tags
+        self.model_id = tags[layout.MODEL_ID]
+        self.run_id: str = search.info.run_id
+        self.experiment_id: str = search.info.experiment_id
+        self.target: str = search.data.params["target"]
+
+    @classmethod
+    def of_version(cls, store: Store, name: str, number: int | str) -> Self:
+        """Find a version of a name, which may also be spelled as the registry spells it."""
+        version = store.catalog.version(layout.registered_name(name), int(number))
+        if version is None:
+            store.last_search(name)  # which refuses an unknown name
+            raise AutostackError(
+                f"{name!r} has no version {number}. `autostack versions` lists those that it has."
+            )
+        if layout.MODEL_ID not in version.tags:
+            raise AutostackError(f"Version {number} of {name!r} was not made by autostack.")
+        # A search that was deleted in MLflow's UI is not listed, but it keeps its model.
+        run_id = str(version.run_id)
+        search = next(store.runs({}, run_id), None) or unless_missing(store.client.get_run, run_id)
+        if search is None:
+            raise AutostackError(f"The search behind version {number} of {name!r} is gone.")
+        if name != layout.registered_name(name) and not is_named(search, name):
+            other = search.data.tags.get(layout.NAME)
+            raise AutostackError(f"There is no search named {name!r}. Did you mean {other!r}?")
+        return cls(store, search, version.tags, int(number))
+
+    @cached_property
+    def search(self) -> StoredSearch:
+        """Return the search that made the model, as it was when it made this version."""
+        return StoredSearch(self._store, self._run, self._run, self.version)
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        """Give the model's files as a folder on this machine, which must not be changed."""
+        with using(self._store.location):
+            logged = self._store.catalog.model(self.model_id)
+            if logged is None:
+                raise DamagedModel("folder")
+            with self._store.fetch(logged) as folder:
+                yield folder
+
+    def load(self) -> "Model":
+        """Load the model, which runs its code."""
+        with self.folder() as folder:
+            return load_native(folder)
+
+    def load_in_service(self, only_predicts: bool = False) -> Any:
+        """Load the model with the methods that the commands call, even if its release had none."""
+        from autostack.tracking.migrations.service import load_in_service
+
+        return load_in_service(self, only_predicts)
+
+    def is_damaged(self) -> bool:
+        """Tell whether one of the model's files is missing or has changed."""
+        try:
+            with self.folder() as folder:
+                checked_facts(folder)
+        except DamagedModel:
+            return True
+        return False
+
+    def export(self, directory: str | PathLike[str]) -> list[Notice]:
+        """Copy the model to a new or empty folder, as `export_model` describes."""
+        with self.folder() as folder:
+            facts = checked_facts(folder)
+            export_folder(folder, directory)
+        notices = []
+        for module in facts["missing"]:
+            message = (
+                f"The model needs the module {module}, which is neither plain Python source nor "
+                "from a package index. Install it wherever the model is loaded."
+            )
+            notices.append(Notice("missing_code", message))
+        if old_models.is_before_format_3(facts):
+            notices.append(old_models.ROW_LABELS)
+            facts["row_keepers"] = old_models.row_keepers(self.search.winner)
+        if facts["row_keepers"]:
+            message = (
+                f"The model holds training rows, in {', '.join(facts['row_keepers'])}. Share it "
+                "only with people who may see the table, or search again with --exclude."
+            )
+            notices.append(Notice("training_rows", message))
+        return notices
+
+
+def is_named(search: "Run", name: str) -> bool:
+    """Tell whether a search has this very name, and not one that the registry spells alike."""
+    tags = search.data.tags
+    recorded = tags.get(layout.NAME, "").strip()
+    # Before format 4, the command recorded only the registry's spelling.
+    if int(tags[layout.FORMAT_TAG]) < 4 and recorded == layout.registered_name(name):
+        return True
+    return recorded == name.strip()
+
+
+def before_promotions(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch:
+    """Follow promotions, which have one trial each, back to the search that had them all."""
+    origin = _origin(stored, tracking_uri)
+    if origin is None or origin.fingerprints["data"] != stored.fingerprints["data"]:
+        return stored
+    return before_promotions(origin, tracking_uri)
+
+
+def before_refits(stored: StoredSearch, tracking_uri: str | None) -> StoredSearch:
+    """Follow refits back to the search or promotion that chose their members."""
+    while True:
+        origin = _origin(stored, tracking_uri, stored.options.refitted_version)
+        if origin is None or origin.fingerprints["data"] == stored.fingerprints["data"]:
+            return stored
+        stored = origin
+
+
+def _origin(
+    stored: StoredSearch, tracking_uri: str | None, version: int | None = None
+) -> StoredSearch | None:
+    """Return the search that a refit or promotion came from, unless that has been deleted."""
+    if not stored.derived_from:
+        return None
+    run_id = None if version else stored.derived_from
+    try:
+        return load_search(stored.name, run_id, tracking_uri, version)
+    except StoreError:
+        raise
+    except AutostackError:
+        return None
 
 
 def _check_choice(run_id: str | None, version: int | None) -> None:
@@ -114,11 +352,13 @@ def _check_choice(run_id: str | None, version: int | None) -> None:
 
 
 def _version_or_champion(store: Store, name: str, version: int | None) -> StoredModel | None:
-    number = store.catalog.champion(layout.registered_name(name)) if version is None else version
-    return None if number is None else StoredModel.of_version(store, name, number)
+    if version is None:
+        version = store.catalog.champion(layout.registered_name(name))
+    return None if version is None else StoredModel.of_version(store, name, version)
 
 
 def _model_of_run(store: Store, run_id: str) -> StoredModel:
+    """Find the model of a search, given its own run or that of its winning trial."""
     search, run = store.find_run(run_id)
     tags = search.data.tags
     if run is not search:
@@ -133,11 +373,12 @@ def _model_of_run(store: Store, run_id: str) -> StoredModel:
     if not tags[layout.MODEL_ID]:
         raise AutostackError(
             f"The model of the search {search.info.run_id} holds training rows, which only a "
-            "search with a name stores. Give the estimator a name=."
+            'search with a name stores. Pass one to `fit`, as in fit(X, y, name="churn").'
         )
-    if version := store.version_of(search):
-        return StoredModel.of_version(store, tags[layout.NAME], version)
-    return StoredModel(store, search, {layout.MODEL_ID: tags[layout.MODEL_ID]})
+    version = store.version_of(search)
+    if version is None:
+        return StoredModel(store, search, {layout.MODEL_ID: tags[layout.MODEL_ID]})
+    return StoredModel.of_version(store, tags[layout.NAME], version)
 
 
 def _unfinished(run_id: str) -> AutostackError:

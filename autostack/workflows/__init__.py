@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 from autostack.lazy import lazy_getattr
 
 if TYPE_CHECKING:
-    from autostack.workflows.refitting import promote, refit
-    from autostack.workflows.searching import search
     from autostack.workflows.session import Outcome
+    from autostack.workflows.training import promote, refit, search
 
-# Imported on first use, as predicting needs none of them.
-_HOMES = {"Outcome": "session", "promote": "refitting", "refit": "refitting", "search": "searching"}
+# These are imported on first use, because predicting needs none of them.
+_HOMES = {"Outcome": "session", "promote": "training", "refit": "training", "search": "training"}
 __all__ = ["Outcome", "promote", "refit", "search"]
 __getattr__ = lazy_getattr(__name__, _HOMES)

@@ -4,6 +4,7 @@ import sys
 
 from tqdm import tqdm
 
+from autostack.formatting import count, duration, number
 from autostack.report import wording
 from autostack.search.records import Checkpoint, Listener, Setup, Trial
 
@@ -11,7 +12,7 @@ FINISHING = "Fitting and saving the final model"
 
 
 class Tally(Listener):
-    """Counts the trials, for the listeners that show them."""
+    """A listener that counts the trials, for those that show them."""
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         self.setup = setup
@@ -21,25 +22,33 @@ class Tally(Listener):
         self.trials.append(trial)
 
     def percent_done(self, elapsed: float) -> float:
+        """Return how much of the time or of the trials is spent, whichever is more."""
         spent = (elapsed, self.setup.seconds), (len(self.trials), self.setup.trials)
         return 100 * min(1, max(used / limit if limit else 0 for used, limit in spent))
 
     def status(self, elapsed: float) -> str:
-        setup, count = self.setup, len(self.trials)
-        limit = f" of {wording.duration(setup.seconds)}" if setup.seconds else ""
-        status = f"{wording.duration(elapsed)}{limit}, "
-        status += (
-            f"{count} of {setup.trials} trials" if setup.trials else wording.count(count, "trial")
-        )
-        if failed := wording.failures(self.trials):
-            status += f" ({failed} failed)"
-        if leader := next((trial for trial in reversed(self.trials) if trial.leads), None):
-            status += f", best {setup.problem.metric.name} {wording.number(leader.score)}"
+        """Describe the search so far, as in "12s of 60s, 9 trials, best rmse 2.41"."""
+        setup, status = self.setup, duration(elapsed)
+        if setup.seconds:
+            status += f" of {duration(setup.seconds)}"
+        if setup.trials:
+            status += f", {len(self.trials)} of {setup.trials} trials"
+        else:
+            status += f", {count(len(self.trials), 'trial')}"
+        n_failed = wording.failures(self.trials)
+        if n_failed:
+            status += f" ({n_failed} failed)"
+        leaders = [trial for trial in self.trials if trial.leads]
+        if leaders:
+            status += f", best {setup.problem.metric.name} {number(leaders[-1].score)}"
         return status
 
 
 class ProgressBar(Tally):
-    """A line of text, so that a notebook needs no widgets. None shows it where someone looks."""
+    """A bar made of text, so that a notebook needs no widgets.
+
+    If `verbose` is None, it shows only in a terminal or a notebook.
+    """
 
     def __init__(self, verbose: bool | None) -> None:
         in_notebook = "ipykernel" in sys.modules
@@ -64,4 +73,5 @@ class ProgressBar(Tally):
         self._bar.set_description_str(FINISHING)
 
     def close(self) -> None:
+        """Erase the bar."""
         self._bar.close()

@@ -1,4 +1,4 @@
-"""The wiring that search, refit and promote share: workers, tracking and listeners."""
+"""The wiring that a search, a refit and a promotion share: workers, tracking and listeners."""
 
 import math
 import time
@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autostack.errors import AutostackError, Notice
@@ -20,25 +21,43 @@ from autostack.settings import Settings
 from autostack.space.binding import BoundSpace
 from autostack.space.schema import Space
 from autostack.table.dataset import Dataset
-from autostack.tracking import Logged, Tracker
-from autostack.tracking.models.contest import Claim
+from autostack.tracking import Logged, StoredSearch, Tracker
+from autostack.tracking.models.champion import Challenge
+from autostack.tracking.models.comparison import RawRows
+from autostack.tracking.models.threshold import inherited_threshold
+from autostack.validation.intervals import Jackknife
 from autostack.workers.executor import Executor
 from autostack.workers.open_executor import open_executor
-from autostack.workflows.own_threshold import with_threshold
-from autostack.workflows.preparing import Source
 from autostack.workflows.progress import Tally
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """A finished search, and where it is stored."""
+
     result: Result
     logged: Logged | None  # None without tracking
 
 
 class Session(ExitStack):
-    """Holds the workers and the tracker for one run. Open it first, as both start slowly.
+    """The workers and the tracker of one run. Open it first, because both start slowly.
 
-    A `resumable` search takes over an unfinished twin. `started_at` is a `time.monotonic()`.
+    Parameters
+    ----------
+    settings : Settings
+        Says where to fit, and whether the model may become the champion.
+    tracking : bool, default=True
+        Whether to log to MLflow.
+    tracking_uri : str, optional
+        The store to log to.
+    resumable : bool, default=False
+        Whether a search takes over the run that the same search left unfinished.
+    listeners : sequence of Listener
+        They follow the search, beside the tracker.
+    started_at : float, optional
+        The `time.monotonic()` from which the time limit runs. The default is now.
+    executor : Executor, optional
+        Workers that have been started already.
     """
 
     def __init__(
@@ -69,16 +88,23 @@ class Session(ExitStack):
 
     @property
     def workers(self) -> int:
+        """Return the number of fits that can run at once."""
         return self._executor.capacity
 
     def search(
-        self, setup: Setup, source: Source, test: Dataset | None, resume: str | None = None
+        self,
+        setup: Setup,
+        take_sample: Callable[[], Any],
+        raw_rows: RawRows,
+        test: Dataset | None,
+        sampler: Any,
+        resume: str | None = None,
     ) -> Outcome:
-        """Search, carrying on from the run `resume` or from an unfinished twin."""
-        search = self._wire(setup, source.sample, resume)
+        """Run a search, which carries on from the run `resume` or from its own unfinished run."""
+        search = replace(self._start(setup, take_sample, resume), test=test, sampler=sampler)
         try:
-            result = replace(search, test=test, sampler=self._settings.sampler).run()
-            return self._log(result, Claim(raw_rows=source.raw_rows))
+            challenge = self._challenge(setup, None, raw_rows)
+            return self._log(search.run(), challenge)
         except Exception as error:
             self._say_how_to_resume(error)
             raise
@@ -88,28 +114,29 @@ class Session(ExitStack):
         setup: Setup,
         candidate: Candidate,
         take_sample: Callable[[], Any],
-        claim: Claim,
+        origin: StoredSearch | None = None,
+        raw_rows: RawRows | None = None,
         known: Sequence[NestedMember] = (),
     ) -> Outcome:
-        """Score and deliver one candidate, whose `known` members need no nested fit."""
-        search = replace(self._wire(setup, take_sample), resumed=Checkpoint([], list(known), 0.0))
-        result = search.run_fixed(candidate)
-        if setup.problem.task.positive is None:  # a threshold is for two classes
-            claim = replace(claim, threshold=None)
-        if claim.threshold is not None:
-            result = with_threshold(result, claim.threshold)
-        return self._log(result, claim)
+        """Score and deliver one candidate of the search `origin`.
 
-    def _wire(
+        Without `raw_rows` to compare it on, the candidate is the user's choice and becomes the
+        champion. Its `known` members need no nested fit.
+        """
+        search = replace(self._start(setup, take_sample), resumed=Checkpoint([], list(known), 0.0))
+        challenge = self._challenge(setup, origin, raw_rows)
+        return self._log(search.run_fixed(candidate), challenge)
+
+    def _start(
         self, setup: Setup, take_sample: Callable[[], Any], resume: str | None = None
     ) -> Search:
-        """The last checks, and then the listeners' start."""
+        """Make the last checks, which leave no run behind if they fail, and start the listeners."""
         space, tracker = Space.model_validate(setup.space), self._tracker
         bound = BoundSpace(space, setup.problem, member_seconds(setup.seconds, self.workers))
         self._executor.share(setup.problem)
         resumed = tracker.find_checkpoint(setup, resume) if tracker else None
         if resume is not None and resumed is not None:
-            setup = _extended(setup, resumed)
+            setup = _extend(setup, resumed)
         sample = take_sample()
         for listener in self._listeners:
             listener.started(setup, resumed)
@@ -127,26 +154,36 @@ class Session(ExitStack):
             resumed=resumed,
         )
 
-    def _log(self, result: Result, claim: Claim) -> Outcome:
+    def _challenge(
+        self, setup: Setup, origin: StoredSearch | None, raw_rows: RawRows | None
+    ) -> Challenge:
+        threshold = inherited_threshold(setup, origin, self.tracking_uri) if self._tracker else None
+        return Challenge(self._settings.promote, raw_rows, threshold)
+
+    def _log(self, result: Result, challenge: Challenge) -> Outcome:
+        """Stop the workers, and store the result with its model and its report."""
         self._executor.close()
-        model, group = result.model, result.setup.options.groups
-        model.origin_ = model.origin_ and replace(model.origin_, group=group)
+        if challenge.threshold is not None:
+            result = _with_threshold(result, challenge.threshold)
+        if result.model.origin_ is not None:
+            result.model.origin_ = replace(result.model.origin_, group=result.setup.options.groups)
         if self._tracker is None:
             return Outcome(result, None)
         from autostack.report.page import render
 
-        claim = replace(claim, promote=self._settings.promote)
-        logged = self._tracker.finish(result, render(result), claim)
+        logged = self._tracker.finish(result, render(result), challenge)
         if logged.model_bytes > (result.setup.options.max_size or math.inf):
             over = f"The model takes {size(logged.model_bytes)}, which is over the cap."
             result = replace(result, notices=[*result.notices, Notice("size", over)])
         return Outcome(result, logged)
 
     def _say_how_to_resume(self, error: Exception) -> None:
+        """Add to an error how the trials that were stored before it can be used."""
         if self._tracker is None or all(trial.error for trial in self._tally.trials):
             return
         self._tracker.close(error)  # which stores the trials that are still queued
-        if (run_id := self._tracker.run_id) is None:
+        run_id = self._tracker.run_id
+        if run_id is None:
             return
         way = f"call `fit` with resume={run_id!r}"
         if self._resumable:
@@ -158,10 +195,27 @@ class Session(ExitStack):
             error.add_note(advice)
 
 
-def _extended(setup: Setup, resumed: Checkpoint) -> Setup:
-    """A named resume adds its time to what was spent. Its trial count is the new total."""
+def _extend(setup: Setup, resumed: Checkpoint) -> Setup:
+    """Add a resume's time to what the search has spent. Its count of trials is the new total."""
     if setup.trials is not None and setup.trials < len(resumed.trials):
         raise AutostackError(
             f"That search has {len(resumed.trials)} trials already, and --trials counts them too."
         )
-    return replace(setup, seconds=setup.seconds and setup.seconds + resumed.elapsed)
+    if setup.seconds is None:
+        return setup
+    return replace(setup, seconds=setup.seconds + resumed.elapsed)
+
+
+def _with_threshold(result: Result, threshold: float) -> Result:
+    """Give a model the user's threshold, and estimate a metric on labels at that threshold."""
+    problem, estimate = result.setup.problem, result.estimate
+    if problem.metric.on_labels:
+        rows = np.flatnonzero(~np.isnan(result.predictions[:, 0]))
+        fold = problem.plan.fold[rows]
+        jackknife = Jackknife(problem.metric, problem.task, problem.rows(rows), fold, problem.seed)
+        errors = jackknife.errors(result.predictions[rows], [threshold] * problem.plan.n_folds)
+        score = problem.metric.score(errors.whole)
+        estimate = replace(estimate, value=score, interval=jackknife.interval(errors))
+    model = result.model.with_threshold(threshold, (estimate.value, estimate.interval))
+    notices = [notice for notice in result.notices if notice.kind != "threshold"]
+    return replace(result, model=model, estimate=estimate, notices=notices)

@@ -7,7 +7,6 @@ import pytest
 
 from autostack import load_best
 from autostack.tracking import load_search
-from autostack.tracking.store.client import open_store
 
 WEAK = "slots: {stump: {learner: decision_tree, start: {max_depth: 1}}}"
 
@@ -38,13 +37,16 @@ def table(searched):
         (lambda t: t, "--seed 7 --folds 4", "no better on the same rows"),
         (lambda t: t[::-1].assign(extra=np.arange(200) % 7), "", "no better on the same rows"),
         (lambda t: t, "--metric brier", "worse, with brier"),
-        (lambda t: t[:170], "", "worse, .* 170 rows that both trained on"),
+        (lambda t: t[:170], "", "lacks 30 of its rows"),
         (lambda t: pd.concat([t, pd.read_csv("new.csv")[:3]]), "", "worse, .* 200 rows that both"),
         (lambda t: pd.read_csv("new.csv"), "", "worse, .* 200 rows that the old one never saw"),
         (lambda t: t.assign(churn=["unsure", *t["churn"][1:]]), "--metric roc_auc", "worse"),
         (lambda t: t.assign(refund=t["churn"] == "yes"), "", "leak in 'refund'"),
-        (lambda t: t.rename(columns={"churn": "fraud"}), "--target fraud", "predicts 'fraud'"),
-        (lambda t: t.rename(columns={"churn": "y"}), "--target y", "predicts 'y'"),
+        (lambda t: t.rename(columns={"churn": "fraud"}), "--target fraud", "new one 'fraud'"),
+        (lambda t: t.rename(columns={"churn": "y"}), "--target y", "new one 'y'"),
+        (lambda t: t.drop(columns="minutes"), "", "cannot be scored .*no column 'minutes'"),
+        (lambda t: t, "--group id", "random folds, and the new one with --group 'id'"),
+        (lambda t: t.assign(churn=t["calls"] + t["minutes"] ** 3), "", "another task"),
     ],
 )
 def test_the_champion_stays(challenge, table, change, options, reason):
@@ -53,55 +55,15 @@ def test_the_champion_stays(challenge, table, change, options, reason):
     assert re.search(f"Version 1 stays the champion: .*{reason}", note)
 
 
-@pytest.mark.parametrize(
-    ("options", "reason"),
-    [("--drop minutes", "needs 'minutes'"), ("--group id", "without this --group")],
-)
-def test_a_champion_that_no_longer_fits_gives_way_to_a_weaker_model(
-    challenge, table, options, reason
-):
-    won, note = challenge(table, options)
-    assert won
-    assert reason in note
-
-
-@pytest.mark.parametrize(
-    ("figure", "cap"), [("latency_ms", "latency 1s"), ("model_bytes", "size 1GB")]
-)
-def test_a_champion_over_a_new_cap_gives_way(challenge, table, figure, cap):
-    with open_store(None, write=True) as store:
-        store.client.set_model_version_tag("churn-churn", "1", f"autostack.{figure}", 1e10)
-    won, note = challenge(table, f"--max-{cap}")
-    assert won
-    assert f"over --max-{cap.split()[0]}" in note
-
-
-def test_a_damaged_champion_gives_way_and_cannot_come_back(autostack, challenge, table):
+def test_a_damaged_champion_is_replaced_by_the_command_in_the_note(autostack, challenge, table):
     [file] = Path("mlruns").rglob("model.pkl")
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     won, note = challenge(table)
-    assert won
+    assert not won
     assert "damaged" in note
+    assert autostack(note.rpartition("autostack ")[2]).status == 0
     assert autostack("champion --version 1").status == 1
     assert "version 2" in autostack("champion").out
-
-
-def test_a_refit_on_shuffled_labels_displaces_nothing(autostack, searched):
-    new = pd.read_csv("new.csv")
-    new.assign(churn=new["churn"].sample(frac=1, random_state=0).to_numpy()).to_csv("bad.csv")
-    refitted = autostack("refit bad.csv --json").json
-    assert not refitted["champion"]
-    assert "better than a constant" in refitted["champion_note"]
-
-
-def test_a_refit_is_not_blamed_for_what_its_nested_fits_did_not_see(autostack, searched):
-    Path("knn.yaml").write_text("slots: {knn: {}}")
-    for month in (1, 2):
-        x = np.random.default_rng(month).uniform(size=(3_000, 6))
-        pd.DataFrame(x).add_prefix("x").assign(y=x.sum(axis=1)).to_csv(f"{month}.csv", index=False)
-    autostack("search 1.csv --target y --trials 1 --folds 3 --space knn.yaml")
-    assert "not clearly worse" in autostack("refit 2.csv --json").json["champion_note"]
-    assert not autostack("refit 2.csv --json").json["champion"]
 
 
 def test_the_user_holds_a_version_back_crowns_it_and_rolls_back(autostack, searched):
@@ -124,14 +86,16 @@ def test_the_user_holds_a_version_back_crowns_it_and_rolls_back(autostack, searc
     assert (autostack("champion --version 9").status, champions()) == (1, [1])
 
 
-def test_a_threshold_does_not_shield_a_champion_from_a_better_search(autostack, searched):
-    Path("weak.yaml").write_text(WEAK)
-    line = "search churn.csv --target churn --metric f1 --name cut --json"
-    weak = autostack(f"{line} --trials 1 --folds 3 --space weak.yaml").json
-    assert autostack("threshold --set 0.3 --json").json["champion"]
-    better = autostack(f"{line} --trials 3 SEARCH").json
-    assert better["estimate"] > weak["estimate"]
-    assert better["champion"], better["champion_note"]
+def test_versions_shows_a_move_by_hand_and_the_threshold_that_it_left(autostack, searched):
+    autostack("threshold --set 0.3")
+    moved = autostack("champion --version 1")
+    assert "threshold of 0.3" in moved.err
+    assert "autostack threshold --name churn-churn --set 0.3" in moved.err
+    first, second = (one["verdict"] for one in autostack("versions --json").json)
+    assert re.match(r"Made the champion by hand on 20.*in place of 2.*threshold of 0.3", first)
+    assert second.startswith("Replaced by version 1")
+    assert "is the champion" not in first + second
+    assert "by hand" in autostack("versions").out
 
 
 def test_a_threshold_outlasts_a_promotion_or_refit_of_a_run(autostack, searched):
@@ -140,4 +104,6 @@ def test_a_threshold_outlasts_a_promotion_or_refit_of_a_run(autostack, searched)
     assert autostack(f"promote {stored.trial_run_ids[0]} --json").json["threshold"] == 0.3
     autostack("threshold --set 0.4")
     assert autostack(f"refit new.csv --run {stored.run_id} --json").json["threshold"] == 0.4
-    assert autostack("refit new.csv --version 2 --json").json["threshold"] == 0.3
+    older = autostack("refit new.csv --version 2 --json").json
+    assert (older["threshold"], older["champion"]) == (0.3, False)
+    assert "lacks the threshold of 0.4" in older["champion_note"]

@@ -53,3 +53,23 @@ def test_deleting_in_a_copy_leaves_the_original_alone(logged, project, recording
     delete_search(loser.run_id, copy / "mlruns")
     assert snapshot() == before
     assert len(snapshot(copy)) < len(before)
+
+
+def test_a_version_that_another_registered_model_uses_is_kept(logged, recording):
+    loser = recording.play(promote=False)
+    mlflow = client()
+    original = mlflow.get_model_version("churn", "2")
+    mlflow.create_registered_model("scoring")
+    mlflow.create_model_version("scoring", original.source, original.run_id, original.tags)
+    with pytest.raises(AutostackError, match="registered model 'scoring'"):
+        delete_search(loser.run_id)
+    assert len(mlflow.search_model_versions()) == 3
+    assert len(load_best(version=2).predict(X)) == len(X)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_version_in_production_is_kept(logged, recording):
+    loser = recording.play(promote=False)
+    client().transition_model_version_stage("churn", "2", "Production")
+    with pytest.raises(AutostackError, match="Production version"):
+        delete_search(loser.run_id)

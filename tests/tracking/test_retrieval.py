@@ -44,6 +44,17 @@ def test_a_name_stays_text(store, recording):
         load_best(run_id="%")
 
 
+def test_names_that_the_registry_spells_alike_share_nothing(store, recording):
+    first = recording.changed(name="churn/a").play()
+    for name in ("churn:a", "churn_a"):
+        with pytest.raises(AutostackError, match="would share the registered model 'churn_a'"):
+            recording.changed(name=name).play()
+    with pytest.raises(AutostackError, match="Did you mean 'churn/a'"):
+        load_best("churn:a")
+    assert find_model("churn/a").run_id == find_model("churn_a").run_id == first.run_id
+    assert recording.changed(name="churn/a").play().version == 2
+
+
 def test_a_newer_format_is_refused(logged):
     client().set_tag(logged.run_id, "autostack.format", "99")
     with pytest.raises(AutostackError, match="format 99"):

@@ -1,1 +1,1 @@
-"""A model as an MLflow folder, and its versions."""
+"""Stored models: their folders, their versions, and the choice of a name's champion."""

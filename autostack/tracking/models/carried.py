@@ -2,6 +2,7 @@
 
 A model's answers then depend on its own code alone, and models of any releases share a process.
 Every model has a copy of this file beside its loader, so it imports only the standard library.
+Stored models and users' pickles depend on it, so its behaviour and its names are frozen.
 """
 
 import builtins
@@ -26,7 +27,7 @@ PUBLIC_NAME = "autostack"
 
 @cache
 def installed_sources() -> dict[str, bytes]:
-    """The source files of the package that `import autostack` gives, by path."""
+    """Return the source files of the package that `import autostack` gives, by path."""
 
     def walk(folder: Traversable, path: str) -> Iterator[tuple[str, bytes]]:
         for entry in folder.iterdir():
@@ -39,17 +40,18 @@ def installed_sources() -> dict[str, bytes]:
 
 
 def sources_in(archive: bytes) -> dict[str, bytes]:
+    """Return the source files in a model's archive, by path."""
     with ZipFile(io.BytesIO(archive)) as files:
         return {path: files.read(path) for path in sorted(files.namelist())}
 
 
 def package_for(archive: bytes) -> str:
-    """The name to import this code by: the public one, if it is the installed code."""
+    """Return the name to import this code by, which is the public one if it is installed."""
     return PUBLIC_NAME if sources_in(archive) == installed_sources() else mount(archive).name
 
 
 def renamed(module: str, package: str) -> str:
-    """One of our modules, as it is called in that copy of the package."""
+    """Return the name that a module of autostack has in that copy of the package."""
     top, dot, rest = module.partition(".")
     return package + dot + rest if top == PUBLIC_NAME else module
 
@@ -65,12 +67,15 @@ def mount(archive: bytes) -> "CarriedPackage":
 
 
 def rebuild(_package: "CarriedPackage", make: Callable[..., Any], arguments: tuple) -> Any:
-    """Unpickling the first argument has mounted the code. Pickles name this function."""
+    """Create an object of a carried class. Pickles name this function.
+
+    The first argument is unused, but unpickling it has made the carried code importable.
+    """
     return make(*arguments)
 
 
 class CarriedPackage(MetaPathFinder, SourceLoader):  # type: ignore[misc]
-    """Finds and runs modules from memory, as a downloaded model's folder does not last."""
+    """An importer that runs modules from memory, as a downloaded model's folder does not last."""
 
     def __init__(self, archive: bytes) -> None:
         self._archive = archive
@@ -90,6 +95,7 @@ class CarriedPackage(MetaPathFinder, SourceLoader):  # type: ignore[misc]
         return self._sources[path]
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run a module with its own `__import__`, and make its classes picklable."""
         names = vars(module)
         names["__builtins__"] = vars(builtins) | {"__import__": self._import}
         super().exec_module(module)
@@ -107,19 +113,23 @@ class CarriedPackage(MetaPathFinder, SourceLoader):  # type: ignore[misc]
         fromlist: Sequence[str] = (),
         level: int = 0,
     ) -> ModuleType:
-        """What an `import` statement does in this package: "autostack" means this package."""
+        """Carry out an `import` statement in this package, where "autostack" means this package."""
         if not isinstance(fromlist, list):  # a list comes from C code, such as pickle's
             name = renamed(name, self.name)
         return builtins.__import__(name, globals, locals, fromlist, level)
 
     def _use_public_class(self, module: ModuleType, name: str) -> None:
-        """So that users catch its errors and filter its warnings by the names in the manual."""
+        """Replace an error or warning class by the installed one, which users catch by name.
+
+        The installed class is found under the same module path. If it has moved, the model keeps
+        its own, and users' `except` clauses and warning filters silently stop matching.
+        """
         with suppress(ImportError, AttributeError):
             public = import_module(PUBLIC_NAME + module.__name__.removeprefix(self.name))
             setattr(module, name, getattr(public, name))
 
     def _reduce(self, instance: object) -> tuple:
-        """An instance's pickle holds the code too, once, so that it opens in another process."""
+        """Pickle an instance with its code, once, so that it opens in another process."""
         make, arguments, *state = cast(tuple, instance.__reduce_ex__(4))
         return rebuild, (self, make, arguments), *state
 

@@ -1,21 +1,72 @@
-"""Entering a new model in the contest for the alias `champion`."""
+"""Which version of a name is its champion.
+
+Every named search, refit and promotion adds a version, the challenger. The alias `champion`
+decides what is served, so it moves only when the evidence is there:
+
+1. The first model of a name is the champion, and so is one that the user chooses.
+2. A challenger takes over only after a fair comparison on the same rows, which it does not lose.
+   A cell that the champion cannot read costs that row, and not the comparison.
+3. It must know the champion's rows or newer ones, and keep the champion's threshold and
+   constraints.
+4. If the new table looks broken to the champion, and the challenger's own estimate is clearly
+   under the champion's, a person decides.
+5. In every other case the champion stays, and the note gives the reason and the command that
+   moves the alias.
+"""
 
 import math
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import shlex
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from autostack.search.records import Result
-from autostack.tracking.models import contest, registry
-from autostack.tracking.models.contest import Champion, Claim, Verdict
-from autostack.tracking.models.loader import DamagedModel
-from autostack.tracking.models.stored_model import StoredModel
+import numpy as np
+
+from autostack.errors import AutostackError
+from autostack.formatting import number, size
+from autostack.model.service.evaluation import Answers
+from autostack.search.records import Result, Setup
+from autostack.table import names
+from autostack.tracking.models import comparison, registry
+from autostack.tracking.models.comparison import Overlap, RawRows, class_labels
+from autostack.tracking.models.registry import Version
+from autostack.tracking.models.threshold import describe_lost_threshold
+from autostack.tracking.retrieval import StoredModel
+from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store
+from autostack.tracking.store.catalog import every
+from autostack.tracking.store.client import Store, open_store
+from autostack.tracking.store.location import Location
 from autostack.tracking.store.markers import folder_lock
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel
     from mlflow.entities.model_registry import ModelVersion
+
+# A table that lacks some of the champion's rows needs this many new rows for each one that it
+# lacks, or for each of its own. An extract with a few edited cells does not have them.
+LEAST_NEW_SHARE = 0.05
+MOST_EARLIER_TABLES = 3  # that are read to recognise old rows; a fingerprint recognises the rest
+# A change of this share of a model's advantage over a constant is one that users would notice.
+NOTICEABLE_SHARE = 0.1
+# "Far under its estimate", in 95% margins. A sound table is that unlucky once in 150 times.
+FAR_MARGINS = 1.25
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """What the user asked of a new model, and the rows to compare it on."""
+
+    promote: bool = True
+    raw_rows: RawRows | None = None  # None for a trial that the user chose
+    threshold: float | None = None  # the one that the model inherited from the user
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    wins: bool
+    reason: str  # a clause, in which "the old one" is the champion so far
 
 
 def enter(
@@ -25,72 +76,349 @@ def enter(
     result: Result,
     description: str,
     model_bytes: int,
-    claim: Claim,
+    challenge: Challenge,
 ) -> tuple[int, bool, str]:
-    """Add a version. Returns its number, whether it is the champion now, and why."""
-    estimate = result.estimate
-    figures = estimate.value, *estimate.interval, result.latency_ms, model_bytes
-    tags: dict[str, object] = {
-        registry.FIGURE + key: x for key, x in zip(registry.FIGURES, figures, strict=True)
-    }
+    """Register a model as a version, and make it the champion if the rules allow.
+
+    Return the version's number, whether it is the champion, and a note that says why.
+    """
+    figures = result.estimate.value, *result.estimate.interval, result.latency_ms, model_bytes
+    tags: dict[str, object] = dict(zip(registry.FIGURE_TAGS.values(), figures, strict=True))
     tags[layout.ATTEMPT] = logged.tags[layout.ATTEMPT]
-    if claim.threshold is not None:
-        tags[registry.THRESHOLD] = claim.threshold
+    if challenge.threshold is not None:
+        tags[registry.THRESHOLD] = challenge.threshold
+
     with folder_lock(store.location, "registry"):
         new = registry.add_version(store, name, logged, tags, description)
         old = registry.champion_of(store, name)
-        verdict = _verdict(store, new, old, result, model_bytes, claim)
-        note = _note(verdict, new, old)
-        store.client.set_model_version_tag(name, new.version, registry.VERDICT, note)
+        verdict = _decide(store, new, old, result, challenge)
+        note = _describe(verdict, new, old)
         if verdict.wins:
-            registry.crown(store, new)
+            registry.crown(store, new, note)
+        else:
+            registry.record_event(store, new, note)
+            command = ["autostack", "champion", "--name", name, "--version", str(new.version)]
+            if store.location != Location.of(None):
+                command += ["--tracking-uri", store.location.public_uri]
+            note += f" To use the new one: {shlex.join(command)}"
     return int(new.version), verdict.wins, note
 
 
-def _verdict(
+def set_champion(
+    version: int, name: str | None = None, tracking_uri: str | None = None
+) -> tuple[Version, int | None]:
+    """Move the alias by hand to a version that loads. Return it, and the former one's number.
+
+    The version is used exactly as it was stored, so going back also undoes a threshold. A warning
+    and the version's history then say so.
+    """
+    with open_store(tracking_uri, write=True) as store, folder_lock(store.location, "registry"):
+        name = name or store.last_name()
+        StoredModel.of_version(store, name, version).load()
+        name = layout.registered_name(name)
+        new, old = store.client.get_model_version(name, str(version)), None
+        event, warning = f"Made the champion by hand on {registry.now()}", ""
+        former = registry.champion_of(store, name)
+        if former is not None:
+            old, warning = int(former.version), describe_lost_threshold(former, new)
+            event += f", in place of {old}"
+        if old != version:
+            registry.crown(store, new, f"{event}. {warning}".strip())
+        chosen = store.client.get_model_version(name, str(version))
+        record = registry.read_version(store, chosen)
+    if warning:
+        warnings.warn(warning, stacklevel=2)
+    return record, old
+
+
+def _decide(
     store: Store,
     new: "ModelVersion",
     old: "ModelVersion | None",
     result: Result,
-    model_bytes: int,
-    claim: Claim,
-) -> Verdict:
+    challenge: Challenge,
+) -> _Verdict:
     if old and old.tags.get(layout.ATTEMPT) == new.tags[layout.ATTEMPT]:
-        return Verdict(True, "the old one is a draft that this search left when it was stopped")
-    if not claim.promote:
-        return Verdict(False, "the new one was not to be promoted")
+        return _Verdict(True, "the old one is a draft that this search left when it was stopped")
+    if not challenge.promote:
+        return _Verdict(False, "the new one was not to be promoted")
     if old is None:
-        return Verdict(True, "the name had none")
-    if claim.raw_rows is None:
-        return Verdict(True, "you picked this trial")
-    facts = registry.read_version(store, old)
+        return _Verdict(True, "the name had none")
+    if challenge.raw_rows is None:
+        return _Verdict(True, "you picked this trial")
     try:
-        stored = StoredModel.of_version(store, old.name, old.version)
-        # The user's threshold voids an estimate of decisions. Searches compare at their tuned ones.
-        if math.isnan(facts.estimate) and (searched := stored.search.estimate):
-            facts = replace(facts, estimate=searched[0])
-        if old.run_id == new.run_id:
-            return contest.judge_sequel(result, facts.estimate)
-        setup = stored.search.setup
-        if verdict := contest.unfit(result, setup):
-            return verdict
-        champion = Champion(stored.load(), setup, stored.search.predictions, facts)
-        return contest.judge(result, model_bytes, claim, champion)
-    except DamagedModel:
-        return Verdict(True, "the old one is damaged")
-    except Exception as error:  # an old model can raise anything, and must not cost a search
-        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-        return Verdict(False, f"the two cannot be compared ({cause})")
+        return _Judge(store, new, old, result, challenge.raw_rows).decide()
+    except AutostackError as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return _Verdict(False, f"the old one cannot be scored on these rows ({cause})")
 
 
-def _note(verdict: Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:
+def _describe(verdict: _Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:
+    if old is None and verdict.wins:
+        return f"Version {new.version} is the champion."
     if old is None:
-        if verdict.wins:
-            return f"Version {new.version} is the champion."
-        return f"There is no champion yet: {verdict.reason}."
+        return f"No version was made the champion: {verdict.reason}."
     if not verdict.wins:
         return f"Version {old.version} stays the champion: {verdict.reason}."
     note = f"Version {new.version} is the champion, in place of {old.version}: {verdict.reason}."
-    if registry.THRESHOLD in old.tags and registry.THRESHOLD not in new.tags:
-        note += " The threshold that you set on the old one does not carry over."
-    return note
+    return f"{note} {describe_lost_threshold(old, new)}".strip()
+
+
+class _Judge:
+    """Applies rules 2 to 4 to one challenger.
+
+    The champion may be of any release, so only its public methods and its encoder are used. An
+    `AutostackError` means that it cannot be loaded or cannot predict the new table.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        new: "ModelVersion",
+        old: "ModelVersion",
+        result: Result,
+        raw_rows: RawRows,
+    ) -> None:
+        self.store, self.result, self.raw_rows = store, result, raw_rows
+        self.challenger = registry.read_version(store, new)
+        self.champion = registry.read_version(store, old)
+        self.stored = StoredModel.of_version(store, old.name, old.version)
+        self.model: Any = self.stored.load()
+        self.new, self.old = result.setup, self.stored.search.setup
+
+    def decide(self) -> _Verdict:
+        """Return the verdict of the first rule that settles the matter."""
+        objection = self._find_unfairness() or self._find_lost_constraint()
+        if objection:
+            return _Verdict(False, objection)
+        is_same_table = self.new.fingerprints["data"] == self.old.fingerprints["data"]
+        if is_same_table and self._estimates_compare():
+            return self._compare_estimates()
+
+        data, earlier = self.new.problem.data, self.old.problem.data
+        rows = comparison.sample_rows(np.arange(len(data.y)), earlier)
+        encoder = self.model.stack_.encoder_
+        overlap = comparison.find_overlap(data, self.raw_rows, rows, earlier, encoder)
+        n_lacking = max(len(earlier.y) - round(len(data.y) * np.mean(~overlap.is_new)), 0)
+        if n_lacking and not self._has_newer_rows(overlap, n_lacking):
+            return _Verdict(False, f"the new one lacks {n_lacking:,} of its rows, and has no newer")
+        has_new_rows = bool(overlap.is_new.any()) or len(data.y) > len(earlier.y)
+        is_weighted = data.weight is not None or earlier.weight is not None
+        if not has_new_rows and not is_weighted and self._estimates_compare():
+            return self._compare_estimates()
+        return self._compare_predictions(overlap, has_new_rows)
+
+    # Rule 2: a fair comparison
+
+    def _find_unfairness(self) -> str | None:
+        """Return the reason why the two models' scores would not mean the same, if there is one."""
+        ours, theirs = self.new.problem, self.old.problem
+        if not comparison.have_same_target(ours.data, theirs.data):
+            return f"it predicts {theirs.data.target!r}, and the new one {ours.data.target!r}"
+        our_labels, their_labels = set(class_labels(ours.data)), set(class_labels(theirs.data))
+        if (our_labels or their_labels) and len(our_labels & their_labels) < 2:
+            return "the new one is for another task, or for other classes"
+        if ours.objective.quantiles != theirs.objective.quantiles:
+            return "the new one predicts other quantiles"
+        our_split, their_split = _describe_split(self.new), _describe_split(self.old)
+        if not (our_split.startswith(their_split) or their_split.startswith(our_split)):
+            return f"it was scored with {their_split}, and the new one with {our_split}"
+        leaks = _suspected_leaks(self.new) - _suspected_leaks(self.old)
+        if leaks:
+            return f"the new one has a suspected leak in {names.shown(sorted(leaks))}"
+        return None
+
+    def _estimates_compare(self) -> bool:
+        """Tell whether the two estimates, if they are of the same rows, measure the same thing."""
+        ours, theirs = self.new.problem, self.old.problem
+        # A refit's estimate does not allow for the selection bias of the search behind it.
+        if self.new.derived_from or math.isnan(self.champion.estimate):
+            return False
+        # A user's metric may be a sum, which depends on the size of a fold.
+        if ours.metric.perfect is None and ours.plan.fingerprint != theirs.plan.fingerprint:
+            return False
+        has_same_positive = str(ours.task.positive_label) == str(theirs.task.positive_label)
+        return has_same_positive and ours.metric.key == theirs.metric.key
+
+    def _compare_estimates(self) -> _Verdict:
+        """Decide by the estimates, which allow for selection bias as nested predictions do not."""
+        error, estimate = self.new.problem.metric.error, self.result.estimate
+        theirs = error(self.champion.estimate)
+        scores = f"with an estimated {self._scores(estimate.value, self.champion.estimate)}"
+        if error(estimate.value) < theirs:
+            return _Verdict(True, f"the new one is better on the same rows, {scores}")
+        if self._continues_champion() and min(map(error, estimate.interval)) <= theirs:
+            return _Verdict(True, f"the new one continues the same search, {scores}")
+        return _Verdict(False, f"the new one is no better on the same rows, {scores}")
+
+    def _compare_predictions(self, overlap: Overlap, has_new_rows: bool) -> _Verdict:
+        """Decide by paired scores, and then check that the table was sound."""
+        problem, earlier = self.new.problem, self.old.problem
+        nested, raw = self.stored.search.predictions(), self.raw_rows(overlap.rows)
+        new = Answers(self.result.predictions, self.result.model.threshold)
+        old = comparison.champion_answers(self.model, earlier.data, nested, problem, raw, overlap)
+        is_scored = (new.given & old.given)[overlap.rows]
+        is_seen = overlap.twins >= 0
+        subsets = {
+            "that the old one never saw": overlap.rows[is_scored & ~is_seen],
+            "that both trained on, by nested predictions": overlap.rows[is_scored & is_seen],
+        }
+        # In time order, the challenger's nested predictions of the latest rows come from a fit
+        # that may end well before the champion's, so those rows would count against any refit.
+        if problem.plan.ordered and is_seen.mean() > 0.5:
+            subsets = dict(list(subsets.items())[1:])
+
+        verdict = self._score(subsets, new, old, has_new_rows or self._continues_champion())
+        if not verdict.wins:
+            return verdict
+        errors = comparison.relative_errors(
+            problem, overlap.rows[is_scored], [old, new], earlier, nested
+        )
+        objection = self._find_breakage(*errors)
+        return _Verdict(False, objection) if objection else verdict
+
+    def _score(
+        self, subsets: dict[str, np.ndarray], new: Answers, old: Answers, wins_ties: bool
+    ) -> _Verdict:
+        """Let the first subset of rows that shows a clear difference decide.
+
+        The rows that both models know come second, so that adding a few rows to the table does
+        not let a weak model in on a tie. A small table makes ties of most comparisons, so a
+        challenger with under half of the champion's rows must also rule out a noticeable loss.
+        """
+        is_small = len(self.new.problem.data.y) < len(self.old.problem.data.y) / 2
+        ties, may_be_much_worse = [], True
+        for which, rows in subsets.items():
+            found = comparison.compare(self.new.problem, rows, new, old)
+            if found is None:
+                continue
+            scores = f"with {self._scores(found.new, found.old)} on {len(rows):,} rows {which}"
+            low, high = found.interval
+            if low > 0 or (found.gain > 0 and not wins_ties):
+                return _Verdict(True, f"the new one is better, {scores}")
+            if high < -found.allowance or not wins_ties:
+                word = "worse" if found.gain else "no better"
+                return _Verdict(False, f"the new one is {word}, {scores}")
+            ties.append(scores)
+            may_be_much_worse &= -low > found.allowance + NOTICEABLE_SHARE * found.advantage
+        if not ties:
+            return _Verdict(False, "too few rows can be compared")
+        if is_small and may_be_much_worse:
+            return _Verdict(False, f"the new one has far fewer rows and may be worse, {ties[0]}")
+        return _Verdict(True, f"the new one is not clearly worse, {ties[0]}")
+
+    # Rule 3: nothing that the champion has is lost
+
+    def _find_lost_constraint(self) -> str | None:
+        """Return the first promise of the champion that the challenger does not keep, if any."""
+        threshold = self.champion.threshold
+        if threshold is not None and self.challenger.threshold != threshold:
+            return f"the new one lacks the threshold of {threshold:g} that you set"
+        ours, theirs = self.new.options, self.old.options
+        latency_ms, model_bytes = self.challenger.latency_ms, self.challenger.model_bytes
+        if ours.max_latency is None and latency_ms > 1e3 * (theirs.max_latency or math.inf):
+            return f"the new one takes {latency_ms:.3g} ms a row, over the old one's --max-latency"
+        if ours.max_size is None and model_bytes > (theirs.max_size or math.inf):
+            return f"the new one takes {size(model_bytes)}, over the old one's --max-size"
+        return None
+
+    def _has_newer_rows(self, overlap: Overlap, n_lacking: int) -> bool:
+        """Tell whether a table has enough newer rows to make up for the champion's that it lacks.
+
+        A row that the champion never saw is newer, unless the name met it before it met the
+        champion's table, or the column that orders the rows shows that the table ends earlier.
+        """
+        data = self.new.problem.data
+        earlier = self._earlier_searches()
+        if self.new.fingerprints["data"] in earlier or _last_time(self.new) < _last_time(self.old):
+            return False
+        rows = overlap.rows[overlap.is_new]
+        for search in list(earlier.values())[-MOST_EARLIER_TABLES:]:
+            with suppress(AutostackError):  # a table of other columns holds none of these rows
+                if len(rows):
+                    table = search.setup.problem.data
+                    found = comparison.find_overlap(data, self.raw_rows, rows, table, table.encoder)
+                    rows = np.setdiff1d(rows, found.rows[~found.is_new], assume_unique=True)
+        n_newer = len(data.y) * len(rows) / len(overlap.rows)
+        return n_newer >= LEAST_NEW_SHARE * min(len(data.y), n_lacking)
+
+    def _earlier_searches(self) -> dict[str, StoredSearch]:
+        """Return a search of each table that came before the champion's, by its fingerprint."""
+        tag = layout.FINGERPRINT + "data"
+        runs = every(
+            self.store.client.search_runs,
+            [self.stored.experiment_id],
+            f"tags.`{tag}` != ''",
+            order_by=["attributes.start_time ASC"],
+        )
+        searches = {}
+        for run in runs:
+            if run.data.tags[tag] == self.old.fingerprints["data"]:
+                return searches
+            searches[run.data.tags[tag]] = StoredSearch(self.store, run, run)
+        return {}  # the champion's search was deleted, so nothing is known to precede it
+
+    # Rule 4: a broken table
+
+    def _find_breakage(
+        self,
+        usual: comparison.RelativeError,
+        champion: comparison.RelativeError,
+        challenger: comparison.RelativeError,
+    ) -> str | None:
+        """Return the sign that a challenger has won only because its table is broken, if any.
+
+        A broken join harms the champion more than a model that was trained on it. So does real
+        drift, but then the challenger predicts as well as the champion did on its `usual` rows.
+        """
+        if challenger.value > usual.value and not challenger.beats_constant:
+            return "the new one is not clearly better than a constant"
+        estimate = f"{self.new.problem.metric.name} {number(self.result.estimate.value)}"
+        doubt = f"and the new one's estimate ({estimate}) is below its own, so check the table"
+
+        # An empty column is strong evidence by itself, so half a margin will do.
+        columns = self.new.problem.data.encoder.columns_
+        empty = [column.name for column in columns if column.kind == "empty"]
+        emptied = names.match(self.model.required_columns_, empty)
+        if emptied and challenger.exceeds(usual, margins=0.5):
+            return f"it needs {names.shown(emptied)}, now empty, {doubt}"
+        noticeable = NOTICEABLE_SHARE * min(usual.value, 1 - usual.value)
+        is_far = champion.exceeds(usual, FAR_MARGINS) and champion.value - usual.value > noticeable
+        if is_far and challenger.exceeds(usual, margins=1):
+            return f"it scores far worse than usual on these rows, {doubt}"
+        return None
+
+    def _continues_champion(self) -> bool:
+        return self.challenger.run_id == self.champion.run_id
+
+    def _scores(self, new: float, old: float) -> str:
+        return f"{self.new.problem.metric.name} {number(new, 5)} against {number(old, 5)}"
+
+
+def _describe_split(setup: Setup) -> str:
+    """Name the option that decided a search's folds. An array has no column to name.
+
+    Folds that ignore time or groups flatter a model, so its scores compare with no other's.
+    """
+    for role, option in {"order": "--order-by", "groups": "--group"}.items():
+        column = getattr(setup.options, role)
+        if column:
+            return f"{option} {names.fold(column)!r}"
+        if role in setup.options.given_as_arrays:
+            return option
+    return "random folds"
+
+
+def _last_time(setup: Setup) -> float:
+    """Return the latest value of the column that orders the rows, or NaN if it is no feature."""
+    data, order = setup.problem.data, [setup.options.order] if setup.options.order else []
+    for column in names.match(order, data.encoder.required_).values():
+        kind = data.encoder.kinds_[column]
+        if kind.kind == "number" or getattr(kind, "trend", False):
+            return float(np.nanmax(data.X.values[:, data.encoder.sources_.index(column)]))
+    return math.nan
+
+
+def _suspected_leaks(setup: Setup) -> set[str]:
+    notices = setup.problem.data.notices
+    return {str(notice.column) for notice in notices if notice.severity == "alarm"}

@@ -29,16 +29,25 @@ _ALWAYS = {
     "threadpoolctl": "threadpoolctl",
 }
 # Searching all installed distributions for a module is slow, so the usual ones are listed.
-_USUAL = {"catboost": "catboost", "lightgbm": "lightgbm"}
+_USUAL = ("catboost", "lightgbm")
 
 
 @dataclass
 class Dependencies:
+    """What it takes to load one model.
+
+    A package from an index is pinned. A user's module, or a package installed from a path, is
+    copied as source with the user's modules that it imports. A class defined in a script or a
+    notebook travels inside the pickle. Anything else, such as a compiled module, is missing. Data
+    files, and modules that are imported only inside a function, are not found.
+    """
+
     libraries: dict[str, str] = field(default_factory=dict)  # versions, by distribution
     own_code: list[Path] = field(default_factory=list)  # the user's modules and packages
     missing: list[str] = field(default_factory=list)  # modules that can be neither
 
     def requirements(self) -> list[str]:
+        """Return the lines of the model's `requirements.txt`."""
         lines = []
         for name, version in sorted(self.libraries.items()):
             if name == "xgboost-cpu":  # which has no macOS wheel
@@ -50,6 +59,8 @@ class Dependencies:
 
 
 class _NotingPickler(cloudpickle.Pickler):
+    """A pickler that notes the package of every class and function that it meets."""
+
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self.packages: set[str] = set()
@@ -57,7 +68,7 @@ class _NotingPickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         self.packages |= _packages_of([obj])
         if type(obj).__module__.startswith("autostack."):
-            # Ours may pickle a library's object as bytes, and need that library all the same.
+            # Our object may pickle a library's as bytes, and need that library all the same.
             self.packages |= _packages_of(map(type, getattr(obj, "__dict__", {}).values()))
         if isinstance(obj, Text) and obj.model:
             self.packages |= set(embedding.PACKAGES)
@@ -65,7 +76,7 @@ class _NotingPickler(cloudpickle.Pickler):
 
 
 def dump(model: object, file: IO[bytes]) -> Dependencies:
-    """Pickle a model, and say what it takes to load it."""
+    """Pickle a model, and return what it takes to load it."""
     pickler = _NotingPickler(file)
     try:
         pickler.dump(model)
@@ -73,51 +84,54 @@ def dump(model: object, file: IO[bytes]) -> Dependencies:
         raise AutostackError(f"The model cannot be saved: {error}") from error
 
     needs = Dependencies()
-    waiting = pickler.packages | set(_ALWAYS)
     seen = {"autostack", *sys.stdlib_module_names}
-    while waiting := waiting - seen:
+    waiting = (pickler.packages | set(_ALWAYS)) - seen
+    while waiting:
         package = waiting.pop()
         seen.add(package)
         if names := _distributions(package):
             needs.libraries |= {name: metadata.version(name).partition("+")[0] for name in names}
         elif source := _source(package):
             needs.own_code.append(source)
-            waiting |= _imported_by(package)
+            waiting |= _imported_by(package) - seen
         elif package in sys.modules:
             needs.missing.append(package)
     return needs
 
 
 def _packages_of(objects: Iterable[Any]) -> set[str]:
-    """The top-level packages that define the classes, functions and modules among these."""
-    names = (
-        obj.__name__ if isinstance(obj, ModuleType) else obj.__module__
-        for obj in objects
-        if isinstance(obj, type | FunctionType | ModuleType)
-    )
-    # Compiled modules may go by a short name: scikit-learn's sklearn._loss._loss is "_loss".
-    specs = {
-        name: getattr(sys.modules.get(name), "__spec__", None)
-        for name in names
-        if name and name != "__main__"
-    }
-    return {(spec.name if spec else name).partition(".")[0] for name, spec in specs.items()}
+    """Return the top-level packages that define the classes, functions and modules among these."""
+    packages = set()
+    for obj in objects:
+        if not isinstance(obj, type | FunctionType | ModuleType):
+            continue
+        name = obj.__name__ if isinstance(obj, ModuleType) else obj.__module__
+        if name and name != "__main__":
+            # A compiled module may go by a short name: sklearn._loss._loss calls itself "_loss".
+            spec = getattr(sys.modules.get(name), "__spec__", None)
+            packages.add((spec.name if spec else name).partition(".")[0])
+    return packages
 
 
 def _imported_by(package: str) -> set[str]:
+    """Return the packages that a package's loaded modules hold something of."""
     parts = [m for name, m in list(sys.modules.items()) if name.partition(".")[0] == package]
     return _packages_of(value for module in parts for value in vars(module).values())
 
 
 @cache
 def installed_packages() -> Mapping[str, list[str]]:
+    """Map each installed package to its distributions, which is slow the first time."""
     return metadata.packages_distributions()
 
 
 def _distributions(package: str) -> list[str]:
-    """Those that an index can supply. One installed from a path may be a stranger's name there."""
-    if name := (_ALWAYS | _USUAL).get(package):
-        return [name]
+    """Return the distributions of a package that can be installed from an index.
+
+    One that was installed from a path is left out, as its name may be a stranger's on the index.
+    """
+    if package in _ALWAYS or package in _USUAL:
+        return [_ALWAYS.get(package, package)]
     if package == "xgboost":
         return ["xgboost-cpu" if any(metadata.distributions(name="xgboost-cpu")) else "xgboost"]
     names = installed_packages().get(package, [])
@@ -131,9 +145,10 @@ def _from_an_index(distribution: metadata.Distribution) -> bool:
 
 
 def _source(package: str) -> Path | None:
-    """The file or folder of a module that is plain Python."""
+    """Return the file or folder of a module that is plain Python, and None for any other."""
     module = sys.modules.get(package)
-    if folders := list(getattr(module, "__path__", [])):
+    folders = list(getattr(module, "__path__", []))
+    if folders:
         folder = Path(folders[0])
         return folder if folder.is_dir() and folder.name == package else None
     file = Path(getattr(module, "__file__", None) or "")

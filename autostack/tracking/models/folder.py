@@ -1,4 +1,13 @@
-"""A model as a standard MLflow folder that carries its own code."""
+"""A model as a standard MLflow folder that carries its own code.
+
+=============================  ===============================================================
+`MLmodel`                      The signature, and the columns that the model needs.
+`requirements.txt` and others  The exact versions of the libraries that this model uses.
+`data/model.pkl`               The pickled model.
+`data/model.json`              Its format, checksums, and a threshold that the user has set.
+`code/`                        A loader, the user's own modules, and the source of autostack.
+=============================  ===============================================================
+"""
 
 import hashlib
 import platform
@@ -7,6 +16,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -25,7 +35,7 @@ if TYPE_CHECKING:
 
 
 def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers: list[str]) -> None:
-    """Into a folder that is empty."""
+    """Write a model into an empty folder. `row_keepers` are its parts that hold training rows."""
     import mlflow.pyfunc
 
     from autostack.tracking.models import dependencies, pyfunc
@@ -36,6 +46,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
         with model_file.open("wb") as file:
             needs = dependencies.dump(model, file)
         loader_module = _gather_code(code, needs.own_code)
+        header = mlflow.models.Model(run_id=logged.source_run_id, model_id=logged.model_id)
         mlflow.pyfunc.save_model(
             folder,
             loader_module=loader_module,
@@ -43,12 +54,16 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
             code_paths=[str(path) for path in code.iterdir()],
             pip_requirements=needs.requirements(),
             signature=pyfunc.signature(model),
-            mlflow_model=mlflow.models.Model(run_id=logged.source_run_id, model_id=logged.model_id),
+            mlflow_model=header,
             metadata={
                 "autostack_format": loader.FORMAT,
                 "required_columns": [str(name) for name in model.required_columns_],
             },
         )
+    # On Windows, MLflow records this path with a backslash, which no other system reads.
+    header.flavors[mlflow.pyfunc.FLAVOR_NAME][mlflow.pyfunc.DATA] = loader.MODEL_FILE
+    header.save(folder / "MLmodel")
+
     files = [folder / loader.MODEL_FILE, folder / loader.PACKAGE_FILE, *folder.rglob("*.py")]
     facts = {
         "format": loader.FORMAT,
@@ -63,15 +78,11 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
 
 
 def rehearse_saving(folder: Path) -> None:
-    """MLflow's first save lists all that is installed, in half a second that can be spent early."""
-    import mlflow.pyfunc
-
-    with TemporaryDirectory(dir=folder) as scratch:
-        mlflow.pyfunc.save_model(scratch, loader_module="none", pip_requirements=["numpy"])
+    """Do nothing. The tracker's call of this function is about to go."""
 
 
 def _gather_code(code: Path, own_code: list[Path]) -> str:
-    """Put the loader, autostack and the user's modules in a folder. Returns the loader's name."""
+    """Put the loader, autostack and the user's modules in a folder. Return the loader's name."""
     parts = {"__init__.py": loader, "carried.py": carried}
     sources = {name: Path(str(module.__file__)).read_bytes() for name, module in parts.items()}
     # A process imports a name once, so loaders that differ must not share one.
@@ -80,7 +91,7 @@ def _gather_code(code: Path, own_code: list[Path]) -> str:
     for name, source in sources.items():
         (code / loader_module / name).write_bytes(source)
 
-    # As one archive, because a remote store takes a request for each file.
+    # The package is one archive, because a remote store takes a request for each file.
     with ZipFile(code / Path(loader.PACKAGE_FILE).name, "w") as archive:
         for name, source in carried.installed_sources().items():
             archive.writestr(ZipInfo(name), source, ZIP_DEFLATED)
@@ -92,12 +103,41 @@ def _gather_code(code: Path, own_code: list[Path]) -> str:
     return loader_module
 
 
+def export_folder(folder: Path, directory: str | PathLike[str]) -> None:
+    """Copy a model's folder to a new or empty one, which gets all of the files or none.
+
+    The files are gathered in a draft with a fixed name, so that the next try removes one that a
+    kill has left. Their permissions are not copied, because the store may be read-only.
+    """
+    target = Path(directory).resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise AutostackError(f"{directory} already exists and is not empty. Name a new folder.")
+    draft = target.with_name(f".export-{target.name}")
+    shutil.rmtree(draft, ignore_errors=True)
+    try:
+        for file in folder.rglob("*"):
+            if file.is_file() and file.suffix != ".pyc":
+                copy = draft / file.relative_to(folder)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+        if target.exists():  # it is kept, because it may be someone's working directory
+            for entry in draft.iterdir():
+                entry.rename(target / entry.name)
+        else:
+            draft.rename(target)
+    except OSError as error:
+        raise AutostackError(f"Cannot write {directory}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def folder_bytes(folder: Path) -> int:
+    """Add up the sizes of all files under a folder."""
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def checked_facts(folder: Path) -> dict[str, Any]:
-    """What is known of a model without loading it. Raises `DamagedModel` if it is."""
+    """Read a model's `model.json`. Raise `DamagedModel` unless its files are as saved."""
     facts = loader.read_facts(folder)
     if old_models.is_before_format_3(facts):
         old_models.check_whole(folder)
@@ -106,7 +146,7 @@ def checked_facts(folder: Path) -> dict[str, Any]:
 
 @contextmanager
 def _imports_restored() -> Iterator[None]:
-    """Leave no folder on the path, and no bytecode in the folder."""
+    """Keep a model's imports from leaving its folder on the path, or bytecode in that folder."""
     path, entries, setting = sys.path, list(sys.path), sys.dont_write_bytecode
     sys.dont_write_bytecode = True
     try:
@@ -117,6 +157,7 @@ def _imports_restored() -> Iterator[None]:
 
 
 def load_native(folder: Path) -> "Model":
+    """Load the estimator in a model's folder, without importing MLflow."""
     facts = checked_facts(folder)
     with _imports_restored():
         sys.path.append(str(folder / "code"))  # for the user's modules that are not installed
@@ -146,6 +187,6 @@ def _predicts_alike(folder: Path, model: "Model", sample: Any) -> bool:
     reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
     if not hasattr(model, "predict_proba"):
         return np.allclose(reloaded.predict(sample), model.predict(sample))
-    chances = reloaded.predict(sample, params={"output": "proba"})
-    same_labels = np.array_equal(reloaded.predict(sample), model.decide(chances.to_numpy()))
-    return same_labels and np.allclose(chances, model.predict_proba(sample))
+    probabilities = reloaded.predict(sample, params={"output": "proba"})
+    same_labels = np.array_equal(reloaded.predict(sample), model.decide(probabilities.to_numpy()))
+    return same_labels and np.allclose(probabilities, model.predict_proba(sample))

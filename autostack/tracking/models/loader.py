@@ -1,7 +1,8 @@
 """Opens a saved model with the code that it carries, natively or as an MLflow pyfunc.
 
 Every model has a copy of this file and of `carried.py`, as a package in its folder `code`. So it
-can count on nothing of the installed autostack but `AutostackError`.
+can count on nothing of the installed autostack but `AutostackError`. Stored models depend on
+both files, so their behaviour is frozen: see "What stored models need" in docs/architecture.md.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ FACTS_FILE = "data/model.json"
 MODEL_FILE = "data/model.pkl"
 PACKAGE_FILE = "code/autostack.zip"
 
-# For where autostack is not installed. Last on the path, so that it hides no installed one.
+# The archive serves where autostack is not installed. It goes last, to hide no installed one.
 if (_package := Path(__file__).parents[2] / PACKAGE_FILE).exists():
     sys.path.append(str(_package))
 
@@ -28,21 +29,24 @@ from autostack.errors import AutostackError  # noqa: E402
 
 
 class DamagedModel(AutostackError):
+    """One of a model's files is missing, or differs from its checksum."""
+
     def __init__(self, file: str) -> None:
         super().__init__(
             f"The model is damaged: its {file} is missing or not as it was saved. Restore it from "
-            "a backup, search again, or go back to another of `autostack versions` with "
+            "a backup, or choose another of `autostack versions` with "
             "`autostack champion --version N`."
         )
 
 
 def checksum(file: Path) -> str:
+    """Return a file's SHA-256 digest."""
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def read_facts(folder: Path) -> dict[str, Any]:
-    """What is known of a model without loading it. Raises unless its files are as saved."""
+    """Read a model's `model.json`. Raise unless its format is known and its files are as saved."""
     try:
         facts = json.loads((folder / FACTS_FILE).read_text(encoding="utf-8"))
     except (FileNotFoundError, ValueError):
@@ -59,6 +63,8 @@ def read_facts(folder: Path) -> dict[str, Any]:
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that finds autostack's classes in the package of this name."""
+
     def __init__(self, file: IO[bytes], package: str) -> None:
         super().__init__(file)
         self._package = package
@@ -68,7 +74,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_model(folder: Path, facts: dict[str, Any]) -> tuple[Any, str]:
-    """Unpickle the model, which runs its code. Returns it, and the name of that code's package."""
+    """Unpickle the model, which runs its code. Return it, and the name of that code's package."""
     package = carried.package_for((folder / PACKAGE_FILE).read_bytes())
     with (folder / MODEL_FILE).open("rb") as file:
         try:
@@ -84,6 +90,7 @@ def load_model(folder: Path, facts: dict[str, Any]) -> tuple[Any, str]:
 
 
 def _cure(facts: dict[str, Any]) -> str:
+    """Say how this environment differs from the one in which the model was saved."""
     wanted = [f"{name}=={v}" for name, v in facts["libraries"].items() if _installed(name) != v]
     if wanted:
         return f"It was saved on Python {facts['python']} with: pip install {' '.join(wanted)}"
@@ -103,7 +110,7 @@ def _installed(library: str) -> str | None:
 
 
 def _load_pyfunc(model_file: str) -> Any:
-    """The entry point that `mlflow.pyfunc.load_model` calls."""
-    folder = Path(model_file).parents[1]
+    """Load the model for `mlflow.pyfunc.load_model`, which calls this function by name."""
+    folder = Path(model_file[: -len(MODEL_FILE)])  # whichever separator MLflow has recorded
     model, package = load_model(folder, read_facts(folder))
     return import_module(f"{package}.tracking.models.pyfunc").PyfuncModel(model)

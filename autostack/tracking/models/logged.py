@@ -1,4 +1,4 @@
-"""A search's model as one of MLflow's logged models."""
+"""A search's model as one of MLflow's logged models, which holds the files of a version."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,16 +19,18 @@ if TYPE_CHECKING:
 
 
 def row_keepers(result: "Result") -> list[str]:
-    """The parts of the model that hold training rows."""
+    """Name the parts of a model that hold training rows."""
     members = result.model.stack_.named_members_
     names = [name for name, member in members.items() if member.keeps_rows]
-    return names + ["the meta-learner"] * get_meta_learner(result.served.meta_learner).keeps_rows
+    if get_meta_learner(result.served.meta_learner).keeps_rows:
+        names.append("the meta-learner")
+    return names
 
 
 def log_model(
     store: Store, search: "Run", attempt: Marker, result: "Result"
 ) -> tuple["LoggedModel", int]:
-    """Store the model, and check it. Returns it and its size."""
+    """Store a search's model, and check that it loads back. Return it and its size in bytes."""
     from mlflow.entities import LoggedModelOutput
 
     client, run_id = store.client, search.info.run_id
@@ -38,12 +40,12 @@ def log_model(
             save_model(result.model, logged, Path(folder), row_keepers(result))
             store.files(logged).log_artifacts(folder)
             size = folder_bytes(Path(folder))
-        # A copy even of a local folder, as MLflow cannot load from a path with a # in it.
+        # Even a local folder is copied, because MLflow cannot load from a path with a # in it.
         with TemporaryDirectory() as copy:
             stored = store.files(logged).download_artifacts("", copy)
             check_round_trip(Path(stored), result.model, result.sample)
     except Exception:
-        discard_model(store, logged)  # on a full disk, this is what frees it
+        discard_model(store, logged)  # on a full disk, this is what frees the space
         raise
     client.finalize_logged_model(logged.model_id, "READY")
     store.once(
@@ -61,12 +63,16 @@ def _is_output(logged: "LoggedModel", run: "Run") -> bool:
 def describe_version(
     store: Store, logged: "LoggedModel", name: str, version: int, summary: str
 ) -> str:
-    """Put the summary, and how to load the model, on its two pages. Returns their text."""
-    uri = f"models:/{name}/{version}"
-    loading = (  # as a code block, in which no part of the name is markup
+    """Put the summary, and code that loads the model, on its two pages. Return their text."""
+    store_uri, model_uri = store.location.public_uri, f"models:/{name}/{version}"
+    # The code is an indented block, in which no part of the name is read as markup.
+    loading = (
         "\n\nTo load it, in either way (with no `version`, you get the champion):\n\n"
-        f"    model = autostack.load_best({name!r}, version={version})\n"
-        f"    model = mlflow.pyfunc.load_model({uri!r})"
+        "    import autostack\n"
+        f"    model = autostack.load_best({name!r}, version={version}, tracking_uri={store_uri!r})"
+        "\n\n    import mlflow\n"
+        f"    mlflow.set_tracking_uri({store_uri!r})\n"
+        f"    model = mlflow.pyfunc.load_model({model_uri!r})"
     )
     page = summary[: layout.MAX_DESCRIPTION_LENGTH - len(loading)] + loading
     store.client.update_model_version(name, str(version), page)
@@ -75,22 +81,26 @@ def describe_version(
 
 
 def models_of(store: Store, search: "Run") -> list["LoggedModel"]:
+    """List the models that a search has logged, with the copies that have a threshold."""
     condition = f"source_run_id = '{search.info.run_id}'"
     return list(every(store.client.search_logged_models, [search.info.experiment_id], condition))
 
 
 def discard_model(store: Store, logged: "LoggedModel") -> None:
+    """Remove a logged model and its files."""
     store.delete_files(logged)
     store.client.delete_logged_model(logged.model_id)
 
 
 def discard_drafts(store: Store, search: "Run", final: "LoggedModel") -> None:
     """Remove the models and versions that the same attempt left when it was killed."""
+    own, others = versions_of(store, search)
+    kept = {final.model_id, *(version.tags.get(layout.MODEL_ID) for version in others)}
 
     def is_draft(tags: dict[str, str], model_id: str | None) -> bool:
-        return tags.get(layout.ATTEMPT) == final.tags[layout.ATTEMPT] and model_id != final.model_id
+        return tags.get(layout.ATTEMPT) == final.tags[layout.ATTEMPT] and model_id not in kept
 
-    for version in versions_of(store, search):
+    for version in own:
         if is_draft(version.tags, version.tags.get(layout.MODEL_ID)):
             store.client.delete_model_version(version.name, version.version)
     for logged in models_of(store, search):

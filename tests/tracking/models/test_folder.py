@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
@@ -19,8 +20,8 @@ from autostack.tracking import (
     export_model,
     load_best,
 )
-from autostack.tracking.models import carried
-from autostack.tracking.models.contest import Claim
+from autostack.tracking.models import carried, loader
+from autostack.tracking.models.champion import Challenge
 from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.store.client import open_store
 
@@ -38,18 +39,32 @@ def pyfunc(logged, tmp_path, monkeypatch):
 
 def test_both_routes_give_the_fitted_models_answers(pyfunc, recording):
     model = recording.result.model
-    gaps = pd.DataFrame({"plan": [None], "calls": [np.nan], "spend [€]": [3], "extra": ["x"]})
-    for rows in (X, gaps):
+    sparse_row = pd.DataFrame({"plan": [None], "calls": [np.nan], "spend [€]": [3], "extra": ["x"]})
+    for rows in (X, sparse_row):
         assert np.array_equal(load_best().predict_proba(rows), model.predict_proba(rows))
         assert np.array_equal(pyfunc.predict(rows), model.predict(rows))
-        chances = pyfunc.predict(rows, params={"output": "proba"})
-        assert chances.columns.tolist() == ["left", "stayed"]
-        assert np.array_equal(chances, model.predict_proba(rows))
+        probabilities = pyfunc.predict(rows, params={"output": "proba"})
+        assert probabilities.columns.tolist() == ["left", "stayed"]
+        assert np.array_equal(probabilities, model.predict_proba(rows))
     assert len(set(pyfunc.predict(X, params={"threshold": 0.0}))) == 1
     with pytest.raises(AutostackError, match="'proba'"):
         pyfunc.predict(X, params={"output": "chances"})
     with pytest.raises(AutostackError, match="calls"):
         pyfunc.predict(X.drop(columns="calls"))
+
+
+def test_a_model_saved_on_windows_loads_elsewhere(store, recording, monkeypatch):
+    import mlflow.pyfunc
+
+    copy = mlflow.pyfunc._copy_file_or_tree
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(
+        mlflow.pyfunc, "_copy_file_or_tree", lambda **paths: copy(**paths).replace("/", "\\")
+    )
+    recording.play()
+    export_model("export")
+    assert "data: data/model.pkl" in Path("export/MLmodel").read_text()
+    assert len(loader._load_pyfunc(os.path.abspath("export/data\\model.pkl")).predict(X)) == len(X)
 
 
 def test_an_export_pins_its_libraries_and_overwrites_nothing(logged, project):
@@ -113,8 +128,8 @@ def test_an_export_says_which_members_hold_rows(logged, project, recording):
 
 class Forgetful(SearchedClassifier):
     def predict_proba(self, X):
-        chances = super().predict_proba(X)
-        return chances if hasattr(self, "memory") else chances[:, ::-1]
+        probabilities = super().predict_proba(X)
+        return probabilities if hasattr(self, "memory") else probabilities[:, ::-1]
 
     def __getstate__(self):
         return {key: value for key, value in vars(self).items() if key != "memory"}
@@ -130,7 +145,7 @@ def test_a_model_that_reloads_differently_is_not_registered(store, recording):
     result = with_model_class(recording.result, Forgetful, memory=True)
     with pytest.raises(AutostackError, match="predicts differently"), tracking() as tracker:
         recording.begin(tracker)
-        tracker.finish(result, "", Claim())
+        tracker.finish(result, "", Challenge())
     assert not client().search_model_versions()
     assert runs()[0][0].info.status == "FAILED"
 

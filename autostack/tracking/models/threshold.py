@@ -1,0 +1,137 @@
+"""The decision threshold that a user sets on a stored model.
+
+A stored model never changes, so setting a threshold registers a copy as a new version. The value
+is kept in the copy's `model.json`, from which the loader applies it, and in a tag of the version,
+from which later models of the name inherit it.
+"""
+
+import shlex
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from autostack.errors import AutostackError
+from autostack.search.records import Setup
+from autostack.tracking import old_models
+from autostack.tracking.models import loader, registry
+from autostack.tracking.models.comparison import have_same_target
+from autostack.tracking.models.logged import describe_version, discard_model
+from autostack.tracking.models.registry import THRESHOLD
+from autostack.tracking.retrieval import StoredModel
+from autostack.tracking.runs.stored_search import StoredSearch
+from autostack.tracking.store import layout
+from autostack.tracking.store.client import Store, StoreError, open_store
+from autostack.tracking.store.location import Location
+from autostack.tracking.store.markers import folder_lock
+
+if TYPE_CHECKING:
+    from mlflow.entities import LoggedModel
+    from mlflow.entities.model_registry import ModelVersion
+
+
+def store_threshold(
+    model: StoredModel, threshold: float, tracking_uri: str | None = None
+) -> tuple[int, bool]:
+    """Register a copy of a model with this threshold. It is the champion if the model was.
+
+    Return the copy's version, and whether it is the champion.
+    """
+    if model.name is None:
+        raise AutostackError(
+            f"The search {model.run_id} has no name, so it has no versions to add one to. "
+            "Pass a name to `fit`, or the threshold to `predict`."
+        )
+    name = layout.registered_name(model.name)
+    tags = {key: value for key, value in model.tags.items() if key != registry.VERDICT}
+    tags[THRESHOLD] = repr(threshold)
+    tags.setdefault(layout.COPY_OF, model.model_id)
+    if model.search.metric.on_labels:  # so the search's estimate was of another threshold
+        for figure in ("estimate", "estimate_low", "estimate_high"):
+            tags[registry.FIGURE_TAGS[figure]] = "nan"
+    origin = f"Version {model.version}" if model.version else f"The model of {model.run_id}"
+    description = f"{origin}, with the threshold {threshold:g}."
+
+    with open_store(tracking_uri, write=True) as store:
+        logged = _log_copy(store, model, threshold)
+        with folder_lock(store.location, "registry"):
+            succeeds = model.version is not None and store.catalog.champion(name) == model.version
+            version = registry.add_version(store, name, logged, tags, description)
+            if succeeds:
+                registry.crown(store, version, f"{description} It became the champion.")
+            else:
+                registry.record_event(store, version, description)
+        describe_version(store, logged, name, int(version.version), description)
+    return int(version.version), succeeds
+
+
+def _log_copy(store: Store, model: StoredModel, threshold: float) -> "LoggedModel":
+    """Store the model's files again, with the threshold in `model.json`."""
+    from mlflow.models import Model
+
+    with model.folder() as original, TemporaryDirectory() as scratch:
+        facts = loader.read_facts(original)
+        if old_models.is_before_format_3(facts):
+            raise AutostackError(
+                f"A model of autostack {facts['autostack']} would lose its threshold when "
+                f"exported. Fit it afresh with `autostack promote {model.run_id}`, then set it."
+            )
+        copy, skipped = Path(scratch, "model"), shutil.ignore_patterns("__pycache__")
+        shutil.copytree(original, copy, ignore=skipped, copy_function=shutil.copyfile)
+        facts["threshold"] = threshold
+        (copy / loader.FACTS_FILE).write_text(layout.to_json(facts, indent=2), "utf-8")
+        logged = store.create_logged_model(store.client.get_run(model.run_id), {})
+        try:
+            header = Model.load(copy)
+            header.model_id = logged.model_id
+            header.save(copy / "MLmodel")
+            store.files(logged).log_artifacts(str(copy))
+        except BaseException:
+            discard_model(store, logged)
+            raise
+    store.client.finalize_logged_model(logged.model_id, "READY")
+    return logged
+
+
+def inherited_threshold(
+    setup: Setup, origin: StoredSearch | None, tracking_uri: str | None
+) -> float | None:
+    """Find the user's threshold that a new model of this name should have.
+
+    It is the champion's, or else that of `origin`, the search that is refitted or promoted. A
+    version that the user named by its number comes first. A threshold applies only to the same
+    target and positive class. A failure of the store is raised, so that it cannot cost a threshold.
+    """
+    data, database = setup.problem.data, Location.of(tracking_uri).database
+    if setup.name is None or data.task.positive is None or (database and not database.exists()):
+        return None
+    name = layout.registered_name(setup.name)
+    with open_store(tracking_uri) as store:
+        numbers = [store.catalog.champion(name)]
+        if origin is not None:
+            numbers.insert(0 if origin.by_version else 1, origin.version)
+        for number in filter(None, numbers):
+            version = store.catalog.version(name, number)
+            if version is None or THRESHOLD not in version.tags:
+                continue
+            try:
+                earlier = StoredModel.of_version(store, name, number).search.setup.problem.data
+            except StoreError:
+                raise
+            except AutostackError:  # its search is damaged, and the verdict will name the loss
+                continue
+            has_same_positive = str(earlier.task.positive_label) == str(data.task.positive_label)
+            if has_same_positive and have_same_target(earlier, data):
+                return float(version.tags[THRESHOLD])
+    return None
+
+
+def describe_lost_threshold(old: "ModelVersion", new: "ModelVersion") -> str:
+    """Say that the alias has left a user's threshold behind. Return "" if it has not."""
+    if THRESHOLD not in old.tags or old.tags[THRESHOLD] == new.tags.get(THRESHOLD):
+        return ""
+    threshold = old.tags[THRESHOLD]
+    return (
+        f"The threshold of {threshold} that you set on version {old.version} no longer applies. "
+        f"To set it again: autostack threshold --name {shlex.quote(new.name)} --set {threshold}"
+    )

@@ -1,0 +1,289 @@
+"""The three ways to train a model: a search, a refit on other rows, and a promotion of a trial.
+
+Each turns the user's table and settings into a `Setup`, and hands that to a `Session`.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from autostack.errors import AutostackError
+from autostack.nesting.candidate import digest
+from autostack.nesting.problem import pose_problem
+from autostack.search.records import Setup
+from autostack.search.timing.budget import affordable_rows
+from autostack.settings import PER_ROW, PromotedTrial, Settings
+from autostack.space.loading import load_space
+from autostack.space.schema import Space
+from autostack.table import names, roles
+from autostack.table.columns import Text
+from autostack.table.columns.cells import Table
+from autostack.table.dataset import Dataset, prepare, refuse_totals
+from autostack.tracking.retrieval import before_refits, load_search
+from autostack.tracking.runs.stored_search import StoredSearch
+from autostack.tracking.store.layout import registered_name
+from autostack.validation.metrics import named_metric
+from autostack.workflows.session import Outcome, Session
+
+SAMPLE_ROWS = 200  # enough to time a batch, and few enough to store with the search
+EMBEDDED_SAMPLE_ROWS = 20  # embedding text is slow
+DEFAULTS = Settings()
+_ABOUT_THE_TABLE = ("task", "positive", *PER_ROW, "drop", "keep", "types", "keep_totals")
+
+
+def search(
+    X: Any,
+    y: Any,
+    settings: Settings,
+    *,
+    name: str | None = None,
+    test: Any = None,
+    resume: str | None = None,
+    **wiring: Any,
+) -> Outcome:
+    """Search a table for its best stack.
+
+    Parameters
+    ----------
+    X : table
+        A frame, an array or a sparse matrix.
+    y : array-like or str
+        The target's values, or its name in `X` and in `test`.
+    settings : Settings
+    name : str, optional
+        The name under which to store the table and register the model.
+    test : DataFrame, optional
+        Labelled rows on which to score the final model.
+    resume : str, optional
+        The run of a search of the same rows to extend. It supplies the name, and every option
+        that is at its default in `settings`.
+    **wiring
+        The arguments of `Session`.
+    """
+    if resume is not None and not wiring.get("tracking", True):
+        raise AutostackError("A search is resumed from its record, so tracking must be on.")
+    with Session(settings, **wiring) as session:
+        if resume is None:
+            space = _load_space(settings)
+            data = _prepare(X, y, settings)
+            max_rows = affordable_rows(data, settings.seconds, session.workers)
+            setup = _set_up(name, data, space, settings, max_rows)
+        else:
+            earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
+            settings = _inherit(settings, earlier)
+            setup = _set_up_resume(earlier, X, y, settings, name)
+        source = _Source(X, setup.problem.data)
+        unseen = None if test is None else _encode_test(source.data, test, settings)
+        return session.search(
+            setup, source.sample, source.raw_rows, unseen, settings.sampler, resume
+        )
+
+
+def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring: Any) -> Outcome:
+    """Score and fit a stored search's winning stack on another table, with no search.
+
+    `settings` says how long and where to fit, and the search supplies the rest. The refit starts
+    from all members that the search chose, since one that had no share last month may earn one.
+    """
+    with Session(settings, **wiring) as session:
+        if stored.options.given_as_arrays:
+            raise AutostackError(
+                f"That search was given its {stored.options.given_as_arrays[0]} as an array, which "
+                "no file has. Fit the estimator on the new rows, naming a column of X in its place."
+            )
+        earlier = stored.setup.problem.data
+        settings = replace(_inherit(settings, stored), trials=1, holdout=None)
+        data = _prepare(X, earlier.target, _with_columns_of(earlier, settings, X))
+        max_rows = affordable_rows(data, settings.time, session.workers)
+        space = Space.model_validate(stored.space)
+        setup = _set_up(_name_of(stored), data, space, settings, max_rows)
+        options = replace(setup.options, refitted_version=stored.version)
+        setup = replace(setup, options=options, derived_from=stored.run_id)
+        candidate = before_refits(stored, session.tracking_uri).winner.candidate
+        source = _Source(X, data)
+        return session.fit(setup, candidate, source.sample, stored, source.raw_rows)
+
+
+def promote(
+    stored: StoredSearch, settings: Settings = DEFAULTS, number: int | None = None, **wiring: Any
+) -> Outcome:
+    """Fit the stack of the selected trial, or of that number, on the search's own rows."""
+    with Session(settings, **wiring) as session:
+        trials = {trial.number: trial for trial in stored.trials}
+        if number is not None and number not in trials:
+            raise AutostackError(f"The search {stored.run_id} has no trial {number}.")
+        trial = stored.selected if number is None else trials[number]
+        if trial.error is not None:
+            raise AutostackError(f"Trial {trial.number} has no stack to promote: {trial.error}")
+        picked = PromotedTrial(trial.number, stored.trial_run_ids[trial.number])
+        setup = replace(
+            stored.setup,
+            name=_name_of(stored),
+            seconds=None,
+            trials=1,
+            options=replace(stored.options, promoted_trial=picked, refitted_version=None),
+            derived_from=stored.run_id,
+        )
+        known = stored.reusable_members()
+        return session.fit(setup, trial.candidate, stored.sample, stored, known=known)
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """The user's table as it was given, beside the dataset that was made of it."""
+
+    X: Any
+    data: Dataset
+
+    def raw_rows(self, rows: np.ndarray) -> Any:
+        """Return these rows of the dataset as the user gave them."""
+        X, positions = self.X, self.data.kept[rows]
+        if isinstance(X, pd.DataFrame):
+            return X.iloc[positions]
+        if hasattr(X, "to_pandas"):
+            return _safe_indexing(X, positions).to_pandas()
+        if sparse.issparse(X):
+            return X.tocsr()[positions].toarray()
+        return np.asarray(X)[positions]
+
+    def sample(self) -> Any:
+        """Return a few raw rows, on which the model is timed and checked."""
+        count = EMBEDDED_SAMPLE_ROWS if self.data.X.embedded else SAMPLE_ROWS
+        rows = self.raw_rows(np.arange(min(count, len(self.data.y))))
+        with warnings.catch_warnings(action="ignore"):  # the dataset's notices have said it all
+            self.data.encoder.transform(rows)  # so that it fails now, and not after the search
+        return rows
+
+
+def _load_space(settings: Settings) -> Space:
+    return load_space(settings.space, settings.include, settings.exclude, settings.learners)
+
+
+def _prepare(X: Any, y: Any, settings: Settings) -> Dataset:
+    """Read a table as the settings say. A metric that is only for numbers implies a regression."""
+    metric = named_metric(settings.metric) if isinstance(settings.metric, str) else None
+    is_for_numbers = metric is not None and metric.tasks == ("regression",)
+    options = {name: getattr(settings, name) for name in _ABOUT_THE_TABLE}
+    return prepare(X, y, prefer_regression=is_for_numbers or bool(settings.quantiles), **options)
+
+
+def _set_up(
+    name: str | None, data: Dataset, space: Space, settings: Settings, max_rows: int | None
+) -> Setup:
+    """Pose the problem, and take the fingerprints that tell whether two runs' trials compare."""
+    problem = pose_problem(
+        data,
+        metric=settings.metric,
+        quantiles=settings.quantiles,
+        folds=settings.folds,
+        seed=settings.seed,
+        holdout=settings.holdout,
+        max_rows=max_rows,
+    )
+    resolved = space.model_dump()
+    caps = settings.max_latency, settings.max_size
+    fingerprints = {
+        "data": data.fingerprint,
+        "folds": problem.plan.fingerprint,
+        "metric": problem.metric.key,
+        "space": digest([resolved, *caps, *space.estimator_digests]),
+    }
+    positive = None if data.task.positive is None else str(data.task.positive_label)
+    options = settings.record(positive=positive, max_rows=max_rows)
+    return Setup(name, problem, resolved, fingerprints, settings.seconds, settings.trials, options)
+
+
+def _inherit(settings: Settings, earlier: StoredSearch) -> Settings:
+    """Fill in from a stored search every option that the user has not given again.
+
+    The record of options lacks a metric that is a function, and an earlier release's lacks more,
+    so those are read from the stored problem.
+    """
+    given = settings
+    settings = given.inherit(earlier.options)
+    types = {**(earlier.options.types or {}), **(given.types or {})}
+    if given.metric is None and given.quantiles is None:
+        settings = replace(settings, metric=earlier.metric)
+    if earlier.name is not None:  # only then is the table stored
+        problem = earlier.setup.problem
+        task = "classification" if problem.task.n_classes else "regression"
+        holdout = settings.holdout or float(problem.held_out.mean()) or None
+        settings = replace(settings, task=settings.task or task, holdout=holdout)
+        if problem.data.target_type and not names.match([problem.data.target], list(types)):
+            types[problem.data.target] = problem.data.target_type
+    return replace(settings, types=types or None)
+
+
+def _set_up_resume(
+    earlier: StoredSearch, X: Any, y: Any, settings: Settings, name: str | None
+) -> Setup:
+    """Pose a stored search's problem again. The tracker refuses it if a fingerprint differs."""
+    if name is not None and earlier.name is None:
+        raise AutostackError(
+            f"The search {earlier.run_id} has no name, so it could not store a model. "
+            "Resume it without one, or start a new search."
+        )
+    if name is not None and registered_name(name) != registered_name(str(earlier.name)):
+        raise AutostackError(
+            f"Cannot resume {earlier.run_id} under another name: it is {earlier.name!r}."
+        )
+    for role in earlier.options.given_as_arrays:
+        if getattr(settings, role) is None:
+            raise AutostackError(f"That search was given its {role} as an array. Give it again.")
+    is_selected = settings.include or settings.exclude or settings.learners
+    if is_selected or settings.space != DEFAULTS.space:
+        space = _load_space(settings)
+    else:
+        space = Space.model_validate(earlier.space)
+    # The earlier limit on rows stays, because more time must not change the folds.
+    data, max_rows = _prepare(X, y, settings), earlier.options.max_rows
+    setup = _set_up(earlier.name, data, space, settings, max_rows)
+    return earlier.setup_to_resume(setup, X, y, settings.max_latency)
+
+
+def _encode_test(data: Dataset, test: pd.DataFrame, settings: Settings) -> Dataset:
+    """Check and encode the test table before the search. Its rows weigh as in training."""
+
+    def column(name: str) -> Any:
+        return test[names.find([name], list(test.columns))[0]]
+
+    y, kept = data.encode_target(column(data.target))
+    if not len(y):
+        raise AutostackError("The test table has no row with a target.")
+    if not settings.keep_totals:
+        refuse_totals(list(Table(test).surveyed_columns().values()), kept)
+    weight = groups = None
+    if isinstance(settings.weight, str):
+        weight = roles.read_weights(roles.as_cells(column(settings.weight), "weight"), kept, None)
+    if isinstance(settings.groups, str) and names.match([settings.groups], list(test.columns)):
+        groups = roles.read_groups(roles.as_cells(column(settings.groups), "group"), kept)
+    X = data.encoder.transform(test)[kept]
+    return replace(data, X=X, y=y, weight=weight, groups=groups, order=None)
+
+
+def _name_of(stored: StoredSearch) -> str:
+    """Return a search's name. One that stored its table without a name is an earlier release's."""
+    return stored.name or f"search-{stored.run_id[:8]}"
+
+
+def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
+    """Make a refit read its search's columns: a new one is left out, and a missing one refused."""
+    header, encoder = [str(name) for name in X.columns], earlier.encoder
+    features = names.find(encoder.required_, header)
+    special = filter(None, [earlier.target, settings.groups, settings.order, settings.weight])
+    wanted = {*features, *names.find(special, header)}
+    dropped = {*names.match(settings.drop, header).values(), *(set(header) - wanted)}
+
+    declared = settings.types or {}
+    types = {column: declared[name] for name, column in names.match(declared, list(wanted)).items()}
+    for column, kind in zip(features, encoder.kinds_.values(), strict=True):
+        if isinstance(kind, Text) and kind.model:  # the same sentence model, from whichever folder
+            types[column] = f"embedded:{kind.model}"
+    # `keep` stops a feature from being taken for an ID in the new table.
+    plain = [c.name for c in encoder.columns_ if c.used and c.kind not in ("order", "group")]
+    return replace(settings, drop=sorted(dropped), keep=names.find(plain, header), types=types)
