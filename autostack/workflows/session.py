@@ -1,22 +1,21 @@
 """The wiring that a search, a refit and a promotion share: workers, tracking and listeners."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autostack.errors import AutostackError, Notice
 from autostack.formatting import size
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
+from autostack.search.draws import value_sampler
 from autostack.search.records import Checkpoint, Listener, Result, Setup
 from autostack.search.run import Search
-from autostack.search.timing.budget import member_seconds
+from autostack.search.costs import member_seconds
 from autostack.settings import Settings
 from autostack.space.binding import BoundSpace
 from autostack.space.schema import Space
@@ -24,8 +23,8 @@ from autostack.table.dataset import Dataset
 from autostack.tracking import Logged, StoredSearch, Tracker
 from autostack.tracking.models.champion import Challenge
 from autostack.tracking.models.comparison import RawRows
+from autostack.tracking.models.folder import stored_bytes
 from autostack.tracking.models.threshold import inherited_threshold
-from autostack.validation.intervals import Jackknife
 from autostack.workers.executor import Executor
 from autostack.workers.open_executor import open_executor
 from autostack.workflows.progress import Tally
@@ -101,10 +100,10 @@ class Session(ExitStack):
         resume: str | None = None,
     ) -> Outcome:
         """Run a search, which carries on from the run `resume` or from its own unfinished run."""
+        value_sampler(sampler, 0)  # which refuses an unsuitable one before there is a run
         search = replace(self._start(setup, take_sample, resume), test=test, sampler=sampler)
         try:
-            challenge = self._challenge(setup, None, raw_rows)
-            return self._log(search.run(), challenge)
+            return self._log(search, search.run(), raw_rows)
         except Exception as error:
             self._say_how_to_resume(error)
             raise
@@ -123,12 +122,16 @@ class Session(ExitStack):
         Without `raw_rows` to compare it on, the candidate is the user's choice and becomes the
         champion. Its `known` members need no nested fit.
         """
-        search = replace(self._start(setup, take_sample), resumed=Checkpoint([], list(known), 0.0))
-        challenge = self._challenge(setup, origin, raw_rows)
-        return self._log(search.run_fixed(candidate), challenge)
+        search = self._start(setup, take_sample, origin=origin)
+        search = replace(search, resumed=Checkpoint([], list(known), 0.0))
+        return self._log(search, search.run_fixed(candidate), raw_rows)
 
     def _start(
-        self, setup: Setup, take_sample: Callable[[], Any], resume: str | None = None
+        self,
+        setup: Setup,
+        take_sample: Callable[[], Any],
+        resume: str | None = None,
+        origin: StoredSearch | None = None,
     ) -> Search:
         """Make the last checks, which leave no run behind if they fail, and start the listeners."""
         space, tracker = Space.model_validate(setup.space), self._tracker
@@ -140,8 +143,10 @@ class Session(ExitStack):
         sample = take_sample()
         for listener in self._listeners:
             listener.started(setup, resumed)
+        threshold = None
         if tracker:
             tracker.keep_sample(sample)
+            threshold = inherited_threshold(setup, origin, self.tracking_uri)
         return Search(
             setup,
             bound,
@@ -152,30 +157,26 @@ class Session(ExitStack):
             max_latency=setup.options.max_latency,
             max_size=setup.options.max_size,
             resumed=resumed,
+            threshold=threshold,
         )
 
-    def _challenge(
-        self, setup: Setup, origin: StoredSearch | None, raw_rows: RawRows | None
-    ) -> Challenge:
-        threshold = inherited_threshold(setup, origin, self.tracking_uri) if self._tracker else None
-        return Challenge(self._settings.promote, raw_rows, threshold)
-
-    def _log(self, result: Result, challenge: Challenge) -> Outcome:
+    def _log(self, search: Search, result: Result, raw_rows: RawRows | None) -> Outcome:
         """Stop the workers, and store the result with its model and its report."""
         self._executor.close()
-        if challenge.threshold is not None:
-            result = _with_threshold(result, challenge.threshold)
-        if result.model.origin_ is not None:
-            result.model.origin_ = replace(result.model.origin_, group=result.setup.options.groups)
+        options, model = result.setup.options, result.model
+        if model.origin_ is not None:
+            model.origin_ = replace(model.origin_, group=options.groups)
+        if options.max_size is not None:
+            n_bytes = stored_bytes(model)
+            if n_bytes > options.max_size:
+                over = f"The model takes {size(n_bytes)}, over the cap of {size(options.max_size)}."
+                result = replace(result, notices=[*result.notices, Notice("size", over)])
         if self._tracker is None:
             return Outcome(result, None)
         from autostack.report.page import render
 
-        logged = self._tracker.finish(result, render(result), challenge)
-        if logged.model_bytes > (result.setup.options.max_size or math.inf):
-            over = f"The model takes {size(logged.model_bytes)}, which is over the cap."
-            result = replace(result, notices=[*result.notices, Notice("size", over)])
-        return Outcome(result, logged)
+        challenge = Challenge(self._settings.promote, raw_rows, search.threshold)
+        return Outcome(result, self._tracker.finish(result, render(result), challenge))
 
     def _say_how_to_resume(self, error: Exception) -> None:
         """Add to an error how the trials that were stored before it can be used."""
@@ -204,18 +205,3 @@ def _extend(setup: Setup, resumed: Checkpoint) -> Setup:
     if setup.seconds is None:
         return setup
     return replace(setup, seconds=setup.seconds + resumed.elapsed)
-
-
-def _with_threshold(result: Result, threshold: float) -> Result:
-    """Give a model the user's threshold, and estimate a metric on labels at that threshold."""
-    problem, estimate = result.setup.problem, result.estimate
-    if problem.metric.on_labels:
-        rows = np.flatnonzero(~np.isnan(result.predictions[:, 0]))
-        fold = problem.plan.fold[rows]
-        jackknife = Jackknife(problem.metric, problem.task, problem.rows(rows), fold, problem.seed)
-        errors = jackknife.errors(result.predictions[rows], [threshold] * problem.plan.n_folds)
-        score = problem.metric.score(errors.whole)
-        estimate = replace(estimate, value=score, interval=jackknife.interval(errors))
-    model = result.model.with_threshold(threshold, (estimate.value, estimate.interval))
-    notices = [notice for notice in result.notices if notice.kind != "threshold"]
-    return replace(result, model=model, estimate=estimate, notices=notices)

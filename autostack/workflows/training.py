@@ -16,12 +16,11 @@ from autostack.errors import AutostackError
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.records import Setup
-from autostack.search.timing.budget import affordable_rows
+from autostack.search.costs import affordable_rows
 from autostack.settings import PER_ROW, PromotedTrial, Settings
 from autostack.space.loading import load_space
 from autostack.space.schema import Space
 from autostack.table import names, roles
-from autostack.table.columns import Text
 from autostack.table.columns.cells import Table
 from autostack.table.dataset import Dataset, prepare, refuse_totals
 from autostack.tracking.retrieval import before_refits, load_search
@@ -240,9 +239,12 @@ def _set_up_resume(
         space = _load_space(settings)
     else:
         space = Space.model_validate(earlier.space)
+    types = dict(settings.types or {})
+    if earlier.name is not None:
+        types |= earlier.setup.problem.data.encoder.settled_types()
+    data = _prepare(X, y, replace(settings, types=types))
     # The earlier limit on rows stays, because more time must not change the folds.
-    data, max_rows = _prepare(X, y, settings), earlier.options.max_rows
-    setup = _set_up(earlier.name, data, space, settings, max_rows)
+    setup = _set_up(earlier.name, data, space, settings, earlier.options.max_rows)
     return earlier.setup_to_resume(setup, X, y, settings.max_latency)
 
 
@@ -281,9 +283,8 @@ def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
 
     declared = settings.types or {}
     types = {column: declared[name] for name, column in names.match(declared, list(wanted)).items()}
-    for column, kind in zip(features, encoder.kinds_.values(), strict=True):
-        if isinstance(kind, Text) and kind.model:  # the same sentence model, from whichever folder
-            types[column] = f"embedded:{kind.model}"
+    settled = encoder.settled_types()
+    types |= dict(zip(names.find(settled, header), settled.values(), strict=True))
     # `keep` stops a feature from being taken for an ID in the new table.
     plain = [c.name for c in encoder.columns_ if c.used and c.kind not in ("order", "group")]
     return replace(settings, drop=sorted(dropped), keep=names.find(plain, header), types=types)

@@ -21,7 +21,7 @@ from autostack.table import names
 from autostack.table.checks.independence import canonical
 from autostack.table.dataset import Dataset
 from autostack.table.matrix import Matrix
-from autostack.table.parsing.embedding import SentenceModelError
+from autostack.table.columns.text import SentenceModelError
 from autostack.validation.intervals import Jackknife, margin, paired_gain
 from autostack.validation.metrics import METRICS
 from autostack.validation.objective import with_unseen_classes

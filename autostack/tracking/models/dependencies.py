@@ -13,8 +13,7 @@ from typing import IO, Any
 import cloudpickle
 
 from autostack.errors import AutostackError
-from autostack.table.columns import Text
-from autostack.table.parsing import embedding
+from autostack.table.columns.text import EMBEDDING_PACKAGES, Text
 
 # What autostack's own code may import to predict, whichever learners the model has.
 _ALWAYS = {
@@ -71,7 +70,7 @@ class _NotingPickler(cloudpickle.Pickler):
             # Our object may pickle a library's as bytes, and need that library all the same.
             self.packages |= _packages_of(map(type, getattr(obj, "__dict__", {}).values()))
         if isinstance(obj, Text) and obj.model:
-            self.packages |= set(embedding.PACKAGES)
+            self.packages |= set(EMBEDDING_PACKAGES)
         return super().reducer_override(obj)
 
 

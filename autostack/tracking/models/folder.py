@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
     from autostack.model.searched import Model
 
+_DESCRIPTION_BYTES = 2_500  # about what MLmodel, model.json and the lists of requirements take
+
 
 def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers: list[str]) -> None:
     """Write a model into an empty folder. `row_keepers` are its parts that hold training rows."""
@@ -129,6 +131,17 @@ def export_folder(folder: Path, directory: str | PathLike[str]) -> None:
         raise AutostackError(f"Cannot write {directory}: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def stored_bytes(model: "Model") -> int:
+    """Work out the size that a model's folder will have, without MLflow."""
+    from autostack.tracking.models import dependencies
+
+    with TemporaryDirectory() as scratch:
+        with Path(scratch, "model").open("wb") as file:
+            needs = dependencies.dump(model, file)
+        _gather_code(Path(scratch), needs.own_code)
+        return folder_bytes(Path(scratch)) + _DESCRIPTION_BYTES
 
 
 def folder_bytes(folder: Path) -> int:
