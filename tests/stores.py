@@ -17,7 +17,7 @@ from clusters import wait_until
 
 from autostack.search.records import Listener, Result
 from autostack.tracking import Tracker
-from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.champion import Challenge
 from autostack.tracking.store.client import open_store
 
 
@@ -77,7 +77,7 @@ class Recording:
     def play(self, tracking_uri=None, resume=None, promote=True):
         with tracking(tracking_uri) as tracker:
             self.begin(tracker, resume=resume)
-            return tracker.finish(self.result, "<p>report</p>", Claim(promote=promote))
+            return tracker.finish(self.result, "<p>report</p>", Challenge(promote=promote))
 
     def interrupt(self, trials, tracking_uri=None):
         tracker = Tracker(tracking_uri)

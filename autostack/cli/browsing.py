@@ -54,7 +54,7 @@ def leaderboard(
       autostack leaderboard --top 5
     """
     from autostack.search.leaderboard import leaderboard, rank
-    from autostack.tracking.lineage import before_promotions
+    from autostack.tracking.retrieval import before_promotions
 
     stored = _find_search(name, version, run, tracking_uri)
     if not run:
@@ -132,13 +132,12 @@ def _report_of(stored: "StoredSearch", tracking_uri: str | None) -> str:
     """Complete a search's stored page, and adapt a copy of it to the version that was asked for."""
     from autostack import tracking
     from autostack.report import page
-    from autostack.tracking.migrations.service import load_in_service
 
     html, model = stored.report_html(), None
     with suppress(AutostackError):  # a deleted or damaged model leaves its sections out
         run_id = None if stored.version else stored.run_id
         found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
-        model = load_in_service(found)
+        model = found.load_in_service()
     if not page.is_complete(html):
         with working("Measuring what each member and column adds") as advance:
             stack, problem = stored.winner.candidate, stored.setup.problem
@@ -186,7 +185,8 @@ def versions(
 ) -> None:
     """List a name's models, and mark the champion.
 
-    The oldest version is first. Each comes with the reason that it won or lost.
+    The oldest version is first. Each comes with its history, the latest event first: why it won
+    or lost, when it was chosen by hand, and when it was replaced.
 
     \b
     --json prints a list of objects with these keys:
@@ -198,7 +198,7 @@ def versions(
     Example:
       autostack versions --name credit
     """
-    from autostack.tracking.models.versions import list_versions
+    from autostack.tracking.models.registry import list_versions
 
     found = list_versions(name, tracking_uri)
     if as_json:
@@ -217,7 +217,7 @@ def versions(
         for one in found
     ]
     say(out, text(found[0].name, "bold"), f": {count(len(found), 'version')}")
-    headings = ["Version", "Made (UTC)", "Run", "Target", "Rows", "Estimate", "Verdict at the time"]
+    headings = ["Version", "Made (UTC)", "Run", "Target", "Rows", "Estimate", "History"]
     show_table(out, headings, rows, marked=[row for row, one in enumerate(found) if one.champion])
 
 
@@ -229,15 +229,23 @@ def champion(
     """Show the champion, or make another version the champion.
 
     With --version, the command checks that the version loads, and moves the alias to it. Nothing
-    is trained.
+    is trained. The version is used as it was stored, so a threshold that you set on the former
+    champion no longer applies; a warning says so. `autostack versions` shows the move.
+
+    A name's first model is its champion, and so is a trial that you promote. Any other takes over
+    only if it does not lose a comparison on the same rows, knows the champion's rows or newer
+    ones, and keeps its threshold and caps. If the new table looks broken, or the two cannot be
+    compared, the champion stays until you run this command.
 
     \b
     Example:
       autostack champion --version 2
     """
-    from autostack.tracking.models.versions import list_versions, set_champion
+    from autostack.tracking.models.registry import list_versions
 
     if version is not None:
+        from autostack.tracking.models.champion import set_champion
+
         chosen, former = set_champion(version, name, tracking_uri)
     else:
         found, former = list_versions(name, tracking_uri), None

@@ -73,7 +73,7 @@ def predict(
       autostack predict new.csv --out predictions.csv --proba --id customer
       autostack predict test.csv --out submission.csv --id store --id week --column sales
     """
-    from autostack.workflows.predicting import Wanted, predict_file
+    from autostack.workflows.serving import Wanted, predict_file
 
     found = _find_model(name, version, run, tracking_uri)
     wanted = Wanted(column, proba, threshold, interval, explain or 0)
@@ -132,11 +132,11 @@ def evaluate(
       autostack evaluate march.csv --version 2 --version 3
     """
     from autostack.model.service.drift import DriftWarning
-    from autostack.workflows import monitoring
+    from autostack.workflows import serving
 
     models = [_find_model(name, one, run, tracking_uri) for one in _distinct(versions or [None])]
     with warnings.catch_warnings(action="ignore", category=DriftWarning):  # shown below, once
-        results = monitoring.evaluate(
+        results = serving.evaluate(
             models, data, by=by, sheet=sheet, encoding=encoding, tracking_uri=tracking_uri
         )
     console = err if as_json else out
@@ -228,7 +228,8 @@ def threshold(
     predictions, and shows what to expect of it. With no goal, it shows the present threshold.
 
     A stored model never changes, so the result is a new version, which becomes the champion if the
-    old one was. Exports and serving keep the threshold, and so do a refit and a promotion.
+    old one was. Exports and serving keep the threshold, and every later model of the name
+    inherits it, if it has the same target and positive class.
 
     \b
     --json prints an object with these keys:
@@ -244,11 +245,10 @@ def threshold(
     if goals > 1:
         raise typer.BadParameter("Give only one of --cost, --precision, --recall and --set.")
 
-    from autostack.tracking.migrations.service import load_in_service
-    from autostack.tracking.models.thresholds import store_threshold
+    from autostack.tracking.models.threshold import store_threshold
 
     found = _find_model(name, version, run, tracking_uri)
-    model = load_in_service(found)
+    model = found.load_in_service()
     if not hasattr(model, "choose_threshold"):
         raise AutostackError("This model predicts numbers, and a threshold is for two classes.")
     cut = model.choose_threshold(cost=cost, precision=precision, recall=recall, value=value)

@@ -4,7 +4,7 @@ import sys
 
 from tqdm import tqdm
 
-from autostack.formatting import count, duration, number
+from autostack.formatting import duration, number
 from autostack.report import wording
 from autostack.search.records import Checkpoint, Listener, Setup, Trial
 
@@ -31,13 +31,9 @@ class Tally(Listener):
         setup, status = self.setup, duration(elapsed)
         if setup.seconds:
             status += f" of {duration(setup.seconds)}"
+        status += f", {wording.effort(self.trials)}"
         if setup.trials:
-            status += f", {len(self.trials)} of {setup.trials} trials"
-        else:
-            status += f", {count(len(self.trials), 'trial')}"
-        n_failed = wording.failures(self.trials)
-        if n_failed:
-            status += f" ({n_failed} failed)"
+            status += f" of {setup.trials}"
         leaders = [trial for trial in self.trials if trial.leads]
         if leaders:
             status += f", best {setup.problem.metric.name} {number(leaders[-1].score)}"

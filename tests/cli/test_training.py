@@ -65,8 +65,8 @@ def test_every_refit_starts_from_all_members_and_keeps_the_scorer(autostack, sea
 
     monkeypatch.setattr("autostack.workflows.session.open_executor", lambda _: InlineExecutor())
     slots = {"linear": {}, "naive_bayes": {}, "blind": {"learner": "sklearn.dummy.DummyClassifier"}}
-    search = AutoStackClassifier(trials=5, folds=3, metric=hits, space={"slots": slots}, name="own")
-    search.fit(pd.read_csv("churn.csv").drop(columns="id"), "churn")
+    search = AutoStackClassifier(trials=5, folds=3, metric=hits, space={"slots": slots})
+    search.fit(pd.read_csv("churn.csv").drop(columns="id"), "churn", name="own")
     first = load_search("own")
     widest = max(first.trials, key=lambda trial: len(trial.candidate.members))
     assert len(widest.candidate.members) == 3

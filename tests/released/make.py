@@ -124,7 +124,8 @@ def search(name, other_target, metric):
     else:
         with workflows.session.Session(settings) as session:
             setup = replace(setup, derived_from=stored.run_id)
-            session.fit(setup, everything, stored.sample, workflows.session.Claim())
+            claim = [workflows.session.Claim()] if hasattr(workflows.session, "Claim") else []
+            session.fit(setup, everything, stored.sample, *claim)
 
     model = autostack.load_best(name)
     predicted = getattr(model, "predict_proba", model.predict)(frame)

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.workflows.serving import evaluate as evaluate
