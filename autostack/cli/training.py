@@ -27,7 +27,7 @@ KeepTotals = Annotated[bool, flag("--keep-totals", "Accept a row that sums other
 def search(
     context: typer.Context,
     data: options.Table,
-    target: Annotated[str, option("COL", "Predict this column.")],
+    target: Annotated[str | None, option("COL", "Predict this column. Required.")] = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     time: Time = None,
@@ -93,7 +93,8 @@ def search(
 
     The search takes a minute, start-up and logging included, unless --time or --trials is given.
     With both, it stops at whichever comes first. Only a search without a time limit repeats
-    exactly. With --resume, --time is added to the time spent, and --trials is the new total.
+    exactly. With --resume, --time is added to the time spent, and --trials is the new total. The
+    run supplies the target, the name and every other option about the table and the search.
 
     The default metric is roc_auc for two classes, log_loss for more, and rmse for a number.
     --metric also takes the name of a scikit-learn scorer. --quantiles are scored by the pinball
@@ -136,6 +137,8 @@ def search(
       autostack search churn.csv --target churn
       autostack search sales.xlsx --target revenue --order-by date --time 10m --metric mae
     """
+    if target is None and resume is None:
+        raise typer.BadParameter("Missing option '--target'.")
     if holdout and test:
         raise typer.BadParameter("Give --holdout or --test, not both.")
     settings = Settings(
@@ -170,17 +173,20 @@ def search(
 
     def workflow(**wiring: Any) -> "Outcome":
         with working("Reading the table"):
-            from autostack import workflows
+            from autostack import tracking, workflows
             from autostack.table import names
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
 
-            table = read_table(data, columns=[target], sheet=sheet, encoding=encoding)
-            [column] = names.find([target], list(table.columns))
+            column = target or str(tracking.load_search(None, resume, tracking_uri).target)
+            table = read_table(data, columns=[column], sheet=sheet, encoding=encoding)
+            [column] = names.find([column], list(table.columns))
             unseen = read_table(test, columns=[column], encoding=encoding) if test else None
         if unseen is not None:
             warn(unseen.notices)
-        model = registered_name(name or f"{_stem(data)}-{column}")
+        model = name or None
+        if model is None and resume is None:
+            model = registered_name(f"{_stem(data)}-{column}")
         return workflows.search(
             table,
             column,
@@ -290,7 +296,7 @@ def promote(
 
     def workflow(**wiring: Any) -> "Outcome":
         from autostack import tracking, workflows
-        from autostack.tracking.lineage import before_promotions
+        from autostack.tracking.retrieval import before_promotions
 
         stored = tracking.load_search(name, run, tracking_uri, version)
         say_used(stored)

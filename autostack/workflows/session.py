@@ -12,10 +12,10 @@ from autostack.errors import AutostackError, Notice
 from autostack.formatting import size
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
+from autostack.search.costs import member_seconds
 from autostack.search.draws import value_sampler
 from autostack.search.records import Checkpoint, Listener, Result, Setup
 from autostack.search.run import Search
-from autostack.search.costs import member_seconds
 from autostack.settings import Settings
 from autostack.space.binding import BoundSpace
 from autostack.space.schema import Space

@@ -15,8 +15,8 @@ from sklearn.utils import _safe_indexing
 from autostack.errors import AutostackError
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
-from autostack.search.records import Setup
 from autostack.search.costs import affordable_rows
+from autostack.search.records import Setup
 from autostack.settings import PER_ROW, PromotedTrial, Settings
 from autostack.space.loading import load_space
 from autostack.space.schema import Space

@@ -19,9 +19,9 @@ from autostack.model.service.evaluation import Answers
 from autostack.nesting.problem import Problem
 from autostack.table import names
 from autostack.table.checks.independence import canonical
+from autostack.table.columns.text import SentenceModelError
 from autostack.table.dataset import Dataset
 from autostack.table.matrix import Matrix
-from autostack.table.columns.text import SentenceModelError
 from autostack.validation.intervals import Jackknife, margin, paired_gain
 from autostack.validation.metrics import METRICS
 from autostack.validation.objective import with_unseen_classes
