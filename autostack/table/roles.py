@@ -14,12 +14,11 @@ from sklearn.utils import column_or_1d
 from autostack.errors import AutostackError
 from autostack.table.columns import Number, Quantity
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.inference import infer_column
-from autostack.table.columns.kinds import level_of
+from autostack.table.columns.kinds import infer_column, level_of
+from autostack.table.columns.spelling import Spelling
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.table.names import shown
-from autostack.table.parsing.spelling import Spelling
 
 _COMPARED_ROWS = 2_000  # enough to see that a column sorts the rows as their order does
 # Text that can be put in order: a year and a period, as in 2024-Q1 or 2024W07, or digits alone.

@@ -14,7 +14,7 @@ import numpy as np
 from autostack.errors import AutostackError
 from autostack.table.columns import Number
 from autostack.table.columns.cells import Cells, Table
-from autostack.table.columns.inference import holds_numbers
+from autostack.table.columns.kinds import holds_numbers
 from autostack.table.parsing import summary_words as words
 
 _MAX_COLUMNS = 40  # that are looked at

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.table.columns.kinds import holds_numbers, infer_column  # noqa: F401

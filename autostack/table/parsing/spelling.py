@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.table.columns.spelling import Spelling, Survey, as_text  # noqa: F401
