@@ -31,7 +31,7 @@ _STRAY_RATIO = 10  # a stray spelling is at least this many times rarer than the
 _AFFIRMING = {"yes", "y", "true", "ja", "oui", "sí", "positive", "pos", "+ve"}
 _OPPOSITES = {("t", "f"), (loosely("1"), loosely("0")), (loosely("1"), loosely("-1"))}
 _INITIALS = ({"yes": "y", "no": "n"}, {"true": "t", "false": "f"})
-_PLAIN_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?\d[\d.,' ]*|\d\.\d+e\+\d+")
+PLAIN_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?\d[\d.,' ]*|\d\.\d+e\+\d+")
 
 
 class LabelsDifferInCase(AutostackError):
@@ -71,9 +71,7 @@ def _typed(cells: Cells, column: Column) -> pa.Array:
         return pa.array(values == 1, mask=missing)
     values = np.where(missing, 0, values)
     # The mark "1-" and the price "$5" can be read as numbers, but are not those labels.
-    is_plain = all(
-        _PLAIN_NUMBER.fullmatch(text) for text in texts if text.casefold() not in MISSING
-    )
+    is_plain = all(PLAIN_NUMBER.fullmatch(text) for text in texts if text.casefold() not in MISSING)
     if not is_plain or (values % 1).any() or (np.abs(values) >= 2**53).any():
         return cells.without(missing).array
     return pa.array(values.astype(np.int64), mask=missing)

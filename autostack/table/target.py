@@ -182,10 +182,11 @@ def _infer_kind(
     values, odd = Number.of(cells).read(cells)
     if odd is None or not odd.any():
         return column, []
-    words = odd & ~_has_digits(cells)
     distinct = np.unique(values[np.isfinite(values)])
     few = len(distinct) <= _MANY_CLASSES and not (distinct % 1).any()
-    if len(distinct) < 2 or (few and not words.any()):  # as in 1, 2, 3-5 and 6+
+    texts = cells.distinct[0]
+    are_plain = all(labels.PLAIN_NUMBER.fullmatch(text) for text in texts if re.search(r"\d", text))
+    if len(distinct) < 2 or (few and not are_plain):  # as in 1, 2 and 3+, or 5K, 10K and Half
         return Category.of(cells), []
     if task == "classification":
         message = f"Among the numbers in {cells.name!r}, took {cells.examples(odd)} for classes."
@@ -193,7 +194,7 @@ def _infer_kind(
     if few:
         raise declared.question(
             cells.name,
-            f"{cells.examples(words)} among the numbers could be classes or missing values",
+            f"{cells.examples(odd)} among the numbers could be classes or missing values",
             {"category": "keeps them as classes", "number": "leaves their rows out"},
         )
     return column, []

@@ -119,7 +119,7 @@ def test_rows_without_a_target_are_left_out_of_everything():
     data = prepare(frame, "y", weight="w", groups="g", order="t")
     kept = np.delete(rows, [0, 7])
     assert data.row_ids.tolist() == [f"r{row}" for row in kept]
-    assert_array_equal(data.X.values, noise().iloc[kept])
+    assert_array_equal(data.X.values, frame[[*noise(), "t"]].iloc[kept])
     assert_array_equal(
         [data.weight, data.groups, data.order], [kept / 2, kept // 6, 29 - kept // 2]
     )
