@@ -15,6 +15,7 @@ Optuna's Hyperband pruner shows a sampler one bracket of a study in much the sam
 
 import copy
 import math
+import warnings
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -29,7 +30,10 @@ from autostack.search.parameters import Parameters, Params
 from autostack.search.study import ended_trials, quiet_optuna
 
 STACK = "the stack"  # the group of the include flags, `meta_learner`, `use_probas`, `passthrough`
-STARTUP_TRIALS = 4  # a slot gets few retunes, so TPE has to trust few peers
+STARTUP_TRIALS = 6  # a slot gets few retunes, so TPE has to trust few peers
+# The part of the peers that TPE models as good. Its usual tenth would be one or two of a slot's
+# few, and it would go on drawing far from them.
+GOOD_PART = 0.3
 WORST_LOSS = 1e6  # of a member that failed, or was too weak or too slow to finish
 GAIN_WEIGHT = 10.0  # 1% off the stack's loss counts like 10% off the member's own
 LARGEST_CREDITED_GAIN = 0.005  # the first members gain most, merely by being first
@@ -41,7 +45,7 @@ REHEARSED_TRIALS = 12  # Optuna's samplers draw their first ten at random
 def value_sampler(chosen: str | samplers.BaseSampler, seed: int) -> samplers.BaseSampler:
     """Return the sampler that the user chose, or refuse one that cannot draw inside the study."""
     if chosen == "tpe":
-        return samplers.TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS, multivariate=False)
+        return _tpe(seed)
     if chosen == "random":
         return samplers.RandomSampler(seed)
     if not isinstance(chosen, samplers.BaseSampler):
@@ -57,6 +61,18 @@ def value_sampler(chosen: str | samplers.BaseSampler, seed: int) -> samplers.Bas
     except Exception as error:
         raise AutostackError(f"{name} failed on a study of two numbers: {error}") from error
     return chosen
+
+
+def _tpe(seed: int) -> samplers.TPESampler:
+    # Optuna keeps `gamma` until its version 6, and has nothing in its place.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return samplers.TPESampler(
+            seed=seed, n_startup_trials=STARTUP_TRIALS, gamma=_count_good, multivariate=False
+        )
+
+
+def _count_good(n_peers: int) -> int:
+    return math.ceil(GOOD_PART * n_peers)
 
 
 def _rehearse(sampler: samplers.BaseSampler) -> None:

@@ -52,10 +52,10 @@ class NumberRange:
         return value
 
     def decode(self, param: Any) -> Any:
-        """Round a draw to three digits, which is as fine as a hyperparameter matters."""
+        """Round a draw to four digits, which keeps the records readable."""
         if isinstance(param, int):
             return param
-        return min(max(float(f"{param:.3g}"), self.distribution.low), self.distribution.high)
+        return min(max(float(f"{param:.4g}"), self.distribution.low), self.distribution.high)
 
 
 class ChoiceRange:

@@ -179,7 +179,7 @@ class StackSampler(optuna.samplers.BaseSampler):
         for _ in range(RETUNE_ATTEMPTS if slots else 0):
             index = self._rng.choice(len(slots), p=promise / promise.sum())
             # A sampler that has settled repeats itself, and then random draws take over.
-            params = self._retune(study, slots[index], uniform=repeats > 3)
+            params = self._retune(study, slots[index], uniform=repeats > 4)
             member = self.candidates.member(params)
             assert member is not None
             if member.key in self._tried_members:

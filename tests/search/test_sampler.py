@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 import optuna
 import pytest
+from optuna.samplers import RandomSampler
 from sklearn.base import BaseEstimator, RegressorMixin
 from tables import mixed_table
 
 from autostack import AutostackError
+from autostack.nesting import crossfit
 from autostack.search.parameters import ChoiceRange
-from autostack.search.study import study_of
 
 
 class Dial(RegressorMixin, BaseEstimator):
@@ -32,17 +33,31 @@ DIAL = {"learner": Dial, "start": {"dial": 0.1}, "ranges": {"dial": {"low": 0.0,
 def retunes(search, X, y, slot, **options):
     space = {"slots": {"mine": slot}, "passthrough": [False]}
     trials = search(X, y, space, **{"trials": 40} | options).trials
-    return [m for t in trials for m in t.candidate.members if m.name == t.new_member]
+    return [trial.member for trial in trials if trial.member]
 
 
-def test_tpe_draws_near_the_best_setting_and_random_draws_do_not(search):
-    X = np.random.default_rng(0).normal(size=(90, 2))
+@pytest.mark.parametrize(("sampler", "low", "high"), [("tpe", 0.7, 1.0), ("random", 0.0, 0.45)])
+def test_late_retunes_fall_in_the_best_fifth_of_a_range_unless_drawn_at_random(
+    search, sampler, low, high
+):
+    X, late = np.random.default_rng(0).normal(size=(60, 2)), []
+    for seed in (0, 1):
+        members = retunes(search, X, X[:, 0], DIAL, sampler=sampler, seed=seed)
+        late += [member.params["dial"] for member in members[len(members) // 2 :]]
+    assert low <= np.mean(np.abs(np.array(late) - 0.8) <= 0.1) <= high
 
-    def miss(sampler):
-        members = [retunes(search, X, X[:, 0], DIAL, sampler=sampler, seed=s) for s in (0, 1)]
-        return np.mean([abs(m.params["dial"] - 0.8) for own in members for m in own[8:]])
 
-    assert miss("tpe") < 0.6 * miss("random")
+def test_a_slot_learns_from_the_other_slots_of_its_learner(search):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    dials = np.linspace(0, 1, 11).round(1).tolist()
+    slots = {
+        f"fixed{at}": {"learner": Dial, "start": {"dial": dial}} for at, dial in enumerate(dials)
+    }
+    for slot in slots.values():
+        slot["ranges"] = DIAL["ranges"]
+    result = search(X, X[:, 0], {"slots": slots, "passthrough": [False]}, trials=26)
+    first_retunes = [trial.member.params["dial"] for trial in result.trials if trial.kind == "grow"]
+    assert np.abs(np.array(first_retunes[:4]) - 0.8).max() < 0.25
 
 
 @pytest.mark.parametrize("skewed", [True, False])
@@ -64,7 +79,7 @@ def test_a_parameter_named_like_a_switch_is_the_learners_own(search):
 
 
 def test_a_users_sampler_makes_the_draws(search):
-    class Stubborn(optuna.samplers.RandomSampler):
+    class Stubborn(RandomSampler):
         def sample_independent(self, study, trial, name, distribution):
             if name == "mine.dial":
                 return 0.5 + trial.number / 100
@@ -78,20 +93,65 @@ def test_a_users_sampler_makes_the_draws(search):
         search(X, X[:, 0], sampler="tep")
 
 
-def test_the_study_describes_the_trials_and_can_be_rebuilt_from_them(search):
-    result = search(*mixed_table("binary"), trials=14)
-    stored = study_of(result.setup.space, result.trials, result.setup.problem.metric)
-    for study in (result.study, stored):
-        assert {t.number: t.value for t in study.trials} == {
-            t.number: t.score for t in result.trials
-        }
-        assert study.trials[0].duration.total_seconds() > 0.5 * result.trials[0].fit_seconds
-        best = next(t for t in result.trials if t.number == study.best_trial.number)
-        slots = {member.slot for member in best.candidate.members}
-        assert {
-            n for n in result.setup.space["slots"] if study.best_params[f"include.{n}"]
-        } == slots
-        assert optuna.importance.get_param_importances(study)
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: optuna.samplers.TPESampler(n_startup_trials=2, seed=0),
+        lambda: optuna.samplers.QMCSampler(seed=0, warn_independent_sampling=False),
+        lambda: optuna.samplers.PartialFixedSampler({"use_probas": True}, RandomSampler(0)),
+    ],
+    ids=["joint TPE", "QMC", "partly fixed"],
+)
+def test_optunas_samplers_work(search, make):
+    result = search(*mixed_table("binary"), sampler=make(), trials=16)
+    assert [trial.error for trial in result.trials] == 16 * [None]
+    assert {"grow", "recombine"} <= {trial.kind for trial in result.trials}
+
+
+def test_a_joint_sampler_is_shown_only_its_peers_and_finds_its_notes_again(search):
+    seen = []
+
+    class Joint(RandomSampler):
+        def infer_relative_search_space(self, study, trial):
+            return optuna.search_space.intersection_search_space(study.trials)
+
+        def sample_relative(self, study, trial, search_space):
+            if "mine.dial" not in search_space:
+                return {}
+            seen.append(study.trials)
+            study._storage.set_trial_system_attr(trial._trial_id, "step", len(study.trials))
+            return {"mine.dial": 0.2 + len(study.trials) / 10}
+
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    _, *tuned = retunes(search, X, X[:, 0], DIAL, sampler=Joint(0), trials=12)
+    assert [member.params["dial"] for member in tuned[:3]] == [0.3, 0.4, 0.5]
+    assert all(list(peer.params) == ["mine.dial"] for peer in seen[-1])
+    assert [peer.system_attrs.get("step") for peer in seen[-1][:3]] == [None, 1, 2]
+
+
+class Unfinished(RandomSampler):
+    def sample_independent(self, study, trial, name, distribution):
+        if trial.number > 9:
+            import a_package_that_is_not_installed  # noqa: F401
+        return super().sample_independent(study, trial, name, distribution)
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        optuna.samplers.NSGAIISampler,
+        optuna.samplers.BruteForceSampler,
+        lambda: optuna.samplers.GridSampler({"linear.C": [0.1, 1.0]}),
+        Unfinished,
+    ],
+)
+def test_a_sampler_that_cannot_work_is_refused_by_name_before_any_fit(search, make, monkeypatch):
+    monkeypatch.setattr(crossfit, "Fit", lambda *arguments: pytest.fail("a member was fitted"))
+    sampler = make()
+    with pytest.raises(AutostackError, match=type(sampler).__name__):
+        search(*mixed_table("binary"), sampler=sampler)
 
 
 def test_choices_that_python_finds_equal_stay_apart():
