@@ -19,7 +19,7 @@ from autostack.model.members import bag_rows
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.crossfit import Allowance, shared_rows
 from autostack.nesting.problem import Problem
-from autostack.search.costs import fewest_fits, is_staged_booster, member_seconds
+from autostack.search.costs import fewest_fits, is_staged_booster
 from autostack.search.final_stack import (
     FinalStack,
     plan_seeds,
@@ -29,10 +29,8 @@ from autostack.search.final_stack import (
 from autostack.search.records import Trial
 from autostack.search.serving import Seeds, fewest_seeds
 from autostack.search.state import State, first_failure, succeeded
-from autostack.workers.local import LocalExecutor
 
 NEGLIGIBLE_SHARE = 0.01  # the final meta-model will probably drop such a member
-THREAD_EXPONENT = 0.6  # n threads make a booster about n to this power as fast
 SHRINKING = 0.85  # the part of its rows that a fit keeps, each time that it is found too slow
 ESTIMATE_SECONDS_PER_CELL = 4e-6  # of the nested predictions
 REPLAY_FACTOR = 1.8  # a replay also weighs the members that the pool has let go
@@ -52,7 +50,6 @@ def fit_finally(
     rounds: tuple[int, int],
     seconds: SupportsFloat = math.inf,
     clock: Clock = Clock(),
-    threads: int = 1,
 ) -> FinalFit:
     """Make one final fit, on a worker.
 
@@ -63,9 +60,7 @@ def fit_finally(
     if get_learner(member.learner).bagged:
         rows = rows[bag_rows(len(rows), seed)]
     training = shared_rows(problem, rows)
-    fit = Fit(
-        member.learner, member.params, member.recipe, problem.objective, seed, training, threads
-    )
+    fit = Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
     prepared = allowance.elapsed()
 
     def lacks_time_for_a_round() -> bool:
@@ -80,7 +75,7 @@ def fit_finally(
 
 
 class FitSize:
-    """The rows, rounds and threads of the final fits, and the time that each fit then takes.
+    """The rows and rounds of the final fits, and the time that each fit then takes.
 
     A fit's *slack* is the time that it gets, as a multiple of what its best rounds would take.
     """
@@ -88,7 +83,6 @@ class FitSize:
     def __init__(self, state: State) -> None:
         self.state = state
         self.n_rows = state.costs.all_rows
-        self.threads = 1  # for each fit
 
     def rows(self, with_holdout: bool) -> np.ndarray:
         """Choose the rows that were searched, and as many of the others as there is time for."""
@@ -101,10 +95,7 @@ class FitSize:
 
     def seconds(self, member: Member) -> float:
         """Predict the seconds of a fit that makes its best number of rounds."""
-        seconds = self.state.costs.of_final_fit(self.state.library[member], self.n_rows)
-        if is_staged_booster(member):
-            return seconds / self.threads**THREAD_EXPONENT
-        return seconds
+        return self.state.costs.of_final_fit(self.state.library[member], self.n_rows)
 
     def least_seconds(self, member: Member, slack: float = 0.0) -> float:
         """Predict the seconds of a fit that makes only its fewest rounds."""
@@ -188,8 +179,7 @@ class FinalFits:
         if not self._is_sized:
             self._is_sized = True
             self._limit_rows(candidate, limit - state.elapsed())
-        price = policy.seed_gain_per_nested_member / member_seconds(limit, state.workers, policy)
-        seeds = self._plan_seeds(candidate, shares, self._makespan(candidate) + for_seeds, price)
+        seeds = self._plan_seeds(candidate, shares, self._makespan(candidate) + for_seeds)
         most = policy.final_part * (limit - policy.overhead_seconds / 2)
         wanted = min(policy.safety * self._makespan(candidate, seeds), most)
         needed = policy.safety * self._makespan(candidate, fewest_rounds=True)
@@ -207,10 +197,9 @@ class FinalFits:
         # Estimating overlaps with the last fits, so only half of its time is set aside.
         seconds = seconds_left - self._estimating_seconds() / 2 - self._assembling_seconds()
         if not self.begun:
-            self._share_idle_cores(candidate, seconds)
             self._limit_rows(candidate, 0.0 if hurry else seconds)
         self.seeds = fewest_seeds(candidate)
-        if not hurry and self.size.threads == 1:
+        if not hurry:
             for_fits = seconds / self.state.policy.safety
             self.seeds = self._plan_seeds(candidate, self.stack.shares, for_fits)
         # The fits that share a worker are all cut short, or let run on, alike.
@@ -274,15 +263,6 @@ class FinalFits:
         seconds_per_row = (self._leader.batch_ms or 0) / 1e6
         return self.state.policy.closing_seconds + 2 * self._unseen_rows * seconds_per_row
 
-    def _share_idle_cores(self, candidate: Candidate, seconds: float) -> None:
-        """Give threads to large fits that lack time. With time, further seeds gain more."""
-        state = self.state
-        is_large = self.size.n_rows >= state.policy.threaded_rows
-        is_local = isinstance(state.executor, LocalExecutor)
-        if is_large and is_local and self._makespan(candidate) > seconds:
-            n_fits = len(self._wanted(candidate, fewest_seeds(candidate)))
-            self.size.threads = max(1, state.workers // n_fits)
-
     def _limit_rows(self, candidate: Candidate, seconds: float) -> None:
         """Take fewer rows until the fewest rounds fit the time, but never fewer than the trials."""
         searched, safety = self.state.costs.searched_rows, self.state.policy.safety
@@ -291,10 +271,8 @@ class FinalFits:
                 return
             self.size.n_rows = max(searched, int(SHRINKING * self.size.n_rows))
 
-    def _plan_seeds(
-        self, candidate: Candidate, shares: dict[str, float], seconds: float, price: float = 0.0
-    ) -> Seeds:
-        """Plan the seeds that end within `seconds`, and gain `price` for each worker's second."""
+    def _plan_seeds(self, candidate: Candidate, shares: dict[str, float], seconds: float) -> Seeds:
+        """Plan the seeds that end within `seconds`, and that keep the model quick and small."""
         policy, serving = self.state.policy, self.state.serving
         most_batch_ms = max(policy.seeds_batch_ms, policy.safety * serving.of(candidate).batch_ms)
         # A fit that is longer than the time is cut to it if it can be, and holds up no other.
@@ -313,9 +291,7 @@ class FinalFits:
             loads = self._loads(candidate, seeds, longest=longest).items()
             return all(load <= max(seconds, first_loads.get(job, 0)) + 1e-3 for job, load in loads)
 
-        return plan_seeds(
-            self.state, candidate, shares, affords, lambda member: price * self.size.seconds(member)
-        )
+        return plan_seeds(self.state, candidate, shares, affords)
 
     def _submit_all(
         self, wanted: dict[_Job, Member], slack: dict[_Job, float], seconds: float
@@ -346,9 +322,9 @@ class FinalFits:
         clock = self.state.clock
         countdown = Countdown(clock, clock.now() + seconds, most=slack * self.size.seconds(member))
         member, rounds = self.size.training(member, slack)
-        rows, threads = self.size.rows(job.with_holdout), self.size.threads
+        rows = self.size.rows(job.with_holdout)
         self._jobs[job] = self.state.submit(
-            fit_finally, member, job.seed, rows, rounds, countdown, clock, threads, urgent=True
+            fit_finally, member, job.seed, rows, rounds, countdown, clock, urgent=True
         )
 
     def _makespan(

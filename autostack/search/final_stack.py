@@ -100,14 +100,13 @@ def plan_seeds(
     candidate: Candidate,
     shares: Mapping[str, float],
     affords: Callable[[Seeds], bool],
-    training_price: Callable[[Member], float],
 ) -> Seeds:
     """Decide how many final fits each member gets.
 
     A mean of fits with different seeds has less variance, but is slower and larger. Seeds are added
     one at a time, each to the member where it takes most off the stack's loss: one with a large
-    share, whose nested fits disagreed. A seed must gain more than its price in service and its
-    `training_price`, and the whole plan must be one that `affords` accepts.
+    share, whose nested fits disagreed. A seed must gain more than its price in service, and the
+    whole plan must be one that `affords` accepts.
     """
     policy, serving, seeds = state.policy, state.serving, dict(fewest_seeds(candidate))
 
@@ -127,8 +126,7 @@ def plan_seeds(
     while growing:
         member = max(growing, key=gain)
         more = seeds | {member.name: seeds[member.name] + 1}
-        price = max(policy.least_seed_gain, training_price(member) + serving.price(member))
-        is_worthwhile = gain(member) > price
+        is_worthwhile = gain(member) > max(policy.least_seed_gain, serving.price(member))
         if is_worthwhile and affords(more) and not serving.objection(serving.of(candidate, more)):
             seeds = more
         else:

@@ -57,7 +57,6 @@ class Policy:
 
     # The final fits
     final_part: float = 0.55  # of the time, at most, unless their fewest rounds need more
-    threaded_rows: int = 100_000  # from here, a final fit may take the cores that would idle
     # A trial whose new members can get no final fit any more must be this much better to lead,
     # for each doubling of the rows that those fits would have had.
     late_lead: float = 0.04
@@ -72,8 +71,7 @@ class Policy:
     # off about a quarter of the loss that is due to variance, so all seeds together take half.
     seed_part_of_variance: float = 0.5
     usual_variance_part: float = 0.04  # of a member's loss, where it cannot be measured
-    least_seed_gain: float = 6e-5  # as a part of the loss, like the next
-    seed_gain_per_nested_member: float = 8e-4  # of a seed that costs as much as a usual member
+    least_seed_gain: float = 6e-5  # as a part of the loss
     picking_seeds: int = 6  # for a member whose seeds each pick their own crosses or pairs
     # Further seeds are a small gain, so they may not take a model past these times, or this size.
     seeds_latency_ms: float = 12.0

@@ -161,12 +161,8 @@ class TimedSchedule(Schedule):
         return list(self.state.running)
 
     def has_room(self, moved: bool) -> bool:
-        if self._seconds_for_trials() <= 0:
-            return False
-        if self.final_fits.size.threads > 1 and self.final_fits.pending():  # they have every core
-            return False
         jobs = sum(max(len(trial.pending()), 1) for trial in self.state.running)
-        return jobs < 2 * self.state.workers
+        return jobs < 2 * self.state.workers and self._seconds_for_trials() > 0
 
     def has_idle_workers(self) -> bool:
         return sum(len(trial.pending()) for trial in self.state.running) < self.state.workers - 1
