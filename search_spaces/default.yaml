@@ -1,7 +1,9 @@
-# A portfolio whose members make different mistakes. docs/search-spaces.md explains the keys.
+# A portfolio whose members make different mistakes. A slot is a learner with a recipe for its
+# features. The docstrings of autostack.space.schema explain the keys.
 format: 1
 
 slots:
+  # Gradient boosting, which is the strongest single family on most tables
   lightgbm:
     gain: 14
     start: &booster
@@ -114,6 +116,7 @@ slots:
       reg_lambda: {low: 0.1, high: 30.0, log: true}
       target_encode: [false, true]
 
+  # Neural networks, whose smooth predictions err on other rows than the trees'
   mlp:
     gain: 6
     start: &mlp {scaling: log, weight_decay: 0.2, learning_rate: 0.007, log_target: auto}
@@ -174,6 +177,7 @@ slots:
     start: {scaling: log, splines: 6, dropout: 0.1, weight_decay: 1.0, learning_rate: 0.006, log_target: auto}
     ranges: {<<: *mlp_ranges, splines: [3, 6, 12], pairs: [0, 12]}
 
+  # Gaussian processes, which are strong on small tables and too slow for large ones
   gaussian_process:
     gain: 2.5
     max_rows: 20000
@@ -227,6 +231,7 @@ slots:
     start: {scaling: sparse, steps: 6, log_target: auto}
     ranges: {smoothness: [0.5, 1.5, 2.5], steps: [3, 6, 15], top_columns: [0, 300]}
 
+  # Forests, which need little tuning
   extra_trees:
     gain: 3.5
     start: {n_estimators: 80, max_features: 0.5, target_encode: true, log_target: auto}
@@ -261,6 +266,7 @@ slots:
     start: {n_estimators: 80, max_features: 0.3, target_encode: true}
     ranges: *forest_ranges
 
+  # Linear models, discriminant analysis and a support-vector machine
   linear:
     start: {C: 10.0, log_target: auto}
     ranges:
@@ -325,6 +331,8 @@ slots:
       C: {low: 0.3, high: 100.0, log: true}
       gamma_factor: {low: 0.05, high: 4.0, log: true}
 
+# The first is the default. The flexible ones start strongly regularised, as the members'
+# predictions are nearly collinear.
 meta_learners:
   nonnegative:
     start: {shrinkage: 10.0, min_weight: 0.02, robust: true}

@@ -54,7 +54,7 @@ def predict(
     run: Run = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
-    """Predict every row of a table, and say if the rows have drifted.
+    """Predict every row of a table, and warn of any drift.
 
     Columns are matched by name. The table is read twice, in chunks, so it may be of any length.
     The output has one row for each row of the table. It appears only when it is complete, and is
@@ -106,11 +106,12 @@ def evaluate(
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on a table with labels, beside what its search promised.
+    """Score a model on a table that has labels.
 
-    The command prints the search's metric with a 95% interval, the other usual metrics, and any
-    drift. It logs the result to MLflow under that model. With several versions, each later one
-    also gets its paired difference from the first, by its own metric.
+    The command prints the search's metric with a 95% interval, beside what the search promised,
+    and then the other usual metrics and any drift. It logs the result to MLflow under that model.
+    With several versions, each later one also gets its paired difference from the first, by its
+    own metric.
 
     \b
     --json prints an object with the first version's result:
@@ -222,10 +223,11 @@ def threshold(
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Choose the probability from which the positive class is predicted.
+    """Choose the decision threshold of a model with two classes.
 
-    The model must have two classes. The command chooses the threshold from the search's nested
-    predictions, and shows what to expect of it. With no goal, it shows the present threshold.
+    The threshold is the probability from which the positive class is predicted. The command
+    chooses it from the search's nested predictions, and shows what to expect of it. With no goal,
+    it shows the present threshold.
 
     A stored model never changes, so the result is a new version, which becomes the champion if the
     old one was. Exports and serving keep the threshold, and every later model of the name
@@ -294,9 +296,9 @@ def export(
     run: Run = None,
     tracking_uri: TrackingUri = None,
 ) -> None:
-    """Copy a model to a folder that predicts without autostack installed.
+    """Copy a model to a standard MLflow folder.
 
-    The folder is a standard MLflow model. The command prints how to serve it.
+    The folder predicts without autostack installed. The command prints how to serve it.
 
     \b
     Example:

@@ -16,6 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from autostack.cli.terminal import command, err, out, say, show_json, text, warn
 from autostack.errors import Notice
 from autostack.formatting import count, duration, listed, number, shorten, size, span
+from autostack.model.meta_learners import UNTOUCHED
 from autostack.report import wording
 from autostack.search.records import Checkpoint, Result, Setup
 from autostack.table.dataset import Dataset
@@ -25,7 +26,7 @@ from autostack.workflows import Outcome
 from autostack.workflows.progress import FINISHING, Tally
 
 # The kinds of notice that describe how the search works, and ask nothing of the user.
-FOR_THE_REPORT = {"copies", "sampled"}
+FOR_THE_REPORT = {"copies"}
 NAMES_IN_A_LINE = 8
 # In a log, the first line of progress comes after this many seconds. The waits then double, up to
 # the longest, so that a search of a minute prints two lines.
@@ -159,8 +160,9 @@ def _facts(
         label = f"{test.source.capitalize()} score"
         yield label, f"{number(test.score)} ({wording.test_detail(test)})"
     yield "Members", wording.members(result.winner, result.shares, limit=6)
-    if len(result.shares) > 1:
+    if result.served.meta_learner != UNTOUCHED:
         yield "Meta-learner", wording.meta_learner(result.served, problem.task)
+    if len(result.shares) > 1:
         yield "Stacking gain", wording.gain(result.estimate.versus_single, "the best single member")
     if top_columns:
         yield "Top columns", ", ".join(shorten(name, 40) for name in top_columns)

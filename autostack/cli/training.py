@@ -17,6 +17,13 @@ from autostack.settings import DURATION, FRACTION, LATENCY, Settings, parse_byte
 if TYPE_CHECKING:
     from autostack.workflows import Outcome
 
+# The parameters of these commands that say what to read and where to write. Every other parameter
+# must be named like a field of `Settings`, which `_train` fills from it.
+NOT_SETTINGS = {
+    *("data", "target", "sheet", "encoding", "test"),
+    *("name", "version", "run", "trial", "resume", "tracking_uri", "as_json"),
+}
+
 Time = Annotated[
     float | None, option("90s", "Limit the whole command: 90s, 2m, 1h.", parse=DURATION.parse)
 ]
@@ -85,11 +92,12 @@ def search(
     tracking_uri: TrackingUri = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the best stack for a table, and log every trial to MLflow.
+    """Find the best stack for a table.
 
-    The command first says how it read the table. It ends with a summary that leads with the
-    estimate for new rows; the report has the rest. Ctrl-C during the trials delivers the best
-    model so far, and a second Ctrl-C quits. After that or a crash, the same command carries on.
+    The command first says how it read the table, and logs every trial to MLflow. It ends with a
+    summary that leads with the estimate for new rows; the report has the rest. Ctrl-C during the
+    trials delivers the best model so far, and a second Ctrl-C quits. After that or a crash, the
+    same command carries on.
 
     The search takes a minute, start-up and logging included, unless --time or --trials is given.
     With both, it stops at whichever comes first. Only a search without a time limit repeats
@@ -141,37 +149,9 @@ def search(
         raise typer.BadParameter("Missing option '--target'.")
     if holdout and test:
         raise typer.BadParameter("Give --holdout or --test, not both.")
-    settings = Settings(
-        task=task,
-        positive=positive,
-        groups=groups,
-        order=order,
-        weight=weight,
-        drop=tuple(drop or ()),
-        keep=tuple(keep or ()),
-        types=options.parse_types(types),
-        keep_totals=keep_totals,
-        metric=metric,
-        quantiles=quantiles,
-        folds=folds,
-        holdout=holdout,
-        seed=seed,
-        space=space,
-        include=tuple(include or ()),
-        exclude=tuple(exclude or ()),
-        sampler=sampler,
-        max_latency=max_latency,
-        max_size=max_size,
-        time=time,
-        trials=trials,
-        jobs=jobs,
-        memory=memory,
-        cluster=cluster,
-        promote=promote,
-    )
     sys.path.append(str(Path(space).resolve().parent))  # a space may name a module beside it
 
-    def workflow(**wiring: Any) -> "Outcome":
+    def workflow(settings: Settings, **wiring: Any) -> "Outcome":
         with working("Reading the table"):
             from autostack import tracking, workflows
             from autostack.table import names
@@ -198,7 +178,7 @@ def search(
             **wiring,
         )
 
-    _train(workflow, context, settings, tracking_uri, as_json)
+    _train(context, workflow)
 
 
 def _stem(data: Path) -> str:
@@ -241,17 +221,8 @@ def refit(
     Example:
       autostack refit january-to-march.csv
     """
-    settings = Settings(
-        types=options.parse_types(types),
-        keep_totals=keep_totals,
-        time=time,
-        jobs=jobs,
-        memory=memory,
-        cluster=cluster,
-        promote=promote,
-    )
 
-    def workflow(**wiring: Any) -> "Outcome":
+    def workflow(settings: Settings, **wiring: Any) -> "Outcome":
         from autostack import tracking, workflows
         from autostack.table.reading import read_table
 
@@ -260,7 +231,7 @@ def refit(
         table = read_table(data, columns=[str(stored.target)], sheet=sheet, encoding=encoding)
         return workflows.refit(stored, table, settings, **wiring)
 
-    _train(workflow, context, settings, tracking_uri, as_json)
+    _train(context, workflow)
 
 
 def promote(
@@ -292,9 +263,8 @@ def promote(
     """
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
-    settings = Settings(jobs=jobs, memory=memory, cluster=cluster)
 
-    def workflow(**wiring: Any) -> "Outcome":
+    def workflow(settings: Settings, **wiring: Any) -> "Outcome":
         from autostack import tracking, workflows
         from autostack.tracking.retrieval import before_promotions
 
@@ -304,30 +274,30 @@ def promote(
             stored = before_promotions(stored, tracking_uri)
         return workflows.promote(stored, settings, trial, **wiring)
 
-    _train(workflow, context, settings, tracking_uri, as_json)
+    _train(context, workflow)
 
 
-def _train(
-    workflow: Callable[..., "Outcome"],
-    context: typer.Context,
-    settings: Settings,
-    tracking_uri: str | None,
-    as_json: bool,
-) -> None:
-    """Start the workers, call `workflow` with the arguments of its session, and print the summary.
+def _train(context: typer.Context, workflow: Callable[..., "Outcome"]) -> None:
+    """Call `workflow` with the command's settings and its session's wiring, and print the summary.
 
     The workers start first, so that they import their libraries while this process imports its
     own. Whatever a learner prints goes to stderr.
     """
     from autostack.workers.executor import open_executor
 
-    started_at = context.obj
+    given = {name: value for name, value in context.params.items() if name not in NOT_SETTINGS}
+    settings = Settings.from_data(given | {"types": options.parse_types(given.get("types"))})
+    started_at, store = context.obj, context.params["tracking_uri"]
     with closing(open_executor(settings)) as executor, redirect_stdout(sys.stderr):
         with working("Starting"):
             from autostack.cli.summary import SearchProgress, summarise
 
         with closing(SearchProgress(started_at)) as bar:
             outcome = workflow(
-                tracking_uri=tracking_uri, listeners=[bar], started_at=started_at, executor=executor
+                settings,
+                tracking_uri=store,
+                listeners=[bar],
+                started_at=started_at,
+                executor=executor,
             )
-    summarise(outcome, bar, tracking_uri, as_json)
+    summarise(outcome, bar, store, context.params["as_json"])

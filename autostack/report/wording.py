@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from autostack.formatting import count, duration, listed, number, shorten, span  # noqa: F401
+from autostack.formatting import count, listed, number, shorten, span
 
 if TYPE_CHECKING:
     from autostack.nesting.candidate import Candidate

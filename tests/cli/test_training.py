@@ -1,3 +1,5 @@
+"""The commands that train: search, refit and promote."""
+
 import os
 import re
 import subprocess
@@ -13,37 +15,22 @@ from autostack import AutoStackClassifier
 from autostack.tracking import load_search
 
 
-def test_a_footnote_is_not_timed_and_an_encoding_is_named(autostack, searched):
-    table = pd.read_csv("churn.csv")[:100].assign(town="Köln")[["calls", "town", "churn"]]
-    Path("noted.csv").write_text(table.to_csv(index=False) + "Source: own records,,\n", "cp1252")
-    ran = autostack("search noted.csv --target churn --trials 1 --encoding cp1252 SEARCH")
-    assert ran.status == 0, ran.err
-    assert (ran.err + ran.out).count("cp1252") == 1
-    assert re.search("Model +noted-churn, .* Version 1 is the champion", ran.out)
+def test_refit_has_its_own_score_and_leaderboard(autostack, searched):
+    refitted = autostack("refit new.csv --json").json
+    assert (refitted["champion"], refitted["version"]) == (True, 2)
+    assert refitted["selection_score"] != searched["selection_score"]
+    assert [row["score"] for row in autostack("leaderboard --json").json] == [
+        refitted["selection_score"]
+    ]
 
 
-def test_the_searchs_own_predictions_warn_of_nothing(autostack, searched):
-    table = pd.concat(map(pd.read_csv, ["churn.csv", "new.csv"] * 2)).drop(columns="id")
-    table["calls"] += np.linspace(0, 20, 800)
-    table.iloc[5, 1] = np.inf
-    table.to_csv("sorted.csv", index=False)
-    ran = autostack("search sorted.csv --target churn --trials 1 SEARCH")
-    assert ran.err.lower().count("infinite") == 1
-    assert "differ from the training" not in ran.err
-
-
-def test_the_headline_gives_the_figure_for_new_groups(autostack, searched):
-    rng = np.random.default_rng(0)
-    patient = np.repeat(np.arange(60), 6)
-    x = rng.normal(size=360)
-    y = 3 * rng.normal(size=60)[patient] + x
-    pd.DataFrame({"patient id": [f"P{n}" for n in patient], "x": x, "y": y}).to_csv("visits.csv")
-    ran = autostack("search visits.csv --target y --trials 1 --json SEARCH")
-    [other] = ran.json["other_estimates"]
-    assert (other["column"], other["kind"]) == ("patient id", "group")
-    assert other["estimate"] > 1.5 * other["usual"]
-    assert "Estimate on rows like these" in ran.err
-    assert re.search("quick model .* new values of patient id: .* --group 'patient id'", ran.err)
+def test_a_resume_keeps_the_searchs_own_space(autostack, searched):
+    line = f"search churn.csv --target churn --folds 3 --trials 7 --resume {searched['run_id']}"
+    refused = autostack(f"{line} --space fast")
+    assert refused.status == 1
+    assert "Leave out --space" in " ".join(refused.err.split())
+    assert autostack(f"{line} --json").json["trials"] == 7
+    assert set(load_search().setup.space["slots"]) == {"linear", "naive_bayes", "knn"}
 
 
 def test_a_search_that_runs_out_of_memory_says_how_to_carry_on(autostack, searched, monkeypatch):

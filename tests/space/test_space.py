@@ -112,3 +112,24 @@ def test_an_own_learner_is_a_slot_that_a_space_may_tune():
     assert space.slots["mine"].ranges == {"alpha": [0.1, 1.0]}
     with pytest.raises(AutostackError, match=r"mine\.ranges\.alfa.*'alpha'"):
         load_space({"slots": {"mine": {"learner": Lasso, "ranges": {"alfa": [1]}}}})
+
+
+def test_a_slot_is_used_only_on_the_tables_that_it_is_meant_for():
+    conditions = {
+        "always": {},
+        "fitting": {"min_rows": 100, "max_rows": 300, "task": "classification"},
+        "large": {"min_rows": 201},
+        "small": {"max_rows": 199},
+        "numbers": {"task": "regression"},
+        "wide": {"needs": "many_columns"},
+    }
+    slots = {name: {"learner": "linear", **keys} for name, keys in conditions.items()}
+    bound = BoundSpace(load_space({"slots": slots}), problem_of(*mixed_table("binary", rows=200)))
+    assert list(bound.slots) == ["always", "fitting"]
+
+
+def test_a_member_omits_a_hyperparameter_of_the_other_task():
+    space = load_space({"slots": {"svm": {"start": {"epsilon": 0.3}}}})
+    for kind in "binary", "regression":
+        params = BoundSpace(space, problem_of(*mixed_table(kind))).starts["svm"].params
+        assert ("epsilon" in params) == (kind == "regression")

@@ -1,10 +1,12 @@
-"""The commands that use a model: predict, evaluate and threshold."""
+"""The commands that use a model: predict, evaluate, threshold and export."""
 
 import json
+import shlex
 import tarfile
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 from mlflow.exceptions import MlflowException
@@ -50,8 +52,8 @@ def test_evaluations_are_steps_of_the_model(autostack, searched):
     rows = pd.read_csv("new.csv").assign(half=lambda table: table["id"] % 2)
     rows.to_csv("new.csv", index=False)
     found = autostack("evaluate new.csv --by half --json").json
-    chances = load_best().predict_proba(rows)[:, 1]
-    assert found["score"] == pytest.approx(roc_auc_score(rows["churn"], chances))
+    probabilities = load_best().predict_proba(rows)[:, 1]
+    assert found["score"] == pytest.approx(roc_auc_score(rows["churn"], probabilities))
     assert found["estimate"]["score"] == pytest.approx(searched["estimate"])
     assert [(one["segment"], one["rows"]) for one in found["segments"]] == [("0", 100), ("1", 100)]
     assert "The search promised" in autostack("evaluate churn.csv").out
@@ -162,3 +164,34 @@ def test_a_model_of_an_earlier_release_is_served_too(autostack, tmp_path, monkey
     assert written["prediction"].between(written["lower"], written["upper"]).all()
     assert autostack(f"evaluate table.csv --json {old}").json["estimate"]["score"] > 0
     assert "autostack promote" in autostack("threshold --set 0.2 --name churn --version 1").err
+
+
+def test_predict_agrees_with_the_loaded_model(autostack, searched):
+    new = pd.read_csv("new.csv")
+    new.iloc[0, 3] = "gold"
+    new.to_csv("new.csv", index=False)
+    ran = autostack("predict new.csv --out p.csv --proba --id id --threshold 0.1")
+    assert ran.status == 0
+    assert ran.err.startswith("Using churn-churn version 1")
+    assert "Note: Categories not seen in training" in ran.err
+    written = pd.read_csv("p.csv")
+    assert list(written) == ["id", "prediction", "proba_no", "proba_yes"]
+    np.testing.assert_allclose(written.iloc[1:, 2:], load_best().predict_proba(new[1:]))
+    assert (written["prediction"].eq("yes") == written["proba_yes"].ge(0.1)).all()
+
+
+def test_a_regression_predicts_numbers_and_no_probabilities(autostack, searched):
+    found = autostack("search churn.csv --target calls --trials 2 --json SEARCH").json
+    assert (found["task"], found["positive"], found["threshold"]) == ("regression", None, None)
+    assert "--proba" in autostack("predict new.csv --out p.parquet --proba").err
+    assert not Path("p.parquet").exists()
+    assert autostack("predict new.csv --out p.parquet").status == 0
+    expected = load_best().predict(pd.read_csv("new.csv"))
+    np.testing.assert_allclose(pd.read_parquet("p.parquet")["prediction"], expected)
+
+
+def test_export_suggests_commands_that_survive_a_space(autostack, searched):
+    ran = autostack("export", "my model")
+    install = shlex.split(ran.out.splitlines()[1])
+    assert install[:3] == ["pip", "install", "-r"]
+    assert "scikit-learn" in Path(install[3]).read_text()
