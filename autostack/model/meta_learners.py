@@ -155,9 +155,8 @@ class OnResiduals(RegressorMixin, _Wrapper):
         objective = self.layout_.objective
 
         def fitted(own: Rows) -> Any:
-            # A residual can be negative, which a deviance cannot take.
-            loss = Objective() if objective.variance_power else objective
-            return clone(self.estimator).set_params(objective=loss).fit(own.X, own.y, **own.extras)
+            member = clone(self.estimator).set_params(objective=objective)
+            return member.fit(own.X, own.y, **own.extras)
 
         self.base_ = stack.NonNegativeRegressor().fit(
             rows.X, rows.y, rows.sample_weight, self.layout_
@@ -281,7 +280,7 @@ def _from_learner(learner: str, parameters: Collection[str], flexibility: int) -
         return OnResiduals(MemberRegressor(learner, params, rounds))
 
     regresses = "regression" in LEARNERS[learner].tasks
-    losses: list[LossName] = ["squared"]
+    losses: list[LossName] = ["squared"]  # never a deviance, as a residual can be negative
     if LEARNERS[learner].takes_loss:
         losses += ["absolute", "pinball"]
     return MetaLearner(

@@ -111,3 +111,16 @@ def test_a_table_of_one_column(search):
     model = search(X[["a"]], y, trials=1).model
     reasons = model.explain(X)
     assert_allclose(reasons["a"] + reasons.attrs["base"], model.predict(X))
+
+
+def test_a_step_that_changes_no_cell_costs_no_prediction():
+    X, background = described(pd.DataFrame(np.random.default_rng(0).random((400, 20)) < 0.05))
+    starts, counts = explanation.starting_rows(background), []
+
+    def predict(X):
+        counts.append(len(X))
+        return X.values.sum(axis=1, keepdims=True)
+
+    found = explanation.contributions(predict, X, np.zeros(400, int), starts, background.sources)
+    assert_allclose(found, X.values - starts.values.mean(axis=0), atol=1e-6)
+    assert sum(counts) < 0.2 * 400 * explanation.PREDICTIONS_PER_ROW

@@ -145,3 +145,14 @@ def test_an_estimator_instance_is_a_meta_learner_with_its_own_settings(search, k
     trials = search(*mixed_table(kind), space, trials=2).trials
     assert type(estimator).__name__ in {trial.candidate.meta_learner for trial in trials}
     assert not any(trial.error for trial in trials)
+
+
+def test_votes_are_calibrated_though_they_reach_zero_and_one():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, len(ROWS))
+    problem = problem_of(pd.DataFrame({"a": rng.normal(size=len(ROWS))}), y, metric="log_loss")
+    outputs = [np.eye(2)[y ^ (rng.random(len(ROWS)) < 0.2)] for _ in range(3)]
+    members = (*PAIR, member_of("svm"))
+    found = predicted(problem, Candidate(members, "vote"), outputs)
+    two_to_one = sum(outputs)[TEST, 1] == 2
+    assert found[two_to_one, 1].mean() == pytest.approx(0.8, abs=0.15)

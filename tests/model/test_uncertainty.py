@@ -50,6 +50,13 @@ def test_a_skewed_target_gets_asymmetric_intervals_that_stay_above_zero():
     assert 0.88 < inside(ends, y).mean() < 0.93
 
 
+def test_an_interval_reaches_further_to_the_side_of_the_long_tail():
+    X, _, mean = noisy(2_000, 0)
+    y = mean + np.random.default_rng(1).exponential(size=2_000) - np.log(2)
+    lower, upper = fitted(X, y, mean).interval(X, mean).T
+    assert np.mean(upper - mean) > 1.5 * np.mean(mean - lower)
+
+
 def test_weights_say_which_rows_must_be_covered():
     X, _, mean = noisy(2_000, 0)
     rng = np.random.default_rng(1)
@@ -79,6 +86,7 @@ def test_new_groups_are_covered_though_the_features_name_the_old_ones():
         *seen, groups = visits(seed)
         rates.append(inside(fitted(*seen, groups=groups).interval(X, mean), y).mean())
     assert np.mean(rates) > 0.88
+    assert fitted(*seen, groups=groups).independent_rows < 30
 
 
 def test_it_stays_small_and_copes_with_few_rows_or_no_residuals():

@@ -104,3 +104,12 @@ def test_refusals(choose, message):
     probabilities = np.r_[0.99, np.full(9, 0.6), np.full(10, 0.1)]  # one row is no precision
     with pytest.raises(AutostackError, match=message):
         choose(ThresholdTable.of(np.arange(20) % 2 == 0, probabilities, None))
+
+
+def test_a_threshold_is_not_chosen_for_a_narrow_peak_of_the_score():
+    # A threshold of 0.22 makes two mistakes. Any from 0.25 to 0.95 makes three.
+    probability = np.repeat([0.21, 0.22, 0.23, 0.96], [10, 3, 2, 10])
+    is_positive = np.repeat([False, True, False, True], [10, 3, 2, 10])
+    predicted = np.column_stack([probability, 1 - probability])
+    found = tune_threshold(METRICS["accuracy"], TASKS["binary"], 1 - is_positive, predicted, None)
+    assert found >= 0.25
