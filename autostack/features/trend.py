@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from autostack.features.interactions import most_useful
 from autostack.features.numbers import Filler, Scaler
@@ -19,6 +20,7 @@ TESTED_MOMENTS = 1_000  # enough to see whether a column rises with the order
 SAMPLE_ROWS = 20_000
 MAX_COLUMNS = 30  # whose effects are kept apart from the trend's
 MAX_EFFECTS = 12  # a number with no more values, such as a month, gets an effect for each
+TIME_SCALE = 20  # a training span in a logistic regression, whose other columns span about 1 to 5
 PERIODS = 16  # enough steps to show how far the level wanders, and few enough to average out noise
 CHANCE_RISE = 2.0  # in standard errors; few random walks rise or fall further
 MAX_RATE_RATIO = 1.5  # of a growth rate to that of the last third, which is noisier
@@ -100,8 +102,7 @@ class Trend:
         time = np.full(len(X), self.last) if self.column is None else X.values[:, self.column]
         position = self._position(time)[:, None]
         if self.objective.n_classes:
-            odds = np.exp(np.maximum(position - 1, 0) * self.slopes)
-            moved = predicted * odds / (predicted * odds + 1 - predicted)
+            moved = predicted * softmax(np.maximum(position - 1, 0) * self.slopes, axis=1) + 1e-12
             return moved / moved.sum(axis=1, keepdims=True)
         if self.is_multiplicative:
             predicted = predicted * np.exp(-self._deficit(position))
@@ -130,11 +131,8 @@ class Trend:
         """Fit the slopes on a sample whose `order` holds the rows' positions in time."""
         effects = _effects(rows, self.column)
         if rows.n_classes:
-            indicators = np.eye(rows.n_classes)[rows.y]
-            slopes, residuals = _regress(rows, effects, indicators)
-            # As in discriminant analysis, this turns a slope of probabilities into one of log-odds.
-            variance = np.maximum(residuals.var(axis=0), 0.1 * indicators.var(axis=0) + 1e-9)
-            self.slopes = _shrink(rows, slopes, residuals) / variance
+            if np.ptp(rows.y):
+                self.slopes[np.unique(rows.y)] = _shrink(rows, *_regress_classes(rows, effects))
             return
 
         slopes, residuals = _regress(rows, effects, rows.y[:, None])
@@ -197,6 +195,23 @@ def _regress(
     weighted_time = rows.weights * both[:, 0]
     slopes = weighted_time @ targets_left / (weighted_time @ time_left + 1e-12)
     return slopes, targets_left - time_left * slopes
+
+
+def _regress_classes(rows: CodedRows, effects: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Fit a logistic regression, and return each present class's slope and residuals in logits."""
+    from sklearn.linear_model import LogisticRegression
+
+    # On a wider scale than the effects, time has a far lighter penalty.
+    time = TIME_SCALE * (np.asarray(rows.order)[:, None] - 0.5)
+    features = sparse.hstack([time, effects], format="csr")
+    model = LogisticRegression(C=0.1, solver="newton-cg", tol=1e-3)
+    probabilities = model.fit(features, rows.y, rows.weights).predict_proba(features)
+    variance = np.mean(probabilities * (1 - probabilities), axis=0)
+    residuals = ((rows.y[:, None] == model.classes_) - probabilities) / (variance + 1e-9)
+    slopes = TIME_SCALE * model.coef_[:, 0]
+    if len(slopes) == 1:  # of two classes, scikit-learn gives only the second's
+        slopes = np.append(0, slopes)
+    return slopes, residuals
 
 
 def _shrink(rows: CodedRows, slopes: np.ndarray, residuals: np.ndarray) -> np.ndarray:

@@ -49,8 +49,8 @@ RANKING_CELLS, MIN_RANKING_ROWS, MAX_RANKING_ROWS = 400_000, 2_000, 20_000
 # such as "patient" lowers the limit.
 MIN_GROUPS, MIN_NAMED_GROUPS = 30, 8
 
-CLEAR_RISE = 0.1  # the share by which an error must grow to be worth a second figure
-CLEAR_BOUNDED_RISE = 0.01  # and the least rise of a score between 0 and 1, such as AUC
+CLEAR_RISE = 0.2  # of the squared error, or a tenth of RMSE; less is not worth a second figure
+CLEAR_BOUNDED_RISE = 0.01  # and of a score between 0 and 1, as an AUC of 0.998 for 0.999 is no news
 STANDARD_ERRORS = 3  # up to five columns are tried, and a false alarm should be rare
 
 # The usual lengths of a season, in steps: quarters, working days, days, months, hours, weeks,
@@ -252,9 +252,7 @@ def _compare(
     metric, threshold = problem.metric, problem.threshold(rows, usual)
     usual_score = problem.score(rows, usual, threshold)
     other_score = problem.score(rows, other, threshold)
-    least_rise = CLEAR_RISE * abs(metric.error(usual_score))
-    if metric.worst is not None:
-        least_rise = max(least_rise, CLEAR_BOUNDED_RISE)
+    least_rise = 0 if metric.worst is None else CLEAR_BOUNDED_RISE
     if metric.error(other_score) - metric.error(usual_score) > least_rise:
         return OtherEstimate(column, kind, other_score, usual_score)
     return None

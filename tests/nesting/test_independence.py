@@ -8,7 +8,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.metrics import root_mean_squared_error
 
-from autostack.nesting.independence import compare_with_naive_forecasts, other_estimates
+from autostack.nesting.independence import _compare, compare_with_naive_forecasts, other_estimates
 from autostack.nesting.problem import pose_problem
 from autostack.table.dataset import prepare
 
@@ -112,6 +112,37 @@ def test_nothing_is_found_where_it_makes_no_difference():
     assert not found(X, y + 3 * rng.normal(size=12)[region] + 5 * np.sin(age / 9))
 
 
+def test_a_straight_trend_costs_the_quick_model_as_little_as_it_costs_a_stack():
+    X, y = days(drift=0)
+    y += np.linspace(0, 30, len(y))
+    others = found(X.assign(day=np.arange(len(X))), y)
+    assert all(other.estimate < 2 for other in others.values())
+
+
+def test_a_few_wild_rows_are_no_evidence_against_later_dates():
+    X, y = days(300, drift=0)
+    X.loc[296:, "b"], y[296:] = 9, 60
+    assert not found(X, y)
+
+
+def test_a_column_that_matters_far_more_is_named_before_one_with_a_likelier_name():
+    rng = np.random.default_rng(0)
+    user, site = rng.integers(50, size=(2, 1500))
+    X = pd.DataFrame({"user": [f"u{code}" for code in user], "site": [f"s{code}" for code in site]})
+    y = 0.7 * rng.normal(size=50)[user] + 3 * rng.normal(size=50)[site] + rng.normal(0, 0.3, 1500)
+    assert list(found(X, y)) == [("site", "group")]
+
+
+@pytest.mark.parametrize(("metric", "is_reported"), [("roc_auc", False), ("log_loss", True)])
+def test_less_certain_predictions_are_reported_only_if_the_metric_minds(metric, is_reported):
+    rows, y = np.arange(900), np.arange(900) % 2
+    problem = pose_problem(prepare(visits()[0], y), metric=metric)
+    usual, other = (doubt + (1 - 2 * doubt) * np.eye(2)[y][:, [[0, 1]] * 2] for doubt in (0.1, 0.3))
+    other[0] = other[1]
+    found = _compare(problem, rows, usual, other, rows, "patient", "group")
+    assert (found is not None) == is_reported
+
+
 def monthly_sales(cities=4):
     """Each city repeats a yearly pattern of its own."""
     rng = np.random.default_rng(0)
@@ -135,9 +166,7 @@ def naive_warning(X, y, noise, posed=None, **roles):
 def test_the_last_season_is_named_when_it_wins(groups, posed):
     X, y = monthly_sales()
     message = naive_warning(X, y, 30, posed, order="date", groups=groups)
-    naive, model = re.search(
-        r"season of 12 steps .* mae (\S+) against (\S+)\.", message
-    ).groups()
+    naive, model = re.search(r"season of 12 steps .* mae (\S+) against (\S+)\.", message).groups()
     assert float(naive) == pytest.approx(2 / np.sqrt(np.pi), rel=0.2)
     assert float(model) == 30
     assert not naive_warning(X, y, 0.5, posed, order="date", groups=groups)
