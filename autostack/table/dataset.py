@@ -234,8 +234,8 @@ def _split_types(
         free = [name for name in (target, "y", "target") if not names.match([name], table.names)]
         given = [name for name in free if name in types]
         key = [*given, *free, target][0]
-        if given:
-            declared = types.pop(key)
+        for name in dict.fromkeys(given):
+            declared = types.pop(name)
     types = dict(zip(_find(table, types), types.values(), strict=True))
     if "y" in named:
         declared = types.pop(key, None)

@@ -17,7 +17,7 @@ from sklearn.utils import Bunch
 
 from autostack.errors import AutostackError, Notice
 from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns
-from autostack.table import predicting
+from autostack.table import writing
 from autostack.table.matrix import Matrix
 from autostack.table.reading import read_table
 from autostack.tracking import StoredModel
@@ -76,7 +76,7 @@ def predict_file(
             raise AutostackError(f"The predictions cannot be named {wanted.column!r} here.")
         return pd.DataFrame({wanted.column: prediction, **columns})
 
-    rows = predicting.predict_file(
+    rows = writing.predict_file(
         answer,
         source,
         out,
@@ -84,7 +84,7 @@ def predict_file(
         id_columns=id_columns,
         sheet=sheet,
         encoding=encoding,
-        batch_rows=EXPLAINED_AT_ONCE if wanted.reasons else predicting.BATCH_ROWS,
+        batch_rows=EXPLAINED_AT_ONCE if wanted.reasons else writing.BATCH_ROWS,
         progress=progress,
     )
     return rows, watch.findings()

@@ -213,7 +213,9 @@ def _inherit(settings: Settings, earlier: StoredSearch) -> Settings:
         task = "classification" if problem.task.n_classes else "regression"
         holdout = settings.holdout or float(problem.held_out.mean()) or None
         settings = replace(settings, task=settings.task or task, holdout=holdout)
-        if problem.data.target_type and not names.match([problem.data.target], list(types)):
+        # An array target is called "target" in `types` where a feature has its name.
+        is_declared = names.match([problem.data.target, "target"], list(types))
+        if problem.data.target_type and not is_declared:
             types[problem.data.target] = problem.data.target_type
     return replace(settings, types=types or None)
 

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.table.writing import without_formulas as without_formulas
