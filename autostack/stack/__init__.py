@@ -1,9 +1,15 @@
-"""Stacks written by hand or found by a search, and the combiners that can top them."""
+"""Stacks that are written by hand or found by a search, and combiners to use as meta-learners."""
 
-from autostack.stack.combiners.dynamic import DynamicClassifier, DynamicRegressor
-from autostack.stack.combiners.fixed import AverageRegressor, VoteClassifier
-from autostack.stack.combiners.greedy import GreedyClassifier, GreedyRegressor
-from autostack.stack.combiners.nonnegative import NonNegativeClassifier, NonNegativeRegressor
+from autostack.stack.combiners import (
+    AverageRegressor,
+    DynamicClassifier,
+    DynamicRegressor,
+    GreedyClassifier,
+    GreedyRegressor,
+    NonNegativeClassifier,
+    NonNegativeRegressor,
+    VoteClassifier,
+)
 from autostack.stack.estimators import StackClassifier, StackRegressor
 
 __all__ = [

@@ -1,6 +1,7 @@
-"""The stacking algorithm that both tasks share."""
+"""The stacking algorithm that classification and regression share, and the members' names."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -8,32 +9,87 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from autostack.errors import AutostackError
-from autostack.stack.crossfit import Bag, GivenMember, cross_fit
-from autostack.stack.members import adopt_member, is_frozen
+from autostack.errors import AutostackError, did_you_mean
+from autostack.stack.members import Bag, GivenMember, cross_fit, is_frozen, keyword_for, wrap_fitted
 from autostack.stack.meta_model import MetaModel
-from autostack.stack.naming import NamedMembers
-from autostack.stack.routing import keyword_for
 from autostack.validation.rows import Rows, count_rows
 from autostack.validation.splits import Split, make_splits
 
 
+class NamedMembers(BaseEstimator):
+    """An estimator whose `members` are reached by name through `get_params` and `set_params`.
+
+    The members are a list of estimators, of (name, estimator) pairs, or of both.
+    """
+
+    members: Any
+
+    @property
+    def named_members(self) -> dict[str, Any]:
+        """Return the unfitted members by name, without those set to None or "drop"."""
+        return {
+            name: member for name, member in _named_pairs(self.members) if not _is_dropped(member)
+        }
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters. With `deep`, add each member and its ``name__parameter`` keys."""
+        params = super().get_params(deep=deep)
+        if not deep:
+            return params
+        for name, member in _named_pairs(self.members):
+            params.setdefault(name, member)
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                params.update({f"{name}__{key}": v for key, v in member.get_params().items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the whole list first, then members by name, then the members' own parameters."""
+        self.members = params.pop("members", self.members)
+        own, pairs = self.get_params(deep=False), _named_pairs(self.members)
+        swaps = {name: params.pop(name) for name, _ in pairs if name in params and name not in own}
+        if any(swaps.get(name, member) is not member for name, member in pairs):
+            # Spelling the names out keeps them, whatever is swapped in or dropped.
+            self.members = [(name, swaps.get(name, member)) for name, member in pairs]
+        known = [*own, *dict(pairs)]
+        for name in (key.partition("__")[0] for key in params):
+            if name not in known:
+                hint = did_you_mean(name, known)
+                raise AutostackError(f"The stack has no parameter or member {name!r}. {hint}")
+        return super().set_params(**params)
+
+    def _checked_members(self) -> dict[str, Any]:
+        """Return the members by name, refusing a name that is repeated or reads as a parameter."""
+        if not self.named_members:
+            raise AutostackError("members must be a list of estimators or (name, estimator) pairs.")
+        reserved = self.get_params(deep=False)
+        for name, count in Counter(name for name, _ in _named_pairs(self.members)).items():
+            if count > 1:
+                raise AutostackError(f"{count} members are named {name!r}.")
+            if "__" in name or name in reserved:
+                raise AutostackError(f"A member cannot be named {name!r}: it reads as a parameter.")
+        return self.named_members
+
+
 @dataclass(frozen=True, eq=False)
 class _HeldOut:
-    """The members' outputs that trained the meta-learner."""
+    """The members' outputs that trained the meta-learner, with their rows' positions and index."""
 
     outputs: list[np.ndarray]
-    positions: np.ndarray  # of their rows in the training table
-    labels: np.ndarray  # those rows' index
+    positions: np.ndarray
+    index: np.ndarray
 
 
 class BaseStack(NamedMembers):
-    """Subclasses supply the target's encoding, the members' methods and the meta-model."""
+    """The base of `StackClassifier` and `StackRegressor`.
+
+    A subclass supplies the default meta-learner, the target's encoding, the method that gives each
+    member's output, and the meta-model.
+    """
 
     meta_learner: Any
     cv: Any
@@ -49,24 +105,48 @@ class BaseStack(NamedMembers):
         raise NotImplementedError
 
     def _encode_target(self, y: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The target as members are fitted on it, and the classes, if any."""
+        """Return the target as the members are fitted on it, and the classes if there are any."""
         raise NotImplementedError
 
     def _method(self, member: Any) -> str:
-        """The member's method that gives its output."""
+        """Name the method that gives a member's output."""
         raise NotImplementedError
 
     def _new_meta_model(self, methods: list[str], classes: np.ndarray | None) -> MetaModel:
+        """Make the unfitted meta-model, for members that have these methods."""
         raise NotImplementedError
 
     def fit(
         self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, order: Any = None
     ) -> Self:
-        """Fit the members, then the meta-learner on their held-out predictions.
+        """Fit the members, and then the meta-learner on their held-out predictions.
 
-        With a number as `cv`, `groups` keeps each group on one side of every split, and `order`
-        (sortable values, such as dates) lets members predict only rows later than their own.
-        The members and the meta-learner get these arguments too, if their `fit` takes them.
+        `sample_weight`, `groups` and `order` also go to every member and meta-learner whose `fit`
+        takes them, or to a pipeline's last step.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns)
+            The features. They reach the members as they are given, unless there is an `encoder`.
+        y : array-like of shape (n_rows,)
+            The target. For several targets, wrap the stack in scikit-learn's
+            `MultiOutputClassifier` or `MultiOutputRegressor`.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights, which do not affect the splits. An estimator that takes no weights is
+            fitted without them, with a warning.
+        groups : array-like of shape (n_rows,), optional
+            With a count or a fraction as `cv`, no group is on both sides of a split. A splitter
+            gets the groups in its `split`.
+        order : array-like of shape (n_rows,), optional
+            Dates or other sortable values. With a count as `cv`, rows are predicted only from
+            earlier rows, ties stay together, and the first block only trains. A holdout is the
+            latest rows, and a splitter sees the rows sorted. Given `groups` too, groups stay whole
+            unless they run through the time line, as customers do through months.
+
+        Returns
+        -------
+        self
+            The fitted stack.
         """
         members = self._checked_members()
         self._check_estimators(members, weighted=sample_weight is not None)
@@ -91,9 +171,8 @@ class BaseStack(NamedMembers):
         meta_model.fit(outputs, meta_rows)
 
         self._keep(encoder, bags, meta_model, classes)
-        self._held_out = _HeldOut(
-            outputs, predicted, predicted if index is None else index[predicted]
-        )
+        held_index = predicted if index is None else index[predicted]
+        self._held_out = _HeldOut(outputs, predicted, held_index)
         if encoder is None:
             validate_data(self, encoded, skip_check_array=True)
         return self
@@ -107,53 +186,79 @@ class BaseStack(NamedMembers):
         classes: np.ndarray | None = None,
         **params: Any,
     ) -> Self:
-        """A fitted stack of parts that are fitted already. It knows nothing of their rows.
+        """Assemble a fitted stack from parts that are fitted already, as a search does.
 
-        Its parameters are clones of the parts, so its own clone fits the same recipe anew. The
-        members' labels are positions in `classes`.
+        The stack's parameters are clones of the parts, so a clone of the stack fits the same
+        members and meta-learner anew. It holds nothing of the training rows, and so has no
+        `train_meta_features_`. The members' labels must be positions in `classes`, and `params`
+        are the constructor's other arguments.
         """
         if [name for name, _ in members] != meta_model.names:
             raise AutostackError("The meta-model was fitted on other members.")
-        recipe = {
+        unfitted = {
             "members": [(name, clone(member)) for name, member in members],
             "meta_learner": clone(meta_model.meta_learner),
             "passthrough": clone(meta_model.passthrough, safe=False),
             "encoder": clone(encoder, safe=False),
         }
-        stack = cls(**recipe, **params)
+        stack = cls(**unfitted, **params)
         positions = None if classes is None else np.arange(len(classes))
-        bags = [[adopt_member(member, stack._method(member), positions)] for _, member in members]
+        bags = [[wrap_fitted(member, stack._method(member), positions)] for _, member in members]
         stack._keep(encoder, bags, meta_model, classes)
         return stack
 
     def output(self, X: Any) -> np.ndarray:
-        """The prediction as a matrix: a column for each class or quantile, or else one."""
+        """Predict X as a matrix, with a column for each class or quantile, or else one column."""
         outputs, X = self._outputs(X)
         return self.meta_model_.output(outputs, X)
 
     def held_out_output(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """From the training table, the rows that trained the meta-learner, and their `output`.
+        """Predict the rows that trained the meta-learner, from members that had not seen them.
 
-        It comes from members that had not seen those rows.
+        X is the training table. The result is those rows' positions in it, and their `output`.
         """
         held = self._checked_held_out()
-        X = _safe_indexing(
-            X if self.encoder_ is None else self.encoder_.transform(X), held.positions
-        )
+        if self.encoder_ is not None:
+            X = self.encoder_.transform(X)
+        X = _safe_indexing(X, held.positions)
         return held.positions, self.meta_model_.output(held.outputs, X)
 
     @property
     def train_meta_features_(self) -> pd.DataFrame:
-        """The members' out-of-fold predictions, in the input's row order."""
+        """Return the members' held-out predictions, with the training table's order and index."""
         held = self._checked_held_out()
-        return self._frame(self.meta_model_.member_features(held.outputs), held.labels)
+        return self._frame(self.meta_model_.member_features(held.outputs), held.index)
 
     def predict_meta_features(self, X: Any) -> pd.DataFrame:
-        """The members' predictions for X, in the columns of `train_meta_features_`."""
+        """Predict X with each member, in the columns of `train_meta_features_`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns)
+            The rows, with the columns that `fit` had.
+
+        Returns
+        -------
+        DataFrame
+            The members' columns, without the passthrough. A frame keeps its index.
+        """
         outputs, _ = self._outputs(X)
         return self._frame(self.meta_model_.member_features(outputs), _row_labels(X))
 
     def set_params(self, **params: Any) -> Self:
+        """Set the stack's parameters, its members, or the parameters of its parts.
+
+        Parameters
+        ----------
+        **params
+            A member's name swaps that member, and None or "drop" leaves it out; neither renames any
+            member. ``name__parameter`` sets a member's parameter, and ``meta_learner__parameter``
+            the meta-learner's, even if that is the default one.
+
+        Returns
+        -------
+        self
+        """
         tunes_meta_learner = any(key.startswith("meta_learner__") for key in params)
         if tunes_meta_learner and params.get("meta_learner", self.meta_learner) is None:
             params["meta_learner"] = self._default_meta_learner()
@@ -161,7 +266,7 @@ class BaseStack(NamedMembers):
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
-        if self._cv_is("prefit"):  # a clone of a member would not be fitted
+        if self._cv_is("prefit"):  # A clone of a member would not be fitted.
             twin.members = deepcopy(self.members)
         return twin
 
@@ -181,10 +286,11 @@ class BaseStack(NamedMembers):
         return isinstance(self.cv, str) and self.cv == name
 
     def is_prefit(self, member: Any) -> bool:
-        """Whether this member is used as it is, and never fitted."""
+        """Tell whether a member is used as it is, and never fitted."""
         return self._cv_is("prefit") or is_frozen(member)
 
     def _check_estimators(self, members: dict[str, Any], weighted: bool) -> None:
+        """Refuse parts that do not suit the task, and warn of those that will lose the weights."""
         kind = get_tags(self).estimator_type
         for name, estimator in {**members, "meta_learner": self._meta_learner()}.items():
             if not _is_estimator(estimator):
@@ -201,6 +307,7 @@ class BaseStack(NamedMembers):
                 warnings.warn(f"{name} takes no weights and is fitted without.", stacklevel=3)
 
     def _splits(self, rows: Rows) -> list[Split]:
+        """Turn `cv` into pairs of training and test positions."""
         if self._cv_is("in-sample") or self._cv_is("prefit"):
             return [(np.arange(len(rows.y)),) * 2]
         stratify = getattr(self, "stratify", False)
@@ -235,15 +342,17 @@ class BaseStack(NamedMembers):
         return self._held_out
 
     def _frame(self, values: np.ndarray, index: np.ndarray | None) -> pd.DataFrame:
-        labels = (
-            None if index is None else pd.Index(index.tolist() if index.dtype == object else index)
-        )
+        """Name the members' columns, and give the rows their index."""
+        labels: Any = index
+        if index is not None and index.dtype == object:
+            labels = pd.Index(index.tolist())  # Tuples become a MultiIndex again.
         return pd.DataFrame(values, index=labels, columns=self.meta_model_.member_feature_names)
 
     def _checked_input(self, X: Any) -> Any:
+        """Check that new rows have the columns that `fit` had, without converting them."""
         names = getattr(self, "feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and names is not None and X.columns.tolist() == list(names):
-            return X  # the usual case, at a fraction of the full check's cost
+            return X  # This is the usual case, and costs a fraction of the full check.
         (X,) = indexable(X)
         n_axes = len(getattr(X, "shape", ()))
         if n_axes == 1 and len(X) and hasattr(self, "n_features_in_"):
@@ -253,7 +362,7 @@ class BaseStack(NamedMembers):
         return X
 
     def _outputs(self, X: Any) -> tuple[list[np.ndarray], Any]:
-        """The members' outputs for new rows, and those rows as the members saw them."""
+        """Return the members' outputs for new rows, and those rows as the members saw them."""
         if not hasattr(self, "meta_model_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet.")
         if self.encoder_ is None:
@@ -275,3 +384,24 @@ def _is_estimator(candidate: Any) -> bool:
 
 def _row_labels(X: Any) -> np.ndarray | None:
     return X.index.to_numpy() if isinstance(X, pd.DataFrame | pd.Series) else None
+
+
+def _named_pairs(members: Any) -> list[tuple[str, Any]]:
+    """Pair each member with its name. A bare one is named after its class, numbered if repeated."""
+    if not isinstance(members, list | tuple):
+        return []
+    totals = Counter(type(member).__name__.lower() for member in members)
+    seen: Counter[str] = Counter()
+    pairs = []
+    for member in members:
+        if isinstance(member, list | tuple) and len(member) == 2 and isinstance(member[0], str):
+            pairs.append((member[0], member[1]))
+            continue
+        name = type(member).__name__.lower()
+        seen[name] += 1
+        pairs.append((f"{name}-{seen[name]}" if totals[name] > 1 else name, member))
+    return pairs
+
+
+def _is_dropped(member: Any) -> bool:
+    return member is None or (isinstance(member, str) and member == "drop")

@@ -19,8 +19,8 @@ from autostack.stack import (
     NonNegativeRegressor,
     VoteClassifier,
 )
-from autostack.stack.combiners.log_loss import BIAS_FIRMNESS
-from autostack.stack.layout import Layout
+from autostack.stack.meta_model import Layout
+from autostack.stack.solvers import BIAS_PENALTY
 
 
 def probabilities(n_classes, rows=400):
@@ -52,7 +52,7 @@ def test_non_negative_classifier_finds_the_optimum_of_a_general_solver(n_classes
     def loss(point):
         w, b = point[:4], point[4:]
         rows = log_softmax(np.einsum("nmk,m->nk", logs, w) + b, axis=1)[np.arange(len(y)), y]
-        return -rows @ weights / weights.mean() + 3 * (w @ w + BIAS_FIRMNESS * b @ b) / 2
+        return -rows @ weights / weights.mean() + 3 * (w @ w + BIAS_PENALTY * b @ b) / 2
 
     bounds = [(0, None)] * 4 + [(None, None)] * n_classes
     best = minimize(loss, np.zeros(4 + n_classes), bounds=bounds, tol=1e-13).x

@@ -1,1 +1,0 @@
-"""Meta-learners that weigh the members, and the solvers behind them."""
