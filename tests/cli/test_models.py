@@ -41,7 +41,7 @@ def test_a_submission_file_with_reasons(autostack, searched):
 
 
 def test_drift_is_said_once_for_the_whole_file(autostack, searched, monkeypatch):
-    monkeypatch.setattr("autostack.table.predicting.BATCH_ROWS", 2)
+    monkeypatch.setattr("autostack.table.writing.BATCH_ROWS", 2)
     pd.read_csv("new.csv").head(30).assign(calls=None).to_csv("broken.csv", index=False)
     for line in ("predict broken.csv --out o.csv", "evaluate broken.csv"):
         ran = autostack(line)
