@@ -366,7 +366,8 @@ def compare_with_naive_forecasts(problem: Problem, predictions: np.ndarray) -> l
             forecast = np.maximum(y[earlier, None], problem.objective.floor)
         naive = problem.score(rows, forecast, metric=metric)
         model = problem.score(rows, predictions[rows], metric=metric)
-        if metric.error(naive) < metric.error(model):
+        by_chance = abs(metric.error(model)) / np.sqrt(len(rows))  # about one standard error
+        if metric.error(naive) < metric.error(model) - by_chance:
             wins[season] = naive, model
     if not wins:
         return []

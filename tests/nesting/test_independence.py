@@ -186,6 +186,11 @@ def test_the_last_value_knows_no_more_than_the_model():
     assert not naive_warning(X, y, 10, order=y)
 
 
+def test_a_lead_within_chance_is_no_win():
+    X, y = np.random.default_rng(0).normal(size=(700, 1)), np.arange(700.0)
+    assert not naive_warning(X, y, 51, {"metric": "mae"}, order=y)
+
+
 def test_a_skipped_day_does_not_shift_the_weekdays():
     rng = np.random.default_rng(0)
     day = np.sort(rng.permutation(500)[:400])
