@@ -12,9 +12,9 @@ from autostack.nesting.problem import Problem, pose_problem
 from autostack.nesting.scoring import FoldPrediction, NestedScore, member_shares, summarise
 from autostack.stack.base import BaseStack
 from autostack.table.dataset import prepare
+from autostack.validation.folds import splits_by_fold
 from autostack.validation.objective import with_unseen_classes
 from autostack.validation.scorers import MetricChoice
-from autostack.validation.splits import splits_by_fold
 
 
 def nested_score(

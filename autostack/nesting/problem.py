@@ -8,8 +8,7 @@ import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.table.dataset import Dataset
-from autostack.validation import splits
-from autostack.validation.folds import UNUSED, FoldPlan
+from autostack.validation.folds import UNUSED, FoldPlan, fold_numbers, hold_out, sample
 from autostack.validation.metrics import Metric, loss_of
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
@@ -49,9 +48,7 @@ class Problem:
         """Return the features, labels, weights, groups and order of the rows at these positions."""
         everything = _rows(self.data, features)
         if features and len(rows) == len(everything.y) and (np.diff(rows) == 1).all():
-            return replace(
-                everything, X=self.data.X[:]
-            )  # a view, as a large copy is slow
+            return replace(everything, X=self.data.X[:])  # a view, as a large copy is slow
         return everything.take(rows)
 
     def score(
@@ -86,7 +83,7 @@ def pose_problem(
     rows = np.arange(len(data.y))
     held_out = np.zeros(len(rows), bool)
     if holdout:
-        held_out = splits.holdout(everything, holdout, stratify=stratify, shuffle=True, seed=seed)
+        held_out = hold_out(everything, holdout, stratify=stratify, shuffle=True, seed=seed)
         rows = rows[~held_out]
         if not 0 < len(rows) < len(held_out):
             raise AutostackError(f"These rows cannot be split for a holdout of {holdout:g}.")
@@ -94,13 +91,11 @@ def pose_problem(
     if ordered and data.weight is not None:  # a weightless stretch of time could train nothing
         rows = rows[data.weight[rows] > 0]
     if max_rows is not None and len(rows) > max_rows:
-        rows = rows[
-            splits.sample(data.y[rows] if stratify else np.zeros(len(rows)), max_rows, seed)
-        ]
+        rows = rows[sample(data.y[rows] if stratify else np.zeros(len(rows)), max_rows, seed)]
 
     fold = np.full(len(held_out), UNUSED)
     n_folds = (folds or default_folds(int((~held_out).sum()))) + 2 * ordered
-    fold[rows] = splits.fold_numbers(everything.take(rows), n_folds, stratify, seed)
+    fold[rows] = fold_numbers(everything.take(rows), n_folds, stratify, seed)
     chosen = get_metric(metric, data.task, data.y, quantiles)
     data = replace(data, notices=(*data.notices, *chosen.notices(data.task)))
     problem = Problem(data, FoldPlan(fold, ordered), chosen, seed, held_out)

@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from autostack.errors import AutostackError, did_you_mean
 from autostack.stack.members import Bag, GivenMember, cross_fit, is_frozen, keyword_for, wrap_fitted
 from autostack.stack.meta_model import MetaModel
+from autostack.validation.folds import Split, make_splits
 from autostack.validation.rows import Rows, count_rows
-from autostack.validation.splits import Split, make_splits
 
 
 class NamedMembers(BaseEstimator):

@@ -50,7 +50,7 @@ from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
 from autostack.tracking.store import layout
-from autostack.validation.choosing import metric_from_dict
+from autostack.validation.scorers import metric_from_dict
 from autostack.validation.task import Task
 
 if TYPE_CHECKING:

@@ -192,7 +192,7 @@ def make_splits(
         splits = _k_fold(int(cv), rows, stratify, shuffle, random_state)
     elif isinstance(cv, Real) and 0 < float(cv) < 1:
         seed = _seed(random_state)
-        held = holdout(rows, float(cv), stratify=stratify, shuffle=shuffle, seed=seed)
+        held = hold_out(rows, float(cv), stratify=stratify, shuffle=shuffle, seed=seed)
         splits = [(np.flatnonzero(~held), np.flatnonzero(held))]
     elif hasattr(cv, "split") and not isinstance(cv, str):
         splits = _from_splitter(cv, rows)
@@ -260,7 +260,7 @@ def halves(rows: "Rows", stratify: bool = False) -> list[Split]:
     return [(train, test) for train, test in splits if weight[train].any() and weight[test].any()]
 
 
-def holdout(
+def hold_out(
     rows: "Rows", fraction: float, *, stratify: bool, shuffle: bool, seed: int
 ) -> np.ndarray:
     """Mark about that fraction of the rows: whole groups, and the latest if there is an order."""

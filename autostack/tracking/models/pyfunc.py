@@ -17,8 +17,7 @@ import numpy as np
 import pandas as pd
 
 from autostack.errors import AutostackError
-from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns
-from autostack.model.service.base import row_labels
+from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns, row_labels
 from autostack.table import names
 
 if TYPE_CHECKING:
