@@ -26,107 +26,6 @@ from autostack.workflows.progress import ProgressBar
 # Every other parameter of the estimators is a field of `Settings`.
 _NOT_SETTINGS = ("tracking", "tracking_uri", "verbose", "n_jobs", "random_state")
 
-# The two estimators share these parts of their docstrings.
-_METHOD = """A stack is a set of base models, its members, and a meta-learner that combines their
-    predictions. The meta-learner is trained on predictions that the members made for rows which
-    they had not seen. One Optuna study chooses the members, their hyperparameters and features,
-    and the meta-learner. Each trial is scored by nested cross-validation, so neither level is
-    scored on rows that it was trained on. The winner's members are then fitted on all rows.
-
-    `X` needs no preparation. It may hold numbers, categories, dates, free text and missing values,
-    in a pandas or Polars frame, an array or a sparse matrix. The fits run in worker processes, and
-    a script needs no `__main__` guard. The trials are logged to MLflow, and `fit` can register the
-    model under a name."""
-
-_BUDGET = """time : float or str, optional
-        The limit for the whole of `fit`, in seconds or as text such as "2m". The default is a
-        minute, unless `trials` is given.
-    trials : int, optional
-        The number of trials. Without `time`, the same `trials` and `random_state` give the same
-        model."""
-
-_PARAMETERS = """space : str, path or dict, default="default"
-        What may be tried: "default", "fast", "full", "classic", the path of a YAML file, or a dict
-        of what such a file holds.
-    include : sequence of str, default=()
-        The only learners of the space to search. If it is empty, all are searched.
-    exclude : sequence of str, default=()
-        Learners to leave out.
-    learners : dict of str to estimator, optional
-        Your own estimators by name, which are searched beside the others. A class may be defined
-        in the script or notebook itself.
-    sampler : {"tpe", "random"} or optuna.samplers.BaseSampler, default="tpe"
-        How hyperparameters are drawn.
-    folds : int, optional
-        The number of outer folds, from 3 to 20. The default depends on the number of rows.
-    holdout : float, optional
-        The share of rows to keep out of the search. The final model is scored on them once, and is
-        then fitted on all rows if time allows.
-    drop : sequence of str, default=()
-        Columns to leave out.
-    keep : sequence of str, default=()
-        Columns to use as features although they look like IDs.
-    types : dict of str to str, optional
-        Overrides the inferred types of columns, with "number", "category", "boolean", "date",
-        "date:FORMAT", "time", "text" or "embedded". A target that is an array is called "y".
-    keep_totals : bool, default=False
-        Whether to train on a row that is the sum of other rows. Otherwise such a row is refused.
-    max_latency : float or str, optional
-        The longest that predicting one row may take, in seconds or as text such as "5ms".
-    max_size : int or str, optional
-        The largest that the stored model may be, in bytes or as text such as "20MB".
-    n_jobs : int, optional
-        The number of worker processes. None and -1 mean one for each core, as memory allows, and
-        -2 means all cores but one.
-    memory : int or str, optional
-        The cap on the memory of all workers together, in bytes or as text such as "8GB".
-    cluster : str or distributed.Client, optional
-        A Dask scheduler's address or client, on which to run the fits.
-    random_state : int, RandomState or None, default=0
-        Seeds the folds, the sampler and the fits.
-    tracking : bool, default=True
-        Whether to log the search to MLflow. If False, nothing is written.
-    tracking_uri : str, optional
-        The store to log to. The default is `MLFLOW_TRACKING_URI`, or else the folder `mlruns`.
-    promote : bool, default=True
-        Whether a model that `fit` registers may become the champion of its name.
-    verbose : bool, optional
-        Whether to show a progress bar. By default it shows in terminals and notebooks."""
-
-_ATTRIBUTES = """estimate_ : float
-        The score to expect on new rows. It is the model's nested score, less the selection bias.
-    interval_ : tuple of (float, float)
-        The 95% interval of `estimate_`.
-    selection_score_ : float
-        The winning trial's nested score. As the best of many, it is too good to quote.
-    holdout_score_ : float or None
-        The score on the `holdout`, if there was one.
-    other_estimates_ : list of OtherEstimate
-        The score to expect on new values of a repeating column, or on later dates, where that
-        clearly differs. Each has a `column`, a `kind` and an `estimate`.
-    leaderboard_ : pandas.DataFrame
-        A row for each trial, with the winner first.
-    study_ : optuna.Study
-        The study, for Optuna's own plots and importances.
-    stack_ : StackClassifier or StackRegressor
-        The fitted stack, to inspect, edit or fit again.
-    model_ : SearchedClassifier or SearchedRegressor
-        The stack with its record of the search, as `load_best` gives it. This is the object to
-        pickle, since it needs neither Optuna nor MLflow.
-    warnings_ : list of Notice
-        All notices about the table and the search. Those that bear on the score, such as a
-        suspected leak, are also raised as `SearchWarning`.
-    run_id_ : str or None
-        The search's MLflow run, or None without tracking.
-    n_features_in_ : int
-        The number of columns of `X`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        The names of those columns. It is defined only if `X` has names."""
-
-_NOTES = """The estimator passes scikit-learn's checks, except that a weight of 2 does not equal a
-    copied row, because copies change the folds. In a notebook, a fitted estimator shows the
-    summary of its search."""
-
 
 class SearchWarning(UserWarning):
     """Something about the table or the search that bears on how the score should be read."""
@@ -391,20 +290,80 @@ class _AutoStack(BaseEstimator):
 
 
 class AutoStackClassifier(ClassifierMixin, _AutoStack):
-    __doc__ = f"""Search for the best stack of classifiers for a table, and predict with it.
+    """Search for the best stack of classifiers for a table, and predict with it.
 
-    {_METHOD}
+    A stack is a set of base models, its members, and a meta-learner that combines their
+    predictions. The meta-learner is trained on predictions that the members made for rows which
+    they had not seen. One Optuna study chooses the members, their hyperparameters and features,
+    and the meta-learner. Each trial is scored by nested cross-validation, so neither level is
+    scored on rows that it was trained on. The winner's members are then fitted on all rows.
+
+    `X` needs no preparation. It may hold numbers, categories, dates, free text and missing values,
+    in a pandas or Polars frame, an array or a sparse matrix. The fits run in worker processes, and
+    a script needs no `__main__` guard. The trials are logged to MLflow, and `fit` can register the
+    model under a name.
 
     Parameters
     ----------
-    {_BUDGET}
+    time : float or str, optional
+        The limit for the whole of `fit`, in seconds or as text such as "2m". The default is a
+        minute, unless `trials` is given.
+    trials : int, optional
+        The number of trials. Without `time`, the same `trials` and `random_state` give the same
+        model.
     metric : str, scorer or callable, optional
         What the search optimises: a name such as "roc_auc", "log_loss" or "f1", a scikit-learn
         scorer, or your own function as a `CustomMetric`. The default is "roc_auc" for two classes,
         and "log_loss" for more. With two classes, a metric on labels also tunes a threshold.
     positive : label, optional
         The positive one of two classes. The default is 1, true or yes, and else the rarer class.
-    {_PARAMETERS}
+    space : str, path or dict, default="default"
+        What may be tried: "default", "fast", "full", "classic", the path of a YAML file, or a dict
+        of what such a file holds.
+    include : sequence of str, default=()
+        The only learners of the space to search. If it is empty, all are searched.
+    exclude : sequence of str, default=()
+        Learners to leave out.
+    learners : dict of str to estimator, optional
+        Your own estimators by name, which are searched beside the others. A class may be defined
+        in the script or notebook itself.
+    sampler : {"tpe", "random"} or optuna.samplers.BaseSampler, default="tpe"
+        How hyperparameters are drawn.
+    folds : int, optional
+        The number of outer folds, from 3 to 20. The default depends on the number of rows.
+    holdout : float, optional
+        The share of rows to keep out of the search. The final model is scored on them once, and is
+        then fitted on all rows if time allows.
+    drop : sequence of str, default=()
+        Columns to leave out.
+    keep : sequence of str, default=()
+        Columns to use as features although they look like IDs.
+    types : dict of str to str, optional
+        Overrides the inferred types of columns, with "number", "category", "boolean", "date",
+        "date:FORMAT", "time", "text" or "embedded". A target that is an array is called "y".
+    keep_totals : bool, default=False
+        Whether to train on a row that is the sum of other rows. Otherwise such a row is refused.
+    max_latency : float or str, optional
+        The longest that predicting one row may take, in seconds or as text such as "5ms".
+    max_size : int or str, optional
+        The largest that the stored model may be, in bytes or as text such as "20MB".
+    n_jobs : int, optional
+        The number of worker processes. None and -1 mean one for each core, as memory allows, and
+        -2 means all cores but one.
+    memory : int or str, optional
+        The cap on the memory of all workers together, in bytes or as text such as "8GB".
+    cluster : str or distributed.Client, optional
+        A Dask scheduler's address or client, on which to run the fits.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, the sampler and the fits.
+    tracking : bool, default=True
+        Whether to log the search to MLflow. If False, nothing is written.
+    tracking_uri : str, optional
+        The store to log to. The default is `MLFLOW_TRACKING_URI`, or else the folder `mlruns`.
+    promote : bool, default=True
+        Whether a model that `fit` registers may become the champion of its name.
+    verbose : bool, optional
+        Whether to show a progress bar. By default it shows in terminals and notebooks.
     quantiles : None
         Only a regressor takes quantiles.
 
@@ -417,7 +376,35 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         from the champion. Otherwise the most probable class is predicted.
     oof_predictions_ : ndarray of shape (n_samples, n_classes)
         The nested probabilities of the training rows. A row that was not scored has NaN.
-    {_ATTRIBUTES}
+    estimate_ : float
+        The score to expect on new rows. It is the model's nested score, less the selection bias.
+    interval_ : tuple of (float, float)
+        The 95% interval of `estimate_`.
+    selection_score_ : float
+        The winning trial's nested score. As the best of many, it is too good to quote.
+    holdout_score_ : float or None
+        The score on the `holdout`, if there was one.
+    other_estimates_ : list of OtherEstimate
+        The score to expect on new values of a repeating column, or on later dates, where that
+        clearly differs. Each has a `column`, a `kind` and an `estimate`.
+    leaderboard_ : pandas.DataFrame
+        A row for each trial, with the winner first.
+    study_ : optuna.Study
+        The study, for Optuna's own plots and importances.
+    stack_ : StackClassifier or StackRegressor
+        The fitted stack, to inspect, edit or fit again.
+    model_ : SearchedClassifier or SearchedRegressor
+        The stack with its record of the search, as `load_best` gives it. This is the object to
+        pickle, since it needs neither Optuna nor MLflow.
+    warnings_ : list of Notice
+        All notices about the table and the search. Those that bear on the score, such as a
+        suspected leak, are also raised as `SearchWarning`.
+    run_id_ : str or None
+        The search's MLflow run, or None without tracking.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is defined only if `X` has names.
 
     See Also
     --------
@@ -427,7 +414,9 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
 
     Notes
     -----
-    {_NOTES}
+    The estimator passes scikit-learn's checks, except that a weight of 2 does not equal a
+    copied row, because copies change the folds. In a notebook, a fitted estimator shows the
+    summary of its search.
 
     Examples
     --------
@@ -504,19 +493,79 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
 
 
 class AutoStackRegressor(RegressorMixin, _AutoStack):
-    __doc__ = f"""Search for the best stack of regressors for a table, and predict with it.
+    """Search for the best stack of regressors for a table, and predict with it.
 
-    {_METHOD}
+    A stack is a set of base models, its members, and a meta-learner that combines their
+    predictions. The meta-learner is trained on predictions that the members made for rows which
+    they had not seen. One Optuna study chooses the members, their hyperparameters and features,
+    and the meta-learner. Each trial is scored by nested cross-validation, so neither level is
+    scored on rows that it was trained on. The winner's members are then fitted on all rows.
+
+    `X` needs no preparation. It may hold numbers, categories, dates, free text and missing values,
+    in a pandas or Polars frame, an array or a sparse matrix. The fits run in worker processes, and
+    a script needs no `__main__` guard. The trials are logged to MLflow, and `fit` can register the
+    model under a name.
 
     Parameters
     ----------
-    {_BUDGET}
+    time : float or str, optional
+        The limit for the whole of `fit`, in seconds or as text such as "2m". The default is a
+        minute, unless `trials` is given.
+    trials : int, optional
+        The number of trials. Without `time`, the same `trials` and `random_state` give the same
+        model.
     metric : str, scorer or callable, optional
         What the search optimises and trains for: a name such as "rmse", "mae" or "poisson", a
         scikit-learn scorer, or your own function as a `CustomMetric`. The default is "rmse".
     quantiles : sequence of float, optional
         Search for these quantiles of the target, by the pinball loss, in place of a `metric`.
-    {_PARAMETERS}
+    space : str, path or dict, default="default"
+        What may be tried: "default", "fast", "full", "classic", the path of a YAML file, or a dict
+        of what such a file holds.
+    include : sequence of str, default=()
+        The only learners of the space to search. If it is empty, all are searched.
+    exclude : sequence of str, default=()
+        Learners to leave out.
+    learners : dict of str to estimator, optional
+        Your own estimators by name, which are searched beside the others. A class may be defined
+        in the script or notebook itself.
+    sampler : {"tpe", "random"} or optuna.samplers.BaseSampler, default="tpe"
+        How hyperparameters are drawn.
+    folds : int, optional
+        The number of outer folds, from 3 to 20. The default depends on the number of rows.
+    holdout : float, optional
+        The share of rows to keep out of the search. The final model is scored on them once, and is
+        then fitted on all rows if time allows.
+    drop : sequence of str, default=()
+        Columns to leave out.
+    keep : sequence of str, default=()
+        Columns to use as features although they look like IDs.
+    types : dict of str to str, optional
+        Overrides the inferred types of columns, with "number", "category", "boolean", "date",
+        "date:FORMAT", "time", "text" or "embedded". A target that is an array is called "y".
+    keep_totals : bool, default=False
+        Whether to train on a row that is the sum of other rows. Otherwise such a row is refused.
+    max_latency : float or str, optional
+        The longest that predicting one row may take, in seconds or as text such as "5ms".
+    max_size : int or str, optional
+        The largest that the stored model may be, in bytes or as text such as "20MB".
+    n_jobs : int, optional
+        The number of worker processes. None and -1 mean one for each core, as memory allows, and
+        -2 means all cores but one.
+    memory : int or str, optional
+        The cap on the memory of all workers together, in bytes or as text such as "8GB".
+    cluster : str or distributed.Client, optional
+        A Dask scheduler's address or client, on which to run the fits.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, the sampler and the fits.
+    tracking : bool, default=True
+        Whether to log the search to MLflow. If False, nothing is written.
+    tracking_uri : str, optional
+        The store to log to. The default is `MLFLOW_TRACKING_URI`, or else the folder `mlruns`.
+    promote : bool, default=True
+        Whether a model that `fit` registers may become the champion of its name.
+    verbose : bool, optional
+        Whether to show a progress bar. By default it shows in terminals and notebooks.
     positive : None
         Only a classifier has a positive class.
 
@@ -524,7 +573,35 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
     ----------
     oof_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_quantiles)
         The nested predictions of the training rows. A row that was not scored has NaN.
-    {_ATTRIBUTES}
+    estimate_ : float
+        The score to expect on new rows. It is the model's nested score, less the selection bias.
+    interval_ : tuple of (float, float)
+        The 95% interval of `estimate_`.
+    selection_score_ : float
+        The winning trial's nested score. As the best of many, it is too good to quote.
+    holdout_score_ : float or None
+        The score on the `holdout`, if there was one.
+    other_estimates_ : list of OtherEstimate
+        The score to expect on new values of a repeating column, or on later dates, where that
+        clearly differs. Each has a `column`, a `kind` and an `estimate`.
+    leaderboard_ : pandas.DataFrame
+        A row for each trial, with the winner first.
+    study_ : optuna.Study
+        The study, for Optuna's own plots and importances.
+    stack_ : StackClassifier or StackRegressor
+        The fitted stack, to inspect, edit or fit again.
+    model_ : SearchedClassifier or SearchedRegressor
+        The stack with its record of the search, as `load_best` gives it. This is the object to
+        pickle, since it needs neither Optuna nor MLflow.
+    warnings_ : list of Notice
+        All notices about the table and the search. Those that bear on the score, such as a
+        suspected leak, are also raised as `SearchWarning`.
+    run_id_ : str or None
+        The search's MLflow run, or None without tracking.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is defined only if `X` has names.
 
     See Also
     --------
@@ -534,7 +611,9 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
 
     Notes
     -----
-    {_NOTES}
+    The estimator passes scikit-learn's checks, except that a weight of 2 does not equal a
+    copied row, because copies change the folds. In a notebook, a fitted estimator shows the
+    summary of its search.
 
     Examples
     --------

@@ -25,7 +25,7 @@ from autostack.table.encoder import UnseenCategoryWarning
 from autostack.table.reading import read_table
 from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models.loader import DamagedModel
-from autostack.tracking.models.versions import list_versions
+from autostack.tracking.models.registry import list_versions
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("format-*.tar.xz"))
 

@@ -1,5 +1,6 @@
 """Recording searches and models in MLflow, and reading them back. No other package imports it."""
 
+# ruff: noqa: F401
 from typing import TYPE_CHECKING
 
 from autostack.lazy import lazy_getattr
@@ -37,20 +38,5 @@ _HOMES = {
     "isolated": "store.isolation",
     "serve_ui": "ui",
 }
-__all__ = [
-    "Deletion",
-    "Logged",
-    "StoredModel",
-    "StoredSearch",
-    "Tracker",
-    "delete_search",
-    "describe_deletion",
-    "export_model",
-    "find_model",
-    "isolated",
-    "load_best",
-    "load_meta_features",
-    "load_search",
-    "serve_ui",
-]
+__all__ = list(_HOMES)
 __getattr__ = lazy_getattr(__name__, _HOMES)
