@@ -10,6 +10,7 @@ from autostack.formatting import count, size
 from autostack.tracking.models.logged import discard_model, models_of
 from autostack.tracking.models.registry import versions_of
 from autostack.tracking.retrieval import StoredModel
+from autostack.tracking.runs import pages
 from autostack.tracking.store import internals, layout
 from autostack.tracking.store.catalog import every
 from autostack.tracking.store.client import Store, open_store
@@ -71,6 +72,7 @@ def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
         else:
             run_ids = [run.info.run_id for run in runs]
             internals.purge(store.client, run_ids, [model.model_id for model in models])
+        _show_another_search(store, search)
         if store.location.database:
             internals.shrink(store.location.database)
         if marker:
@@ -109,6 +111,14 @@ def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None
     finally:
         if marker:
             marker.release()
+
+
+def _show_another_search(store: Store, deleted: "Run") -> None:
+    """Point the UI's prepared table at the latest search, if it was the deleted one's."""
+    experiment_id = deleted.info.experiment_id
+    latest = next(store.catalog.runs([experiment_id], {layout.FORMAT_TAG: None}), None)
+    if latest and pages.shown_search(store, experiment_id) == deleted.info.run_id:
+        pages.show_search(store, latest)
 
 
 def _tagged(store: Store, search: "Run", tag: str) -> Iterator["Run"]:

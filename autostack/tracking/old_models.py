@@ -1,5 +1,6 @@
 """What models of formats 1 and 2 do not say of themselves."""
 
+import copyreg
 import pickletools
 from collections import deque
 from importlib.util import module_from_spec
@@ -49,13 +50,22 @@ def row_keepers(winner: "Trial") -> list[str]:
 
 
 def load_pyfunc(folder: Path) -> Any:
-    """The model in its own adapter."""
+    """Load a model for `mlflow.pyfunc`, in the adapter of its own release."""
     facts = loader.read_facts(folder)
     check_whole(folder)
-    model, package = loader.load_model(folder, facts)
-    # Run on its own, since the package around it needs libraries that a served model lacks.
-    code = carried.mount((folder / loader.PACKAGE_FILE).read_bytes())
-    spec = code.find_spec(f"{package}.tracking.loader")
+    model, _ = loader.load_model(folder, facts)
+    return adapt(carried.mount((folder / loader.PACKAGE_FILE).read_bytes()), model)
+
+
+def adapt(code: carried.CarriedPackage, model: Any) -> Any:
+    """Wrap a model in the adapter that its code has. Pickles name this function.
+
+    The adapter's module is run on its own, because the package around it needs libraries that a
+    served model lacks. Pickle therefore cannot import its class, and calls this function instead.
+    """
+    spec = code.find_spec(f"{code.name}.tracking.loader")
     assert spec
-    code.exec_module(own_loader := module_from_spec(spec))
+    own_loader = module_from_spec(spec)
+    code.exec_module(own_loader)
+    copyreg.pickle(own_loader.PyfuncModel, lambda adapter: (adapt, (code, adapter.model)))
     return own_loader.PyfuncModel(model)

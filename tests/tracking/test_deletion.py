@@ -11,6 +11,8 @@ from autostack.tracking import (
     load_search,
 )
 from autostack.tracking.models.folder import folder_bytes
+from autostack.tracking.runs.pages import shown_search
+from autostack.tracking.store.store import open_store
 
 X, _ = customers()
 
@@ -34,6 +36,8 @@ def test_deleting_frees_the_space_of_one_search(logged, project, recording):
     assert len(client().search_runs([logged.experiment_id], run_view_type=3)) == 1 + deletion.trials
     assert [version.run_id for version in client().search_model_versions()] == [logged.run_id]
     assert len(load_best().predict(X)) == len(X)
+    with open_store(None) as store:
+        assert shown_search(store, logged.experiment_id) == logged.run_id
 
 
 def test_a_running_search_is_not_deleted(store, recording):

@@ -10,7 +10,7 @@ from autostack.model.searched import Model, SearchedClassifier, SearchedRegresso
 from autostack.model.uncertainty import fit_uncertainty
 
 if TYPE_CHECKING:
-    from autostack.tracking.models.stored_model import StoredModel
+    from autostack.tracking.retrieval import StoredModel
 
 
 def load_in_service(stored: "StoredModel", only_predicts: bool = False) -> Model:

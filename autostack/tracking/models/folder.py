@@ -79,10 +79,6 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
     (folder / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
 
 
-def rehearse_saving(folder: Path) -> None:
-    """Do nothing. The tracker's call of this function is about to go."""
-
-
 def _gather_code(code: Path, own_code: list[Path]) -> str:
     """Put the loader, autostack and the user's modules in a folder. Return the loader's name."""
     parts = {"__init__.py": loader, "carried.py": carried}

@@ -20,12 +20,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from autostack.errors import AutostackError
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Result, Setup, Trial
 from autostack.tracking import formats
 from autostack.tracking.models import champion, registry
-from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.champion import Challenge
 from autostack.tracking.models.logged import (
     describe_version,
     discard_drafts,
@@ -36,7 +35,6 @@ from autostack.tracking.runs import pages
 from autostack.tracking.runs.stored_search import reader_of
 from autostack.tracking.runs.trial_runs import log_trial, read_trial
 from autostack.tracking.store import layout
-from autostack.tracking.store.catalog import unless_missing
 from autostack.tracking.store.markers import Marker
 from autostack.tracking.store.store import Store, timestamp
 
@@ -76,7 +74,7 @@ class SearchRun:
         tags |= {layout.FINGERPRINT + part: value for part, value in setup.fingerprints.items()}
         name, title = None, "search"
         if setup.name is not None:
-            _check_name_is_free(store, setup.name)
+            registry.check_name_is_free(store, setup.name)
             name, tags[layout.NAME] = layout.registered_name(setup.name), setup.name
         if setup.derived_from:
             tags[layout.DERIVED_FROM] = setup.derived_from
@@ -189,7 +187,7 @@ class SearchRun:
         """Record the time spent, and that the search is alive."""
         self.store.log(self.run_id, tags={layout.ELAPSED: elapsed, layout.ACTIVE_AT: timestamp()})
 
-    def finish(self, result: Result, report_html: str, claim: Claim) -> Logged:
+    def finish(self, result: Result, report_html: str, challenge: Challenge) -> Logged:
         """Store the result and the model, and end the run.
 
         A search with no name stores nothing of its table, and so no model that holds rows.
@@ -210,7 +208,7 @@ class SearchRun:
             layout.MODEL_ID: "",  # and not the one from before a resume
         }
         if result.setup.name is not None or not row_keepers(result):
-            logged, model_tags = self._store_model(result, claim, logged)
+            logged, model_tags = self._store_model(result, challenge, logged)
             tags |= model_tags
         self._mark_winner(result, tags[layout.MODEL_MEMBERS])
         tags[layout.ACTIVE_AT] = timestamp()
@@ -253,7 +251,7 @@ class SearchRun:
                     self._files.log_artifact(str(file), folder)
 
     def _store_model(
-        self, result: Result, claim: Claim, logged: Logged
+        self, result: Result, challenge: Challenge, logged: Logged
     ) -> tuple[Logged, dict[str, Any]]:
         """Log the model, and register it if it has a name. Also return the tags that lead to it."""
         store, summary = self.store, pages.describe(result)
@@ -262,7 +260,9 @@ class SearchRun:
         logged = replace(logged, model_uri=f"models:/{model.model_id}", model_bytes=size)
         if result.setup.name is not None:
             name = layout.registered_name(result.setup.name)
-            version, wins, note = champion.enter(store, name, model, result, summary, size, claim)
+            version, wins, note = champion.enter(
+                store, name, model, result, summary, size, challenge
+            )
             page = describe_version(store, model, name, version, summary)
             tags |= {layout.VERSION: str(version), layout.DESCRIPTION: page}
             uri = f"models:/{name}/{version}"
@@ -296,18 +296,6 @@ def _attempt_tags(store: Store, marker: Marker) -> dict[str, str]:
         layout.ACTIVE_AT: timestamp(),
         layout.PROJECT: store.location.project,
     }
-
-
-def _check_name_is_free(store: Store, name: str) -> None:
-    """Our versions and our alias would change what someone else's model serves."""
-    registered = unless_missing(store.client.get_registered_model, layout.registered_name(name))
-    versions = registered.latest_versions if registered else []
-    is_theirs = versions and not any(layout.ATTEMPT in version.tags for version in versions)
-    if is_theirs and not next(store.searches_named(name), None):
-        raise AutostackError(
-            f"{store.location} has a model named {name!r} that autostack did not make. "
-            "Give the search another name."
-        )
 
 
 def _result_metrics(result: Result, model_bytes: int) -> list[tuple[str, float | None, int]]:

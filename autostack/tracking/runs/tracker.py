@@ -13,7 +13,7 @@ from autostack.errors import AutostackError
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Listener, Result, Setup, Trial
 from autostack.tracking.models import dependencies
-from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.champion import Challenge
 from autostack.tracking.runs.search_run import Logged, SearchRun
 from autostack.tracking.store import layout
 from autostack.tracking.store.isolation import isolated
@@ -172,11 +172,11 @@ class Tracker(Listener):
             jobs += FINISH_JOBS
         return seconds + jobs * self._log.seconds_per_job
 
-    def finish(self, result: Result, report_html: str, claim: Claim) -> Logged:
+    def finish(self, result: Result, report_html: str, challenge: Challenge) -> Logged:
         """Log the result and the model, register the model, and end the run."""
 
         def conclude(run: SearchRun) -> Logged:
-            logged = run.finish(result, report_html, claim)
+            logged = run.finish(result, report_html, challenge)
             self._finished = True  # here, as the caller may be interrupted meanwhile
             return logged
 

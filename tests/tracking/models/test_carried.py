@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from inline import InlineExecutor
 from stores import python
 
-from autostack import AutostackError, load_best
+from autostack import AutostackError, load_best, workflows
 from autostack.model.service.drift import DriftWarning
 from autostack.table import encoder
 from autostack.table.reading import read_table
-from autostack.tracking import export_model, find_model
+from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models import carried, loader
 from autostack.workflows.serving import Wanted, evaluate, predict_file
 
@@ -61,6 +62,7 @@ def test_the_names_that_pickles_and_loaders_hold_have_not_moved():
     for function in (carried.mount, carried.rebuild):
         assert function.__module__ == "autostack.tracking.models.carried"
     assert import_module("autostack.tracking.models.pyfunc").PyfuncModel
+    assert import_module("autostack.tracking.old_models").adapt
     assert sys.modules["autostack_loader"]._load_pyfunc
     paths = loader.FACTS_FILE, loader.MODEL_FILE, loader.PACKAGE_FILE
     assert paths == ("data/model.json", "data/model.pkl", "code/autostack.zip")
@@ -83,13 +85,9 @@ def test_the_commands_find_their_methods_on_an_old_model(table):
 
 
 def test_an_old_model_is_compared_with_a_challenger(table):
-    from inline import InlineExecutor
-
-    from autostack import workflows
-    from autostack.tracking import load_search
-
     more = table.assign(price=table["price"].astype(float) * 1.001)
-    logged = workflows.refit(load_search("price", version=1), more, executor=InlineExecutor()).logged
+    stored = load_search("price", version=1)
+    logged = workflows.refit(stored, more, executor=InlineExecutor()).logged
     assert "rows that both trained on" in logged.champion_note
 
 
@@ -99,5 +97,5 @@ def test_an_old_pyfunc_model_pickles(table):
     export_model("export", "price", version=1)
     served = mlflow.pyfunc.load_model("export")
     Path("served.pkl").write_bytes(pickle.dumps((served, table.to_dict("list"))))
-    code = "import pickle; m, rows = pickle.load(open('served.pkl', 'rb')); print(m.predict(rows)[0])"
+    code = "import pickle; m, X = pickle.load(open('served.pkl', 'rb')); print(m.predict(X)[0])"
     assert float(python(code)) == pytest.approx(served.predict(table)[0])

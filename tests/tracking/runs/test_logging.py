@@ -18,7 +18,7 @@ from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.scoring import score_candidate
 from autostack.search.records import Trial
 from autostack.tracking import Tracker, load_best, load_meta_features, load_search
-from autostack.tracking.models.contest import Claim
+from autostack.tracking.models.champion import Challenge
 
 
 def test_a_search_is_a_parent_with_a_child_per_trial(logged, recording):
@@ -133,7 +133,7 @@ def test_the_caller_finds_everything_as_it_was(store, project, recording, tmp_pa
             with tracking("mlruns") as tracker:
                 recording.begin(tracker)
                 LinearRegression().fit([[0], [1]], [0, 1])
-                tracker.finish(recording.result, "", Claim())
+                tracker.finish(recording.result, "", Challenge())
             load_best(tracking_uri="mlruns")
             assert (dict(os.environ), sys.path) == before
             assert capfd.readouterr() == ("", "")

@@ -14,9 +14,9 @@ from stores import client, customers, runs, tracking
 
 from autostack.errors import AutostackError
 from autostack.tracking import Tracker, find_model, load_best, load_search
-from autostack.tracking.lineage import before_refits
-from autostack.tracking.models.contest import Claim
-from autostack.tracking.models.thresholds import store_threshold
+from autostack.tracking.models.champion import Challenge
+from autostack.tracking.models.threshold import store_threshold
+from autostack.tracking.retrieval import before_refits
 
 
 def assert_whole(trials):
@@ -37,7 +37,7 @@ def test_the_same_search_carries_on_in_the_same_run(store, recording):
 
     with tracking() as tracker:
         checkpoint = recording.begin(tracker)
-        tracker.finish(recording.result, "", Claim())
+        tracker.finish(recording.result, "", Challenge())
     assert checkpoint.trials == recording.result.trials[:3]
     assert checkpoint.elapsed == recording.result.trials[2].elapsed
     assert len(checkpoint.members) == len(recording.members)

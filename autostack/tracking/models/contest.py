@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.tracking.models.champion import Challenge as Claim  # noqa: F401

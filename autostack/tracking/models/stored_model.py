@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.tracking.retrieval import StoredModel as StoredModel

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.tracking.models.threshold import store_threshold as store_threshold
