@@ -13,8 +13,8 @@ from autostack.tracking.retrieval import StoredModel
 from autostack.tracking.runs import pages
 from autostack.tracking.store import internals, layout
 from autostack.tracking.store.catalog import every
-from autostack.tracking.store.client import Store, open_store
 from autostack.tracking.store.markers import Marker
+from autostack.tracking.store.store import Store, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import Run

@@ -17,7 +17,7 @@ from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import unless_missing
-from autostack.tracking.store.client import Store, StoreError, open_store, using
+from autostack.tracking.store.store import Store, StoreError, open_store, using
 
 if TYPE_CHECKING:
     import pandas as pd

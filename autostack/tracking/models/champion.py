@@ -36,9 +36,9 @@ from autostack.tracking.retrieval import StoredModel
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import every
-from autostack.tracking.store.client import Store, open_store
 from autostack.tracking.store.location import Location
 from autostack.tracking.store.markers import folder_lock
+from autostack.tracking.store.store import Store, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel
@@ -48,10 +48,13 @@ if TYPE_CHECKING:
 # lacks, or for each of its own. An extract with a few edited cells does not have them.
 LEAST_NEW_SHARE = 0.05
 MOST_EARLIER_TABLES = 3  # that are read to recognise old rows; a fingerprint recognises the rest
-# A change of this share of a model's advantage over a constant is one that users would notice.
-NOTICEABLE_SHARE = 0.1
-# "Far under its estimate", in 95% margins. A sound table is that unlucky once in 150 times.
-FAR_MARGINS = 1.25
+# Few rows make a tie of most comparisons. So a challenger with less than this share of the
+# champion's rows must rule out losing this share of the champion's advantage over a constant.
+SMALL_TABLE_SHARE, TOLERATED_LOSS = 0.25, 0.2
+# How many 95% margins make a score "far under" the champion's estimate, as a sound table is once
+# in 150 times, and a challenger's estimate "clearly under" it. The second is asked only of a table
+# that already looks broken, so it needs less evidence.
+FAR_MARGINS, CLEAR_MARGINS = 1.25, 0.7
 
 
 @dataclass(frozen=True)
@@ -283,10 +286,9 @@ class _Judge:
         """Let the first subset of rows that shows a clear difference decide.
 
         The rows that both models know come second, so that adding a few rows to the table does
-        not let a weak model in on a tie. A small table makes ties of most comparisons, so a
-        challenger with under half of the champion's rows must also rule out a noticeable loss.
+        not let a weak model in on a tie.
         """
-        is_small = len(self.new.problem.data.y) < len(self.old.problem.data.y) / 2
+        is_small = len(self.new.problem.data.y) < SMALL_TABLE_SHARE * len(self.old.problem.data.y)
         ties, may_be_much_worse = [], True
         for which, rows in subsets.items():
             found = comparison.compare(self.new.problem, rows, new, old)
@@ -300,7 +302,7 @@ class _Judge:
                 word = "worse" if found.gain else "no better"
                 return _Verdict(False, f"the new one is {word}, {scores}")
             ties.append(scores)
-            may_be_much_worse &= -low > found.allowance + NOTICEABLE_SHARE * found.advantage
+            may_be_much_worse &= -low > found.allowance + TOLERATED_LOSS * found.advantage
         if not ties:
             return _Verdict(False, "too few rows can be compared")
         if is_small and may_be_much_worse:
@@ -373,18 +375,16 @@ class _Judge:
         """
         if challenger.value > usual.value and not challenger.beats_constant:
             return "the new one is not clearly better than a constant"
+        if not challenger.exceeds(usual, CLEAR_MARGINS):
+            return None
         estimate = f"{self.new.problem.metric.name} {number(self.result.estimate.value)}"
-        doubt = f"and the new one's estimate ({estimate}) is below its own, so check the table"
-
-        # An empty column is strong evidence by itself, so half a margin will do.
+        doubt = f"and the new one predicts less well than it did ({estimate}), so check the table"
         columns = self.new.problem.data.encoder.columns_
         empty = [column.name for column in columns if column.kind == "empty"]
         emptied = names.match(self.model.required_columns_, empty)
-        if emptied and challenger.exceeds(usual, margins=0.5):
+        if emptied:
             return f"it needs {names.shown(emptied)}, now empty, {doubt}"
-        noticeable = NOTICEABLE_SHARE * min(usual.value, 1 - usual.value)
-        is_far = champion.exceeds(usual, FAR_MARGINS) and champion.value - usual.value > noticeable
-        if is_far and challenger.exceeds(usual, margins=1):
+        if champion.exceeds(usual, FAR_MARGINS):
             return f"it scores far worse than usual on these rows, {doubt}"
         return None
 

@@ -43,6 +43,10 @@ LEAST_ALLOWANCE, NOISELESS_ALLOWANCE = 0.02, 0.15
 # Beyond that, the target is more probably in other units.
 MOST_SPREAD_GROWTH = 2.0
 
+# On a large table any change is significant. One that matters is this share of a model's error, or
+# of its advantage over a constant if that is less.
+NOTICEABLE_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Overlap:
@@ -74,8 +78,10 @@ class RelativeError:
     beats_constant: bool  # by a standard error
 
     def exceeds(self, other: "RelativeError", margins: float) -> bool:
-        """Tell whether this error is higher by more than that many combined margins."""
-        return bool(self.value - other.value > margins * np.hypot(self.margin, other.margin))
+        """Tell whether this error is noticeably higher, by more than that many combined margins."""
+        noticeable = NOTICEABLE_SHARE * min(other.value, 1 - other.value)
+        by_chance = margins * np.hypot(self.margin, other.margin)
+        return bool(self.value - other.value > max(noticeable, by_chance))
 
 
 def have_same_target(ours: Dataset, theirs: Dataset) -> bool:

@@ -9,8 +9,8 @@ from autostack.tracking.models.folder import check_round_trip, folder_bytes, sav
 from autostack.tracking.models.registry import versions_of
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import every
-from autostack.tracking.store.client import Store
 from autostack.tracking.store.markers import Marker
+from autostack.tracking.store.store import Store
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel, Run

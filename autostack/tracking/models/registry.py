@@ -11,7 +11,7 @@ from autostack.errors import AutostackError
 from autostack.tracking.retrieval import is_named
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import every, unless_missing
-from autostack.tracking.store.client import Store, open_store
+from autostack.tracking.store.store import Store, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel, Run

@@ -21,9 +21,9 @@ from autostack.tracking.models.registry import THRESHOLD
 from autostack.tracking.retrieval import StoredModel
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store import layout
-from autostack.tracking.store.client import Store, StoreError, open_store
 from autostack.tracking.store.location import Location
 from autostack.tracking.store.markers import folder_lock
+from autostack.tracking.store.store import Store, StoreError, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel

@@ -55,6 +55,12 @@ def test_a_refit_after_real_drift_takes_over(lender):
     assert_takes_over(lender.refit(lender.month(1, weights=(-2, 1, 0, 2, 2))))
 
 
+def test_a_slightly_noisier_month_of_a_large_table_takes_over(lender):
+    lender.search(amounts(0, 20_000), name="sales")
+    noise = np.random.default_rng(9).normal(0, 0.4, 20_000)
+    assert_takes_over(lender.refit(amounts(1, 20_000).assign(y=lambda t: t["y"] + noise)))
+
+
 def test_a_few_unreadable_cells_cost_only_their_rows(lender):
     logged = lender.refit(with_text(lender.month(1), 3))
     assert_takes_over(logged)

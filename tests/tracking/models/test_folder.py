@@ -23,7 +23,7 @@ from autostack.tracking import (
 from autostack.tracking.models import carried, loader
 from autostack.tracking.models.champion import Challenge
 from autostack.tracking.models.loader import DamagedModel
-from autostack.tracking.store.client import open_store
+from autostack.tracking.store.store import open_store
 
 X, _ = customers()
 
