@@ -228,11 +228,6 @@ class FinalFits:
             if first_failure([self._jobs[job]]):
                 self._submit(job, member, slack=1.0, seconds=math.inf)
 
-    def can_follow(self, trial: Trial, seconds_left: float) -> bool:
-        """Tell whether the members that a trial adds to the leader's could be trained in time."""
-        needed = self._makespan(_members_with_a_share(trial), fewest_rounds=True)
-        return needed <= seconds_left - self.closing_seconds() + self.state.policy.grace_seconds / 2
-
     def why_missing(self, member: Member) -> str:
         """Say why a member's final fits have not arrived."""
         futures = [future for job, future in self._jobs.items() if job.key == member.key]

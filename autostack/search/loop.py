@@ -193,7 +193,7 @@ class Loop:
             params=running.asked.params,
             **fields,
         )
-        if beats(state.problem.metric, trial, state.leader) and self.schedule.lets_lead(trial):
+        if beats(state.problem.metric, trial, state.leader):
             trial = replace(trial, leads=True)
         tell(self.study, running.asked, trial, state.trials, state.library)
         state.record(trial)

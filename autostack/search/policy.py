@@ -57,9 +57,6 @@ class Policy:
 
     # The final fits
     final_part: float = 0.55  # of the time, at most, unless their fewest rounds need more
-    # A trial whose new members can get no final fit any more must be this much better to lead,
-    # for each doubling of the rows that those fits would have had.
-    late_lead: float = 0.04
     most_pace: float = 2.5  # how much larger a booster's steps may be on a sampled table's rows
     highest_learning_rate: float = 0.3
     pooled_rows: int = 20_000  # past this, more predictions of a row only slow the meta-learner

@@ -17,7 +17,7 @@ from autostack.nesting.candidate import Member
 from autostack.nesting.crossfit import SplitFit, watched_losses
 from autostack.search.costs import is_staged
 from autostack.search.final_fits import FinalFits
-from autostack.search.records import StoppedBy, Trial
+from autostack.search.records import StoppedBy
 from autostack.search.state import RunningTrial, State
 
 PAST_BEST = 1.5  # a nested fit takes this many times as long as training to its best round
@@ -101,10 +101,6 @@ class Schedule(ABC):
 
     def scoring_timeout(self) -> float | None:
         return None
-
-    def lets_lead(self, trial: Trial) -> bool:
-        """Tell whether a trial that beats the leader comes soon enough to be delivered."""
-        return True
 
     def reason_to_prune(self, trial: RunningTrial) -> str | None:
         """Say why a trial's first fits are a reason to give it up, if they are."""
@@ -231,21 +227,6 @@ class TimedSchedule(Schedule):
         if self.state.leader is None:
             return None
         return max(self.seconds_left() / 4, SHORTEST_TIMEOUT)
-
-    def lets_lead(self, trial: Trial) -> bool:
-        """Keep a slightly better trial from leading if its new members would get no final fit.
-
-        Their fallback fits have fewer rows, which would cost more than the trial gained.
-        """
-        state, final_fits = self.state, self.final_fits
-        if state.leader is None or not final_fits.begun:
-            return True
-        assert state.leader.loss is not None and trial.loss is not None
-        doublings = math.log2(final_fits.size.n_rows / state.costs.shape.rows)
-        needed_gain = state.policy.late_lead * doublings * abs(state.leader.loss)
-        if state.leader.loss - trial.loss > needed_gain:
-            return True
-        return final_fits.can_follow(trial, self.seconds_left())
 
     def reason_to_prune(self, trial: RunningTrial) -> str | None:
         state, fits = self.state, trial.finished_fits()

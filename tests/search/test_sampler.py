@@ -49,15 +49,14 @@ def test_late_retunes_fall_in_the_best_fifth_of_a_range_unless_drawn_at_random(
 
 def test_a_slot_learns_from_the_other_slots_of_its_learner(search):
     X = np.random.default_rng(0).normal(size=(60, 2))
-    dials = np.linspace(0, 1, 11).round(1).tolist()
+    ranges = {"C": {"low": 1e-5, "high": 1.0, "log": True}}  # the less penalty, the better
     slots = {
-        f"fixed{at}": {"learner": Dial, "start": {"dial": dial}} for at, dial in enumerate(dials)
+        f"linear{at}": {"learner": "linear", "start": {"C": float(C)}, "ranges": ranges}
+        for at, C in enumerate(np.geomspace(1e-5, 1, 11))
     }
-    for slot in slots.values():
-        slot["ranges"] = DIAL["ranges"]
     result = search(X, X[:, 0], {"slots": slots, "passthrough": [False]}, trials=26)
-    first_retunes = [trial.member.params["dial"] for trial in result.trials if trial.kind == "grow"]
-    assert np.abs(np.array(first_retunes[:4]) - 0.8).max() < 0.25
+    first_retunes = [trial.member.params["C"] for trial in result.trials if trial.kind == "grow"]
+    assert min(first_retunes[:4]) > 0.02
 
 
 @pytest.mark.parametrize("skewed", [True, False])

@@ -140,6 +140,19 @@ def test_a_fit_that_can_stop_early_leaves_time_for_one_behind_it_that_cannot():
     assert result.trained_rows == 4_900
 
 
+def test_a_booster_that_is_short_of_time_takes_larger_steps_rather_than_fewer_rows():
+    space = {"slots": {"lightgbm": {"start": {"learning_rate": 0.08, "num_leaves": 6}}}}
+
+    def with_pace(most):
+        policy = Policy(cells_per_second=20, fewest_sampled_rows=300, most_pace=most)
+        machine = Machine(seconds_per_row=1.5e-4)
+        return search(machine, space, rows=1_900, seconds=20, policy=policy, trials=1)
+
+    paced, unpaced = with_pace(Policy.most_pace), with_pace(1.0)
+    assert paced.trained_rows == 1_900 > unpaced.trained_rows
+    assert true_error(paced) < true_error(unpaced)
+
+
 def test_a_large_cluster_is_kept_busy():
     ranges = {"C": {"low": 0.01, "high": 100.0, "log": True}}
     machine = Machine(workers=16, seconds_per_row=2e-3)
@@ -165,7 +178,7 @@ def test_a_booster_that_hangs_is_killed_and_another_member_delivered():
 
 
 @pytest.mark.parametrize("mishaps", [[10], ["crash"]])
-def test_a_resumed_search_waits_for_its_final_fit_as_it_has_no_spare(mishaps):
+def test_a_resumed_search_waits_for_its_final_fit_as_it_has_no_fallback(mishaps):
     first = search(Machine(), ALONE, trials=1)
     earlier = Checkpoint(first.trials, list(first.members.values()), elapsed=58.0)
 
@@ -177,18 +190,18 @@ def test_a_resumed_search_waits_for_its_final_fit_as_it_has_no_spare(mishaps):
 
 
 def test_slow_meta_fits_are_left_time_for_when_the_estimate_is_made():
-    def slow_tops(function, args):
+    def slow_scoring(function, args):
         return 25 if function == "score_candidate" and len(args[1]) > 1 else None
 
-    machine = Machine(mishap=slow_tops, seconds_per_row=2e-5)
+    machine = Machine(mishap=slow_scoring, seconds_per_row=2e-5)
     search(machine, seconds=40)
     assert machine.now() < 40 - 25 * SCORING_SECONDS
 
 
-def test_a_slow_flexible_top_ends_before_the_final_fits_need_its_worker():
+def test_a_slow_flexible_meta_learner_ends_before_the_final_fits_need_its_worker():
     flexible_ends, final_starts, slowness = [], [], 9
 
-    def slow_flexible_tops(function, args):
+    def slow_flexible_scoring(function, args):
         if function == "fit_finally":
             final_starts.append(machine.now())
         if function != "score_candidate" or args[0].meta_learner != "lightgbm":
@@ -197,7 +210,7 @@ def test_a_slow_flexible_top_ends_before_the_final_fits_need_its_worker():
         return slowness
 
     ranges = {"learning_rate": {"low": 0.01, "high": 0.3}}
-    tops = {"nonnegative": {}, "lightgbm": {"start": {"rounds": 3}, "ranges": ranges}}
-    machine = Machine(mishap=slow_flexible_tops)
-    search(machine, ALONE | {"meta_learners": tops}, rows=300, seconds=20, trials=500)
+    meta_learners = {"nonnegative": {}, "lightgbm": {"start": {"rounds": 3}, "ranges": ranges}}
+    machine = Machine(mishap=slow_flexible_scoring)
+    search(machine, ALONE | {"meta_learners": meta_learners}, rows=300, seconds=20, trials=500)
     assert max(flexible_ends) <= min(final_starts) + 1e-6
