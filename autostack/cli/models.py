@@ -162,6 +162,8 @@ def _show_evaluation(console: Console, result: "Bunch", first: "Bunch") -> None:
         promised = _figure(result.estimate.score, result.estimate.interval)
         style = "bold red" if result.verdict == "worse" else ""
         verdict = text(VERDICTS.get(result.verdict, ""), style)
+        if result.estimate.get("rows"):  # a user's metric may be a sum
+            promised += f" on {result.estimate.rows:,} rows"
         say(console, f"  The search promised {promised}. ", verdict)
     if result.difference:
         against = f"  Against version {first.version}, row by row"

@@ -116,7 +116,8 @@ class SearchedModel(BaseEstimator):
                 How many rows were scored, and how many have no target.
             estimate
                 The `score` and `interval` that the search promised. It is None if the metric
-                scores decisions and the threshold has been changed since.
+                scores decisions and the threshold has been changed since. For a scorer or a
+                function it also has `rows`, the size of the folds that were scored.
             verdict
                 "worse" or "better" if the two intervals together cannot explain the difference,
                 and otherwise "as expected". It is None without an estimate. A metric of your own

@@ -135,6 +135,7 @@ def test_a_metric_that_depends_on_the_number_of_rows_is_not_judged_by_it(search,
     model = search(X[:300], y[:300], metric=metric, trials=1).model
     X, y = X[300:], y[300:]
     assert {model.evaluate(X[:n], y[:n]).verdict for n in (20, 150, 1_500)} == {"as expected"}
+    assert model.evaluate(X, y).estimate.rows == 100
     assert model.evaluate(X, y[::-1]).verdict == "worse"
     output = model.predict(X) if metric is profit else model.predict_proba(X)[:, 1]
     assert model.evaluate(X, y).score == metric(y, output)

@@ -119,6 +119,8 @@ class LabelledTable:
         estimate = origin.estimate_at(answers.threshold)
         if estimate is not None:
             result.estimate = Bunch(score=estimate[0], interval=tuple(estimate[1]))
+            if origin.metric.perfect is None:
+                result.estimate.rows = origin.fold_rows
             result.verdict = self._verdict(result, answers, estimate)
         usual = USUAL_METRICS[origin.task.kind]
         result.metrics = {name: self._score(METRICS[name], self.rows, answers) for name in usual}
