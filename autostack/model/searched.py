@@ -636,9 +636,10 @@ def searched_model(
     if predictions is not None:
         rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
         nested, weight = predictions[rows], None if data.weight is None else data.weight[rows]
-        model.score_profile_ = drift.ScoreProfile(
-            task, metric.objective, data.y, nested, independent_rows
-        )
+        if task.n_classes or data.order is None:  # else the predictions may follow a trend
+            model.score_profile_ = drift.ScoreProfile(
+                task, metric.objective, data.y, nested, independent_rows
+            )
         if task.positive is not None:
             is_positive = data.y[rows] == task.positive
             model.threshold_table_ = ThresholdTable.of(

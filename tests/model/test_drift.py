@@ -111,11 +111,10 @@ def test_remembering_the_training_labels_is_no_drift():
         assert profile.findings(profile.count(both(shifted)))
 
 
-def test_the_column_that_orders_the_rows_may_leave_its_range(search):
+def test_later_rows_of_a_trend_are_no_drift(search):
     X, y = mixed_table("regression")
     X["step"] = np.arange(len(y))
-    model = search(X, y, order="step", space={"slots": {"linear": {}}}, trials=1).model
+    model = search(X, y + X["step"] / 10, order="step", space={"slots": {"linear": {}}}, trials=1).model
     assert "step" in model.required_columns_
-    watch = DriftWatch(model.profile_, None)
-    watch.add(model.encode(X.assign(step=X["step"] + 1_000)), None)
-    assert watch.findings() == []
+    later = model.predict(X.assign(step=X["step"] + len(y)))  # a DriftWarning is an error here
+    assert later.mean() > y.mean() + 20

@@ -52,7 +52,8 @@ class DriftWarning(UserWarning):
             same columns are exempt.
         scores
             The mean prediction, or the proportion of high ones, is far from that of the nested
-            predictions, and is not just nearer to the training labels.
+            predictions, and is not just nearer to the training labels. A regression in time order
+            is exempt, as it may follow a trend.
         class
             In `evaluate`, the target has a class that training lacked.
 
