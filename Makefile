@@ -16,7 +16,8 @@ test: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-# Needs Chromium on PATH, and reaches the package index and the Hugging Face hub.
+# Needs Chromium and PostgreSQL (on Debian: apt-get install chromium postgresql), which the tests
+# start themselves. Reaches the package index and the Hugging Face hub.
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -m slow
 

@@ -26,7 +26,7 @@ __getattr__ = lazy_getattr(__name__, _HOMES)
 # Stored models unpickle through a module of this name. A copy of the package that a model carries
 # has another `__name__`, and must not replace it.
 if __name__ == "autostack":
-    sys.modules["autostack_loader"] = import_module("autostack.tracking.migrations.loader_stand_in")
+    sys.modules["autostack_loader"] = import_module("autostack.tracking.loader_stand_in")
 
 
 def __dir__() -> list[str]:

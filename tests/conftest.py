@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 import yaml
@@ -7,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from autostack import workflows
 from autostack.settings import Settings
+from autostack.tracking.store import internals
 
 # Some tests import MLflow themselves, and its telemetry thread changes the environment at any time.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -28,6 +30,21 @@ QUICK_SPACE = {
 def one_thread():
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_new_stores(tmp_path_factory):
+    """Make each new SQLite store by copying the first, as MLflow's migrations take seconds."""
+    template, create = tmp_path_factory.mktemp("template") / "mlflow.db", internals.create
+
+    def copy_template(database, draft):
+        if not template.exists():
+            create(template, template.with_suffix(".draft"))
+        shutil.copy(template, draft).replace(database)
+
+    internals.create = copy_template
+    yield
+    internals.create = create
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import os
 import pickle
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from stores import python, snapshot
 
 from autostack import AutostackError, load_best, load_meta_features, workflows
 from autostack.cli import browsing
+from autostack.errors import Notice
 from autostack.report import page
 from autostack.settings import Settings
 from autostack.table.encoder import UnseenCategoryWarning
@@ -26,6 +28,7 @@ from autostack.table.reading import read_table
 from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.models.registry import list_versions
+from autostack.tracking.old_formats import CHANGED_FIELDS, dataset_to_resume, upgrade_member
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("format-*.tar.xz"))
 
@@ -178,3 +181,27 @@ def test_an_old_search_of_a_panel_is_refitted_and_resumed(tmp_path, monkeypatch)
     settings = Settings(trials=6, folds=3, space="space.yaml", groups="shop", order="month")
     workflows.search(panel, "sales", settings, resume=old.run_id, executor=InlineExecutor())
     assert len(load_search(run_id=old.run_id).trials) == 6
+
+
+def test_rows_that_an_old_search_left_out_as_totals_stay_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(unpack(ARCHIVES[2], tmp_path / "project"))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    panel, old = read_table("panel.csv"), load_search("sales").setup
+    longer = pd.concat([panel, panel[:2]], ignore_index=True)
+    assert dataset_to_resume(old, longer, "sales", old.options) is None
+
+    notice = Notice("left_out_rows", "Left out 1 row of totals or averages (data row 121).")
+    data = replace(old.problem.data, notices=(notice,))
+    old = replace(old, problem=replace(old.problem, data=data))
+    found = dataset_to_resume(old, longer[:121], "sales", old.options)
+    assert found.kept.tolist() == list(range(120))
+    assert dataset_to_resume(old, longer, "sales", old.options) is None
+    assert dataset_to_resume(old, panel, "sales", replace(old.options, groups=None)) is None
+
+
+def test_a_renamed_field_is_found_under_its_new_name(monkeypatch):
+    monkeypatch.setitem(CHANGED_FIELDS, "recipe", {"bins": "pair_bins", "unused": None})
+    stored = {"params": {}, "recipe": {"bins": 4, "unused": True, "pairs": 2}}
+    upgraded = upgrade_member(stored)
+    assert upgraded["recipe"] == {"pair_bins": 4, "pairs": 2}
+    assert upgrade_member(upgraded) == upgraded

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
     from autostack.table.dataset import Dataset
-    from autostack.tracking.store.client import Store
+    from autostack.tracking.store.store import Store
 
 Record = dict[str, Any]
 
@@ -241,142 +241,111 @@ class OldSearchReader(SearchReader):
         return {nested.member.key: nested for nested in self.members()}
 
 
-# Resuming
+# Resuming. Today's code may type, refuse or fold the same table in another way than the release
+# that began a search. The search continues on its stored problem, so that its trials compare.
 
-_OPTIONS_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep")
+_OPTIONS_ABOUT_THE_TABLE = ("groups", "order", "weight", "drop", "keep", "positive")
+_ROWS_LEFT_OUT = re.compile(r"Left out ([\d,]+) row")
+_FOOTER_ROWS = 3  # allowed for the totals or notes under a table, which no notice counted
 
 
-def table_to_resume(
-    old: "Dataset", X: Any, y: Any, settings: Settings
-) -> tuple[Any, Any, Settings]:
-    """Return a table and settings in which nothing is refused that an old search let pass.
+def dataset_to_resume(old: Setup, X: Any, y: Any, settings: Settings) -> "Dataset | None":
+    """Return an old search's stored dataset if the user gives the same table, and otherwise None.
 
-    Release 0.3 left out the rows that it took for totals, so their targets are emptied here. Any
-    other total or sentinel was trained on, and is accepted again.
+    The table is the same if the stored encoder turns it into exactly the stored matrix, if its
+    target, weights and order are the stored ones, and if the options about it are unchanged.
     """
-    import pandas as pd
-
-    from autostack.table import names
+    from autostack.table import names, roles
     from autostack.table.columns.cells import Table
 
-    table = Table(X)
-    target = names.find([y], table.names)[0] if isinstance(y, str) else None
-    types = dict(settings.types or {})
-    if not old.task.n_classes and not names.match([old.target], list(types)):
-        is_taken = target is None and names.match([old.target], table.names)
-        types["target" if is_taken else old.target] = old.target_format.kind
-    settings = replace(settings, types=types, keep_totals=True)
+    data, options = old.problem.data, settings.record()
+    types, old_types = dict(options.types or {}), dict(old.options.types or {})
+    if data.target_type and types.get(data.target) == data.target_type:
+        old_types.setdefault(data.target, data.target_type)
+    if types != old_types or not _agree(old.options, options, _OPTIONS_ABOUT_THE_TABLE):
+        return None
 
-    said = "\n".join(notice.message for notice in old.notices)
-    n_left_out = sum(int(n.replace(",", "")) for n in re.findall(r"Left out ([\d,]+) row", said))
-    n_left_out += "Left out the totals or notes" in said
-    has_totals = re.search(r"Left out (the|[\d,]+ rows? of) totals", said)
-    if not has_totals or (target is not None and not isinstance(X, pd.DataFrame)):
-        return X, y, settings
-    values = X[target] if target is not None else pd.Series(np.ravel(y), name=old.target)
-    unused = ~table.index.astype(str).isin(old.row_ids.astype(str))
-    if unused.sum() > n_left_out:  # rows have been added, which the fingerprint will show
-        return X, y, settings
-    values = values.astype(object).mask(unused)
-    if target is None:
-        return X, values.set_axis(table.index), settings
-    return X.assign(**{target: values}), y, settings
+    rows = _rows_not_left_out(data, Table(X).index)
+
+    def values_of(given: Any) -> Any:
+        if isinstance(given, str):
+            given = X[names.find([given], list(X.columns))[0]]
+        return given if rows.all() else given[rows]
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            target, kept = data.encode_target(values_of(y))
+            matrix = data.encoder.transform(values_of(X))[kept]
+        pairs = [(target, data.y), (matrix.values, data.X.values)]
+        for role, read in {"weight": roles.read_weights, "order": roles.read_order}.items():
+            given = getattr(settings, role)
+            if given is not None:
+                declared = types.get(given) if isinstance(given, str) else None
+                cells = roles.as_cells(values_of(given), role)
+                pairs.append((read(cells, kept, declared), getattr(data, role)))
+    except AutostackError:
+        return None
+    if not all(np.array_equal(new, stored, equal_nan=True) for new, stored in pairs):
+        return None
+    if data.X.words is not None and (matrix.words != data.X.words).nnz:
+        return None
+    return replace(data, kept=np.flatnonzero(rows)[kept])
 
 
-def setup_to_resume(
-    old: Setup, new: Setup, X: Any, y: Any, max_latency: float | None, hashed_space: Record
-) -> Setup:
-    """Return the setup with which to resume a search that an earlier release began.
+def _rows_not_left_out(data: "Dataset", index: Any) -> np.ndarray:
+    """Mask the rows of a table, but for those that release 0.3 took for totals and left out.
 
-    Today's code may type and fold the same table in another way, and its fingerprints then differ
-    from the stored ones. The table is recognised instead by the stored encoder, which must turn
-    it into exactly the stored matrix. The search continues on the stored problem, so that its
-    trials stay comparable.
+    If more rows are missing from the dataset than its notices account for, then the table has
+    grown. All rows are kept then, so that it is not taken for the same.
+    """
+    unused = ~index.astype(str).isin(data.row_ids.astype(str))
+    allowed = 0
+    if any(notice.kind == "left_out_rows" for notice in data.notices):
+        messages = " ".join(notice.message for notice in data.notices)
+        allowed = sum(int(count.replace(",", "")) for count in _ROWS_LEFT_OUT.findall(messages))
+        if "Left out the totals or notes" in messages:
+            allowed += _FOOTER_ROWS
+    return ~unused if unused.sum() <= allowed else np.ones(len(index), bool)
+
+
+def setup_to_resume(old: Setup, new: Setup, hashed_space: Record) -> Setup:
+    """Return `new` with the old problem, and the old fingerprint of each part that is unchanged.
 
     Parameters
     ----------
     old : Setup
         The stored setup.
     new : Setup
-        The setup that a new search of `X` and `y` would have.
-    X, y : table and target
-        As the user gave them.
-    max_latency : float or None
-        The cap on latency, which is part of the space's fingerprint.
+        The setup that today's code makes from `dataset_to_resume` and the user's options.
     hashed_space : dict
-        The old space as it was stored, and so as its fingerprint was made.
-
-    Returns
-    -------
-    Setup
-        `new`, with the old problem and with the old fingerprint of each part that is unchanged.
+        The old space exactly as it was stored, and so as its fingerprint was made.
     """
     from autostack.space.schema import Space
 
-    def same_options(*names: str) -> bool:
-        return all(
-            (getattr(old.options, name) or None) == (getattr(new.options, name) or None)
-            for name in names
-        )
-
-    data = old.problem.data
-    kept = _find_stored_rows(data, X, y)
-    same_roles = all(
-        np.array_equal(getattr(data, role), getattr(new.problem.data, role))
-        for role in ("weight", "order")
-    )
     # Formats 1 and 2 named a user's metric for its scorer, and had no cap on size.
-    metric_names = [new.problem.metric.name]
-    scorer = new.problem.metric.scorer
-    if scorer is not None:
-        metric_names.append(getattr(scorer, "__name__", repr(scorer)))
-    caps = [max_latency], [max_latency, new.options.max_size]
+    metric, old_metric = new.problem.metric, old.problem.metric
+    metric_names = [metric.name]
+    if metric.scorer is not None:
+        metric_names.append(getattr(metric.scorer, "__name__", repr(metric.scorer)))
+    caps = [new.options.max_latency], [new.options.max_latency, new.options.max_size]
     old_space, new_space = Space.model_validate(old.space), Space.model_validate(new.space)
-    old_types, new_types = dict(old.options.types or {}), dict(new.options.types or {})
-    if data.target_type and new_types.get(data.target) == data.target_type:
-        old_types.setdefault(data.target, data.target_type)
-    same_table = kept is not None and same_roles and old_types == new_types
     is_same = {
-        "data": same_table and same_options(*_OPTIONS_ABOUT_THE_TABLE),
-        "folds": same_options("seed", "folds")
+        "folds": _agree(old.options, new.options, ("seed", "folds"))
         and old.problem.held_out.any() == new.problem.held_out.any(),
-        "metric": old.problem.metric.name in metric_names,
+        "metric": old_metric.name in metric_names
+        and tuple(old_metric.objective.quantiles or ()) == tuple(metric.objective.quantiles or ()),
         "space": old_space == new_space
         and old_space.estimator_digests == new_space.estimator_digests
         and old.fingerprints["space"] in [digest([hashed_space, *each]) for each in caps],
     }
-    fingerprints = dict(old.fingerprints)
-    for part, same in is_same.items():
-        if not same:
-            fingerprints[part] = "changed"
-    if kept is None:
-        return replace(new, fingerprints=fingerprints)
-    return replace(
-        new,
-        problem=replace(old.problem, data=replace(data, kept=kept)),
-        fingerprints=fingerprints,
-        options=replace(new.options, positive=old.options.positive),  # its default has changed
-    )
+    changed = {part: "changed" for part, same in is_same.items() if not same}
+    problem = replace(old.problem, data=new.problem.data)
+    return replace(new, problem=problem, fingerprints=old.fingerprints | changed)
 
 
-def _find_stored_rows(old: "Dataset", X: Any, y: Any) -> np.ndarray | None:
-    """Return the positions in X of the stored rows, or None if X is another table."""
-    from autostack.table import names
-
-    try:
-        if isinstance(y, str):
-            y = X[names.find([y], list(X.columns))[0]]
-        with warnings.catch_warnings(action="ignore"):
-            target, kept = old.encode_target(y)
-            matrix = old.encoder.transform(X)[kept]
-    except AutostackError:
-        return None
-    is_same = (
-        np.array_equal(target, old.y)
-        and np.array_equal(matrix.values, old.X.values, equal_nan=True)
-        and (old.X.words is None or not (matrix.words != old.X.words).nnz)
-    )
-    return np.flatnonzero(kept) if is_same else None
+def _agree(old: Settings, new: Settings, options: tuple[str, ...]) -> bool:
+    """Tell whether two settings agree on these options. A label is stored as its text."""
+    return all(str(getattr(old, name)) == str(getattr(new, name)) for name in options)
 
 
 # Formats 1 and 2. Their pickles are turned into the records of format 3, which are then upgraded.

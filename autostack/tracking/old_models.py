@@ -1,8 +1,14 @@
-"""What models of formats 1 and 2 do not say of themselves."""
+"""Supply what models of formats 1 and 2 lack: checksums, a loader, and the methods of service.
+
+A model runs with the code that it carries, so its predictions need no migration. Models of format
+3 and later describe themselves, and use nothing here but `is_before_format_3`.
+"""
 
 import copyreg
 import pickletools
+import sys
 from collections import deque
+from dataclasses import replace
 from importlib.util import module_from_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,9 +19,11 @@ from autostack.errors import Notice
 from autostack.tracking.models import carried, loader
 
 if TYPE_CHECKING:
+    from autostack.model.searched import Model
     from autostack.search.records import Trial
+    from autostack.tracking.runs.stored_search import StoredSearch
 
-_KEEPERS = {"dynamic", "gaussian_process", "knn", "svm"}
+_ROW_KEEPERS = {"dynamic", "gaussian_process", "knn", "svm"}
 ROW_LABELS = Notice(
     "training_rows",
     "This model was saved by an earlier release, and holds the label and the nested predictions "
@@ -29,7 +37,7 @@ def is_before_format_3(facts: dict[str, Any]) -> bool:
 
 
 def check_whole(folder: Path) -> None:
-    """They have no checksums, but a file that was cut short cannot be read to its end."""
+    """Raise `DamagedModel` if a file was cut short. With no checksums, each is read to its end."""
     try:
         with (folder / loader.MODEL_FILE).open("rb") as file:
             deque(pickletools.genops(file), maxlen=0)
@@ -42,11 +50,11 @@ def check_whole(folder: Path) -> None:
 
 
 def row_keepers(winner: "Trial") -> list[str]:
-    """Of a user's own learner, which has a dotted name, we have to assume it."""
+    """List the parts of a model that hold training rows, as a user's own learner is taken to."""
     candidate = winner.candidate
     parts = {m.name: m.learner for m in candidate.members if winner.weights.get(m.name)}
     parts["the meta-learner"] = candidate.meta_learner
-    return [name for name, learner in parts.items() if learner in _KEEPERS or "." in learner]
+    return [name for name, learner in parts.items() if learner in _ROW_KEEPERS or "." in learner]
 
 
 def load_pyfunc(folder: Path) -> Any:
@@ -69,3 +77,44 @@ def adapt(code: carried.CarriedPackage, model: Any) -> Any:
     code.exec_module(own_loader)
     copyreg.pickle(own_loader.PyfuncModel, lambda adapter: (adapt, (code, adapter.model)))
     return own_loader.PyfuncModel(model)
+
+
+def as_predictor(old: Any) -> "Model":
+    """Wrap an old model's stack in today's estimator, which then predicts but notices no drift."""
+    from autostack.model.searched import SearchedClassifier, SearchedRegressor
+
+    kind = SearchedClassifier if hasattr(old, "predict_proba") else SearchedRegressor
+    model = kind(**old.get_params(deep=False))
+    model.stack_ = old.stack_
+    return model
+
+
+def as_searched_model(old: Any, search: "StoredSearch") -> "Model":
+    """Wrap an old model's stack in today's estimator, with summaries made from its search."""
+    import numpy as np
+
+    from autostack.model.searched import searched_model
+    from autostack.model.uncertainty import fit_uncertainty
+
+    encoder, problem = old.stack_.encoder_, search.setup.problem
+    encoder.word_sources_ = [name for name, kind in encoder.kinds_.items() if kind.kind == "text"]
+    data, predictions, uncertainty = problem.data, search.predictions(), None
+    if not data.task.n_classes:
+        rows = problem.rows(np.arange(len(data.y)))
+        uncertainty = fit_uncertainty(rows, predictions, problem.objective)
+    # The old stack recognises only the `Matrix` of its own code.
+    old_code = sys.modules[type(encoder).__module__]
+    X = old_code.Matrix(data.X.values, data.X.levels, data.X.names, data.X.words)
+    model = searched_model(
+        old.stack_,
+        replace(data, X=X),
+        problem.metric,
+        predictions,
+        getattr(old, "threshold", None),
+        search.estimate,
+        uncertainty,
+        problem.plan.rows_per_fold,
+    )
+    if model.origin_ is not None:
+        model.origin_ = replace(model.origin_, group=search.options.groups)
+    return model

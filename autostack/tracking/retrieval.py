@@ -265,9 +265,12 @@ class StoredModel:
 
     def load_in_service(self, only_predicts: bool = False) -> Any:
         """Load the model with the methods that the commands call, even if its release had none."""
-        from autostack.tracking.migrations.service import load_in_service
-
-        return load_in_service(self, only_predicts)
+        model = self.load()
+        if hasattr(model, "origin_"):
+            return model
+        if only_predicts:  # which spares reading the search
+            return old_models.as_predictor(model)
+        return old_models.as_searched_model(model, self.search)
 
     def is_damaged(self) -> bool:
         """Tell whether one of the model's files is missing or has changed."""

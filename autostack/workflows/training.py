@@ -241,13 +241,15 @@ def _set_up_resume(
         space = _load_space(settings)
     else:
         space = Space.model_validate(earlier.space)
+    max_rows = earlier.options.max_rows  # which stays, as more time must not change the folds
+    if earlier.has_old_table:
+        data = earlier.old_dataset(X, y, settings)
+        return earlier.old_setup(_set_up(earlier.name, data, space, settings, max_rows))
     types = dict(settings.types or {})
     if earlier.name is not None:
         types |= earlier.setup.problem.data.encoder.settled_types()
     data = _prepare(X, y, replace(settings, types=types))
-    # The earlier limit on rows stays, because more time must not change the folds.
-    setup = _set_up(earlier.name, data, space, settings, earlier.options.max_rows)
-    return earlier.setup_to_resume(setup, X, y, settings.max_latency)
+    return _set_up(earlier.name, data, space, settings, max_rows)
 
 
 def _encode_test(data: Dataset, test: pd.DataFrame, settings: Settings) -> Dataset:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from autostack import __version__
 from autostack.errors import AutostackError
 from autostack.search.records import Setup, Trial
-from autostack.settings import RecordedSettings
+from autostack.settings import RecordedSettings, Settings
 from autostack.tracking import old_formats
 from autostack.tracking.formats import SearchReader, read_json
 from autostack.tracking.runs.trial_runs import read_trial
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from autostack.nesting.candidate import Member
     from autostack.nesting.library import NestedMember
+    from autostack.table.dataset import Dataset
     from autostack.validation.metrics import Metric
 
 
@@ -132,12 +133,24 @@ class StoredSearch:
             stored = self._reader.facts["setup"] | {"options": self.options, "space": self.space}
             return Setup(**stored, problem=self._reader.problem)
 
-    def setup_to_resume(self, setup: Setup, X: Any, y: Any, max_latency: float | None) -> Setup:
-        """Return `setup`, adapted if an earlier release read the same table in another way."""
-        if not (isinstance(self._reader, old_formats.OldSearchReader) and self._has_table):
-            return setup
-        hashed_space = self._reader.facts["setup"]["space"]
-        return old_formats.setup_to_resume(self.setup, setup, X, y, max_latency, hashed_space)
+    @property
+    def has_old_table(self) -> bool:
+        """Tell whether an earlier release stored the table, which today's may read otherwise."""
+        return isinstance(self._reader, old_formats.OldSearchReader) and self._has_table
+
+    def old_dataset(self, X: Any, y: Any, settings: Settings) -> "Dataset":
+        """Return the dataset on which to resume an old search. Refuse any other table."""
+        data = old_formats.dataset_to_resume(self.setup, X, y, settings)
+        if data is None:
+            raise AutostackError(
+                f"Cannot resume {self.run_id}: the data changed, so new scores would not compare "
+                "with its own. Leave out --resume to start a new search."
+            )
+        return data
+
+    def old_setup(self, setup: Setup) -> Setup:
+        """Give a setup of `old_dataset` the folds and fingerprints that the old search had."""
+        return old_formats.setup_to_resume(self.setup, setup, self._reader.facts["setup"]["space"])
 
     @cached_property
     def _trials_by_run(self) -> dict[str, Trial]:

@@ -31,7 +31,7 @@ CLOSING_SECONDS = 10.0  # the longest that `close` waits for finished trials to 
 OPENING_SECONDS = 1.0  # the part of opening the store that the first fits do not hide
 FINISH_SECONDS = 1.1  # to save, reload and register a model
 SECONDS_PER_ROW = 2e-6  # to write the predictions and meta-features
-COMPARISON_SECONDS = 0.7  # to compare the model with a champion
+COMPARISON_SECONDS = 1.0  # to compare the model with a champion
 FINISH_JOBS = 15  # finishing sends a server about 45 requests, where a trial's job sends three
 
 

@@ -11,6 +11,7 @@ import itertools
 import re
 import secrets
 import shutil
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -42,6 +43,9 @@ MAX_ROOT_LENGTH = 157  # PostgreSQL has 200 characters for this, a run's id and 
 _OWN_FILES = re.compile(
     r"(?P<root>file:.*/artifacts)/(?P<rest>(models/m-)?[0-9a-f]{32}/artifacts.*)"
 )
+
+# Alembic, which makes MLflow's tables, keeps its connection in a global, whatever the database.
+_migrating = threading.Lock()
 
 
 class StoreError(AutostackError):
@@ -113,7 +117,7 @@ class Store:
         self.location, self._write = location, write
         database = location.database
         if write and not location.is_server:
-            with folder_lock(location, "database"):  # or two first searches both create it
+            with _migrating, folder_lock(location, "database"):  # or two searches both create it
                 if database and not database.exists():
                     internals.create(database, location.work_folder / "new.db")
                 self.client  # noqa: B018, which checks the database or creates its tables

@@ -1,6 +1,7 @@
 import os
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,10 @@ from autostack.tracking import (
     load_search,
 )
 from autostack.tracking.runs.pages import VIEW_TAG
+from autostack.tracking.store import internals
+from autostack.tracking.store.internals import create
+from autostack.tracking.store.location import Location
+from autostack.tracking.store.store import Store, using
 
 X, _ = customers()
 
@@ -124,3 +129,15 @@ def test_another_search_may_add_an_experiments_tag_at_the_same_moment(store, rec
     finally:
         event.remove(Engine, "before_cursor_execute", insert_first)
     assert raced
+
+
+def test_two_threads_can_create_two_stores_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(internals, "create", create)  # and not the copy that other tests get
+
+    def experiments_in_new_store(folder):
+        location = Location.of(tmp_path / folder)
+        with using(location, write=True):
+            return len(Store(location, write=True).client.search_experiments())
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(experiments_in_new_store, ["first", "second"])) == [1, 1]

@@ -1,1 +1,0 @@
-"""All that knows of formats 1 and 2, which were pickles of the classes of their day."""
