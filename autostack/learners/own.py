@@ -10,7 +10,7 @@ import io
 import pickle
 from collections.abc import Collection, Container, Mapping
 from functools import cached_property, lru_cache
-from inspect import Parameter, getclosurevars, signature
+from inspect import Parameter, signature
 from pkgutil import resolve_name
 from types import CodeType, FunctionType
 from typing import Any, ClassVar, Self
@@ -210,9 +210,10 @@ class _Describer(cloudpickle.Pickler):
             return [value.__module__, value.__qualname__]
         self._described.add(value)
         if isinstance(value, FunctionType):
-            used = getclosurevars(value)
-            names = sorted({**used.globals, **used.nonlocals}.items())
-            return [value.__code__, value.__defaults__, value.__kwdefaults__, names]
+            # A function that was unpickled has only the globals that its pickle's code reads.
+            read = sorted(item for item in value.__globals__.items() if item[0][:2] != "__")
+            defaults = value.__defaults__, value.__kwdefaults__
+            return [value.__code__, defaults, value.__closure__, read]
         attributes = [
             (name, attribute)
             for name, attribute in sorted(vars(value).items())

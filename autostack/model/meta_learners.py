@@ -20,8 +20,8 @@ from autostack import stack
 from autostack.learners import LEARNERS
 from autostack.learners.own import build_estimator, import_estimator, settings_of, tasks_of
 from autostack.model.members import MemberClassifier, MemberRegressor
-from autostack.stack.layout import Layout, squash
-from autostack.stack.routing import fit_with
+from autostack.stack.members import fit_with, softmax_margins
+from autostack.stack.meta_model import Layout
 from autostack.validation.folds import Split, halves
 from autostack.validation.objective import LossName, Objective, with_unseen_classes
 from autostack.validation.rows import Rows
@@ -78,7 +78,7 @@ class _ClassifierWrapper(ClassifierMixin, _Wrapper):
         if hasattr(fitted, "predict_proba"):
             probabilities = fitted.predict_proba(X)
         elif hasattr(fitted, "decision_function"):
-            probabilities = squash(fitted.decision_function(X).reshape(len(X), -1))
+            probabilities = softmax_margins(fitted.decision_function(X).reshape(len(X), -1))
         else:
             probabilities = fitted.predict(X)[:, None] == fitted.classes_
         probabilities = np.asarray(probabilities, float)

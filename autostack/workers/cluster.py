@@ -6,6 +6,7 @@ to abandon a task that has started. All that it keeps on the cluster is futures,
 drops even if this process is killed.
 """
 
+import logging
 import re
 import threading
 import uuid
@@ -137,7 +138,11 @@ class DaskExecutor:
         for job in list(self._jobs.values()):
             give_up(job)
         self._table = None
-        spawn(self._disconnect, running).join(2)  # Dask waits long for a scheduler that has gone.
+        # For a scheduler that has gone, Dask would wait long and then log a traceback.
+        log, mute = logging.getLogger("distributed.client"), logging.Filter("nothing")
+        log.addFilter(mute)
+        spawn(self._disconnect, running).join(2)
+        log.removeFilter(mute)
 
     def _check_workers(self) -> None:
         """Wait for a first worker, and raise unless all workers have this machine's versions."""
@@ -165,8 +170,9 @@ class DaskExecutor:
 
     def _follow_capacity(self) -> None:
         """Count the threads each second, so that `capacity` never waits for the scheduler."""
-        while not self._closed.wait(1) and self._client.status == "running":
-            self._count_threads()
+        while not self._closed.wait(1):
+            with suppress(Exception):  # The jobs report a scheduler that has gone.
+                self._count_threads()
 
     def _send(self, job: Job, urgent: bool) -> None:
         """Submit a job's task, and tie the end of each to the other."""

@@ -25,8 +25,7 @@ from autostack.tracking.models.champion import Challenge
 from autostack.tracking.models.comparison import RawRows
 from autostack.tracking.models.folder import stored_bytes
 from autostack.tracking.models.threshold import inherited_threshold
-from autostack.workers.executor import Executor
-from autostack.workers.open_executor import open_executor
+from autostack.workers.executor import Executor, open_executor
 from autostack.workflows.progress import Tally
 
 

@@ -31,7 +31,7 @@ from autostack.learners.own import adopt
 FACTOR = 2
 
 def scale(X):
-    return FACTOR * np.asarray(X)
+    return np.array([FACTOR * row for row in X])
 
 class Mine(Ridge):
     kinds = {"a", "b", "c", "d"}

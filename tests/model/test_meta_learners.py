@@ -14,7 +14,7 @@ from autostack.nesting.candidate import Candidate
 from autostack.nesting.problem import pose_problem
 from autostack.nesting.scoring import fit_meta_model, score_candidate
 from autostack.stack import NonNegativeRegressor
-from autostack.stack.layout import Layout
+from autostack.stack.meta_model import Layout
 from autostack.table.dataset import prepare
 from autostack.validation.objective import Objective
 

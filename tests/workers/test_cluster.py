@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import socket
@@ -173,7 +174,9 @@ def test_an_adaptive_cluster_grows_from_nothing_to_meet_the_jobs():
 
 @slow
 @pytest.mark.parametrize("lost", ["scheduler", "workers"])
-def test_losing_the_cluster_is_an_error_on_every_future(cluster, executor, lost):
+def test_losing_the_cluster_is_an_error_on_every_future(
+    cluster, executor, monkeypatch, caplog, lost
+):
     futures = [executor.submit(lambda _: time.sleep(600)) for _ in range(4)]
     wait_until(lambda: any(future.running() for future in futures))
     for process in [cluster.scheduler] if lost == "scheduler" else cluster.workers:
@@ -182,3 +185,6 @@ def test_losing_the_cluster_is_an_error_on_every_future(cluster, executor, lost)
     for future in [*futures, executor.submit(lambda _: 1)]:
         with pytest.raises(AutostackError, match=message):
             future.result(60)
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+    executor.close()
+    assert not [record for record in caplog.records if record.exc_info]

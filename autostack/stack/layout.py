@@ -1,3 +1,0 @@
-# FORWARDER
-from autostack.stack.members import softmax_margins as squash  # noqa: F401
-from autostack.stack.meta_model import Layout as Layout

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.stack.members import fit_with as fit_with

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.workers.executor import open_executor as open_executor
