@@ -31,6 +31,7 @@ _STRAY_RATIO = 10  # a stray spelling is at least this many times rarer than the
 _AFFIRMING = {"yes", "y", "true", "ja", "oui", "sí", "positive", "pos", "+ve"}
 _OPPOSITES = {("t", "f"), (loosely("1"), loosely("0")), (loosely("1"), loosely("-1"))}
 _INITIALS = ({"yes": "y", "no": "n"}, {"true": "t", "false": "f"})
+_SMALL_DIGIT = re.compile("[¹²³⁰⁴-⁹₀-₉]")
 PLAIN_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?\d[\d.,' ]*|\d\.\d+e\+\d+")
 
 
@@ -81,8 +82,10 @@ def _respelled(cells: Cells, *, join: bool) -> tuple[pa.Array, list[str]]:
     """Return the cells with each class in its commonest spelling, and the other spellings."""
     texts, rows = cells.distinct
     counts = cells.counts()
-    keys = _class_keys(texts, counts.tolist(), join=join)
     written = [*cells.array.drop_null().unique().to_pylist(), ""]
+    # Tidy text has lost the difference between x² and x2.
+    texts = [w if _SMALL_DIGIT.search(w) else text for w, text in zip(written, texts, strict=True)]
+    keys = _class_keys(texts, counts.tolist(), join=join)
     usual = {"": ""}
     for position in np.argsort(-counts, kind="stable").tolist():
         usual.setdefault(keys[position], written[position])

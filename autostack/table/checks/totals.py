@@ -27,9 +27,9 @@ _LARGEST = 5  # rows tried in a column; below the grand totals come the subtotal
 _MIN_TERMS = 5  # a sum of fewer rows, in one column, is too easily met by an outlier
 _DWARFS = 3  # times every term; the last of 1, 2, 4, 8, ... nearly sums the others too
 # The probability of a coincidence that is accepted. A row that dwarfs all others, or rows that
-# are labelled as totals, are rare to begin with. Any other row needs agreement in many digits.
+# are labelled as totals, are rare to begin with. Any run of rows has to agree in more digits.
 _UNLIKELY = 0.05
-_VERY_UNLIKELY = 1e-7
+_VERY_UNLIKELY = 1e-4
 
 _TOTAL = (
     r"(?i)\b((sub|sous)-?)?tota+l|\b(sum|suma|somme|all|alle)\b"
@@ -86,21 +86,26 @@ class _Sums:
             named = pc.match_substring_regex(cells.array, _TOTAL).fill_null(False)
             rows = named.to_numpy(zero_copy_only=False)
             if (rows & labelled).any():
-                yield int(np.argmax(rows & labelled)), self._sum_the_rest(rows)
+                row = int(np.argmax(rows & labelled))
+                yield row, self._sum_the_rest(rows)
+                yield row, self._summed_run(row, -1)[0]
 
     def _sums_the_table(self, row: int) -> np.ndarray:
-        """Test whether a row dwarfs, and sums, all the other rows or all those above it."""
-        own = self.values[row]
-        agrees = np.zeros(len(own), bool)
-        # A cheap test first: most rows are far too small in every column.
-        sample = np.abs(self.values[:row][-20:]) if row else np.abs(self.values[1:20])
-        for column in np.flatnonzero(np.abs(own) >= _DWARFS * sample.max(axis=0)):
-            for terms in (np.delete(self.values[:, column], row), self.values[:row, column]):
-                count = np.count_nonzero(terms)
-                if count >= _MIN_TERMS and abs(own[column]) >= _DWARFS * np.abs(terms).max():
-                    # A report may round its grand total more than its rows.
-                    probability = self._coincidence(own, terms.sum(), count, slack=1e-3)
-                    agrees[column] |= probability[column] < _UNLIKELY
+        """Test whether a row dwarfs, and sums, all other rows in any one column.
+
+        Near the table's end, the rows below it may be an average and the like, and do not count.
+        """
+        own, agrees = self.values[row], np.zeros(len(self.steps), bool)
+        is_near_the_end = row >= len(self.values) - _LARGEST
+        # Most rows do not even dwarf their neighbour, which is quicker to see.
+        for column in np.flatnonzero(np.abs(own) >= _DWARFS * np.abs(self.values[row - 1])):
+            values = self.values[:, column]
+            terms = values[:row] if is_near_the_end else np.delete(values, row)
+            count = np.count_nonzero(terms)
+            if count >= _MIN_TERMS and abs(own[column]) >= _DWARFS * np.abs(terms).max():
+                # A report may round its grand total more than its rows.
+                probability = self._coincidence(own, terms.sum(), count, slack=1e-3)
+                agrees[column] = probability[column] < _UNLIKELY
         return agrees
 
     def _is_subtotal(self, row: int, direction: int) -> np.ndarray:
@@ -118,7 +123,7 @@ class _Sums:
         own, run = self.values[row], self.values[row::direction][1 : _MAX_RUN + 1]
         terms = np.cumsum(run != 0, axis=0)
         probability = self._coincidence(own, np.cumsum(run, axis=0), terms)
-        probability[terms < 2] = 1  # a copy of a row is not its total
+        probability[terms < 3] = 1  # a copy of a row, or a bundle of two, is no total
         agrees = probability < 1
         # A long run offers many places at which to stop.
         proven = probability.prod(axis=1) * np.arange(1, len(run) + 1) < _VERY_UNLIKELY

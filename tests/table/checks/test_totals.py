@@ -40,6 +40,7 @@ LAYOUTS = {
     "subtotals": lambda t: with_subtotals(t, "{} total"),
     "subtotals first": lambda t: [summed(t, "Firm"), *with_subtotals(t, "{}", first=True)],
     "subtotals and total": lambda t: [*with_subtotals(t, "{}"), summed(t, None)],
+    "one subtotal": lambda t: [t[:50], summed(t[25:50], "Subtotal"), t[50:]],
     "two levels": lambda t: [
         *with_subtotals(t[:50], "{}"),
         summed(t[:50], "A"),
@@ -125,3 +126,24 @@ def test_a_row_of_averages_is_data(sales, saved):
 def test_a_bundle_of_the_items_before_it_is_no_total(sales, saved):
     sales.loc[50, NUMBERS] = sales.loc[47:49, NUMBERS].sum()
     assert len(saved(sales).y) == 100
+
+
+def test_portions_that_add_up_are_no_totals(sales, saved):
+    for start in (40, 43):
+        sales.loc[start + 2, NUMBERS] = sales.loc[start : start + 1, NUMBERS].sum()
+    sales.loc[40:45, NUMBERS] *= 9
+    assert len(saved(sales).y) == 100
+
+
+def test_an_outlier_may_sum_the_rows_before_it_in_one_column(sales, saved):
+    sales.loc[24, "units"] = sales.units[:24].sum()
+    assert len(saved(sales).y) == 100
+
+
+@pytest.mark.parametrize("grand_totals", [0, 1, 2])
+def test_labelled_totals_are_tried_together_wherever_they_stand(sales, saved, grand_totals):
+    sales = sales.round()
+    parts = [*with_subtotals(sales, "{} total"), *[summed(sales, "Total")] * grand_totals]
+    table = pd.concat(parts).sample(frac=1, random_state=0)
+    with pytest.raises(AutostackError, match="is a total"):
+        saved(table[["region", "item", "y"]])
