@@ -48,9 +48,9 @@ if TYPE_CHECKING:
 # lacks, or for each of its own. An extract with a few edited cells does not have them.
 LEAST_NEW_SHARE = 0.05
 MOST_EARLIER_TABLES = 3  # that are read to recognise old rows; a fingerprint recognises the rest
-# Few rows make a tie of most comparisons. So a challenger with less than this share of the
-# champion's rows must rule out losing this share of the champion's advantage over a constant.
-SMALL_TABLE_SHARE, TOLERATED_LOSS = 0.25, 0.2
+# Few rows make a tie of most comparisons, so below this share of the champion's rows a challenger
+# has to do better than tie. Above it, that would hold back sound months of noisy tables.
+SMALL_TABLE_SHARE = 0.25
 # How many 95% margins make a score "far under" the champion's estimate, as a sound table is once
 # in 150 times, and a challenger's estimate "clearly under" it. The second is asked only of a table
 # that already looks broken, so it needs less evidence.
@@ -286,9 +286,10 @@ class _Judge:
         """Let the first subset of rows that shows a clear difference decide.
 
         The rows that both models know come second, so that adding a few rows to the table does
-        not let a weak model in on a tie.
+        not let a weak model in on a tie. A challenger with a small share of the champion's rows
+        must also rule out losing that share of the champion's advantage over a constant.
         """
-        is_small = len(self.new.problem.data.y) < SMALL_TABLE_SHARE * len(self.old.problem.data.y)
+        share = len(self.new.problem.data.y) / len(self.old.problem.data.y)
         ties, may_be_much_worse = [], True
         for which, rows in subsets.items():
             found = comparison.compare(self.new.problem, rows, new, old)
@@ -302,10 +303,10 @@ class _Judge:
                 word = "worse" if found.gain else "no better"
                 return _Verdict(False, f"the new one is {word}, {scores}")
             ties.append(scores)
-            may_be_much_worse &= -low > found.allowance + TOLERATED_LOSS * found.advantage
+            may_be_much_worse &= -low > found.allowance + share * found.advantage
         if not ties:
             return _Verdict(False, "too few rows can be compared")
-        if is_small and may_be_much_worse:
+        if share < SMALL_TABLE_SHARE and may_be_much_worse:
             return _Verdict(False, f"the new one has far fewer rows and may be worse, {ties[0]}")
         return _Verdict(True, f"the new one is not clearly worse, {ties[0]}")
 

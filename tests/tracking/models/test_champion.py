@@ -51,6 +51,11 @@ def test_a_monthly_refit_takes_over(lender, keeps_old_rows):
         assert_takes_over(lender.refit(joined(*months) if keeps_old_rows else months[-1]))
 
 
+def test_a_month_takes_over_from_a_year(lender):
+    lender.search(lender.month(0, 12_000), name="year")
+    assert_takes_over(lender.refit(lender.month(1)))
+
+
 def test_a_refit_after_real_drift_takes_over(lender):
     assert_takes_over(lender.refit(lender.month(1, weights=(-2, 1, 0, 2, 2))))
 
