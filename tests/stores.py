@@ -18,7 +18,7 @@ from clusters import wait_until
 from autostack.search.records import Listener, Result
 from autostack.tracking import Tracker
 from autostack.tracking.models.champion import Challenge
-from autostack.tracking.store.client import open_store
+from autostack.tracking.store.store import open_store
 
 
 def customers(rows=160):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from stores import python
 
 from autostack import AutoStackClassifier, AutostackError, load_best
 from autostack.table.columns.text import DEFAULT_MODEL, MODEL_FILES, load_model
@@ -35,6 +36,19 @@ def folder(tmp_path):
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(AutostackError, match=r"cannot be loaded.*No such file.*tokenizer\.json"):
         TableEncoder({"note": f"embedded:{tmp_path}"}).fit(sightings(ANIMALS))
+
+
+def test_onnxruntime_starts_with_its_telemetry_off(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text(
+        "import os, sys; print(os.environ.get('ORT_DISABLE_TELEMETRY')); sys.exit()"
+    )
+    code = """
+import os
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+from autostack.table.columns.text import SentenceModel
+SentenceModel(".")
+"""
+    assert python(code, cwd=tmp_path) == "1\n"
 
 
 def test_a_missing_package_is_named(monkeypatch, tmp_path):

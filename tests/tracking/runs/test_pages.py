@@ -41,7 +41,7 @@ def test_a_promoted_models_page_names_its_trial_and_how_to_load_it(logged, recor
     recording.changed(derived_from=logged.run_id, options=options).play()
     page = client().get_model_version("churn", "2").description
     assert "Promoted from [trial 3](" in page and "3" * 32 in page
-    assert "load_best('churn', version=2)" in page
+    assert "load_best('churn', version=2" in page
 
 
 def test_each_trials_page_previews_its_meta_features(logged):

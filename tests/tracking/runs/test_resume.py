@@ -71,6 +71,14 @@ def test_only_a_dead_twin_is_taken_over(store, recording):
             twin.find_checkpoint(recording.setup, load_search().run_id)
 
 
+def test_a_twin_of_an_earlier_release_is_not_taken_over_unasked(store, recording, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("autostack.tracking.store.layout.FORMAT", 3)
+        recording.interrupt(1)
+    with tracking() as tracker:
+        assert tracker.find_checkpoint(recording.setup) is None
+
+
 @pytest.mark.parametrize("scored", [0, 1])
 def test_a_search_that_failed_is_resumed_if_it_has_a_score(store, recording, scored):
     tracker = Tracker()
