@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from autostack.errors import AutostackError
+from autostack.table.dataset import prepare
 from autostack.table.encoder import (
     InfiniteValueWarning,
     TableEncoder,
@@ -164,7 +165,7 @@ def test_columns_are_matched_by_name():
         encoder.transform(FRAME.drop(columns=["sex", "rate"]))
 
 
-def test_unseen_categories_are_gaps_and_counted():
+def test_unseen_categories_are_missing_and_counted():
     with pytest.warns(UnseenCategoryWarning, match="2 in 'a'") as caught:
         values = encoded(fitted(["a", "b"]), ["c", "", None, "b", "c"])
     assert_array_equal(values, [NAN, NAN, NAN, 1, NAN])
@@ -195,7 +196,7 @@ def test_changed_dtypes_and_unreadable_cells():
         assert np.isnan(encoded(fitted([*map(str, range(40)), "about 3"]), ["seven"]))
 
 
-def test_infinite_and_huge_numbers_are_gaps():
+def test_infinite_and_huge_numbers_are_missing():
     values = [np.inf, -np.inf, 1e300, 1, 2]
     with pytest.warns(InfiniteValueWarning, match="3 in 'a'"):
         assert_array_equal(encoded(fitted(values), values), [NAN, NAN, NAN, 1, 2])
@@ -280,3 +281,10 @@ def test_a_dict_is_one_row_or_whole_columns():
     encoder = TableEncoder().fit(pd.DataFrame(columns))
     assert encoder.transform(columns).values.tolist() == [[1, 0], [2, 1], [4, 0]]
     assert encoder.transform({"shop": "west", "a": 3}).values.tolist() == [[3, 1]]
+
+
+def test_text_in_a_row_without_a_target_does_not_stop_predicting_that_file(plain):
+    table = plain.astype({"u": str})
+    table.loc[0, ["u", "y"]] = ["pending", NAN]
+    with pytest.warns(UnreadableValueWarning, match="1 in 'u'"):
+        prepare(table, "y").encoder.transform(table)

@@ -48,8 +48,11 @@ class Number(Quantity):
     needs_unit : bool
         Whether training had several units, so that a bare number could be in any of them.
     doubts : tuple of str
-        The notations that are kept as written: "sign" for 12- and (12), "comma" for 4,6, and
-        "unit" for a unit that does not convert.
+        The notations that are kept as written: "sign" for 12- and (12), "comma" for 4,6,
+        "percent" for a % sign that was lost or gained, and "unit" for one that does not convert.
+    magnitudes : tuple of float
+        The least and greatest size in training, which only the columns of stored format 3 have.
+        They read a cell that lost or gained a % sign in the one way that fits this range.
     sentinels : tuple of float
         The numbers that stand for a missing value in a target.
     separator, usual_decimal : str or None
@@ -63,6 +66,7 @@ class Number(Quantity):
     scale: str | None = None
     needs_unit: bool = False
     doubts: tuple[str, ...] = ()
+    magnitudes: tuple[float, ...] = ()
     sentinels: tuple[float, ...] = ()
     separator: str | None = None
     usual_decimal: str | None = None
@@ -75,14 +79,14 @@ class Number(Quantity):
         to hold numbers, no sign or comma is in doubt.
         """
         if not cells.is_text:
-            return cls(decimal or ".", doubts=("unit",))
+            return cls(decimal or ".", doubts=("percent", "unit"))
         file = cells.spelling
         # Semicolons are what spreadsheets use where the comma is the decimal mark.
         usual = file.usual_decimal or (None if file.separator == ";" else ".")
         decimal = decimal or file.decimal.get(cells.name, usual)
         number = cls(
             decimal=None if decimal == "?" else decimal,
-            doubts=("unit",),
+            doubts=("percent", "unit"),
             separator=file.separator,
             usual_decimal=file.usual_decimal,
         )
@@ -119,7 +123,7 @@ class Number(Quantity):
         # Where many bare numbers stand beside one unit, such as 12 and 13 kg, it was left out.
         is_optional = not unit and len(set(map(_stem, amounts))) == 2
         if is_optional and units[""] < (1 - _FEW_CELLS) * units.total():
-            return replace(number, doubts=())
+            return replace(number, doubts=("percent",))
         return number
 
     def read(self, cells: Cells) -> Reading:
@@ -169,6 +173,8 @@ class Number(Quantity):
         written alike; else the file's own. The rows of a frame are not surveyed like a file's,
         since no row's value may depend on its batch, but they can cast doubt on the mark.
         """
+        if not cells.is_text:
+            return "."
         file = cells.spelling
         mark: str | None = file.decimal.get(cells.name, "?")
         if mark == "?":
@@ -178,7 +184,7 @@ class Number(Quantity):
             else:
                 customary = {",": ".", ";": None}.get(file.separator or "", self.decimal)
                 mark = file.usual_decimal or customary
-        if file.untyped or len(cells) == 1 or not cells.is_text:
+        if file.untyped or len(cells) == 1:
             return mark
         if (mark == "." and cells.floats is not None) or not cells.containing(AMBIGUOUS):
             return mark
@@ -214,12 +220,20 @@ def _read_cell(text: str, decimal: str | None, column: Number) -> tuple[float, s
         return as_written
     if math.isnan(numeral.value):
         return math.nan, ""
-    if any(re.search(_NOTATIONS[name], text) for name in column.doubts if name != "unit"):
+    if any(re.search(_NOTATIONS[name], text) for name in column.doubts if name in _NOTATIONS):
         return as_written
-    lacks_unit = column._requires_unit and not numeral.unit
-    gained_percent = numeral.unit == "%" and not column.unit
-    if (lacks_unit or gained_percent) and numeral.value:  # zero is the same in any unit
+    if numeral.value and column.needs_unit and not numeral.unit:  # zero is the same in any unit
         return as_written
+    if numeral.value and {numeral.unit, column.unit} == {"", "%"}:
+        if "percent" in column.doubts:
+            return as_written
+        if column.magnitudes:
+            low, high = column.magnitudes
+            readings = [numeral.value, numeral.value * (0.01 if column.unit else 100)]
+            fitting = [value for value in readings if low / 2 <= abs(value) <= high * 2]
+            if len(fitting) != 1 or "unclear unit" in column.remarks:
+                return math.nan, "unclear unit"
+            numeral = numeral._replace(value=fitting[0])
     remarks = [numeral.remark]
     if column.currency and numeral.currency != column.currency:
         remarks.append(numeral.currency)

@@ -133,6 +133,11 @@ def test_many_dates_stay_dates_beside_a_notation_that_is_not_read():
     assert fitted(cells).columns_[0].kind == "date"
 
 
+def test_a_later_time_without_hours_is_read_as_the_durations_of_training():
+    assert read(fitted(["1:00:10", "1:20:00"]), ["45:00"]) == 0.75
+    assert read(fitted(["09:00:10", "17:20:00"]), ["13:30"]) == 13.5
+
+
 def test_far_years_with_four_digits_are_in_no_doubt():
     assert fitted(["15/03/2055", "15/03/24"]).columns_[0].detail == "2024-03-15 to 2055-03-15"
 

@@ -66,6 +66,7 @@ def column(data, name):
         (["2700K", "4000K"], [2700, 4000]),
         (["0", "0", "0", "5%", "10%"], [0, 0, 0, 0.05, 0.1]),
         (["0", "0", "0", "2 kg", "3 kg", "500 g"], [0, 0, 0, 2, 3, 0.5]),
+        (["1,250", "0,125", "2,750"], [1.25, 0.125, 2.75]),
         (["6M", "18M"], [6, 18]),
         (["3 cr", "4 cr"], [3, 4]),
         (["1", "1,5", "2", "2,5", "3"], [1, 1.5, 2, 2.5, 3]),
@@ -183,6 +184,7 @@ def test_network_addresses_are_no_numbers_and_set_no_decimal_mark(plain, saved):
         "|".join(f"{year} H{half}" for year in range(2000, 2009) for half in (1, 2)),
         "1,2|1,3|2,3|2,4|3,4|1,4|4,5|1,2,3",
         "1st|2nd|3rd",
+        "|".join(f"{number} [{name}]" for number in range(9) for name in "abcdef"),
         "<12 yrs|12 yrs|13-15 yrs|16 yrs|>16 yrs",
         "1:10|1:20|1:40|1:80|1:160",
         "|".join(f"{year}-{(year + 1) % 100:02}" for year in range(2000, 2012)),
@@ -266,3 +268,35 @@ def test_a_stored_column_with_no_doubts_reads_every_notation():
     values, irregular = Number(unit="GB SSD").read(cells)
     assert values.tolist() == [-50, 4.6, 1]
     assert irregular.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("stored", "cells", "expected"),
+    [
+        (Number(), ["37%"], [0.37]),
+        (Number(magnitudes=(5, 24)), ["13%"], [13]),
+        (Number(unit="%", magnitudes=(0.05, 0.24)), [13, 0.13, 2], [0.13, 0.13, NAN]),
+    ],
+)
+def test_a_stored_column_reads_percentages_as_it_did(stored, cells, expected):
+    assert_allclose(stored.read(Cells.of("a", cells, Spelling()))[0], expected)
+
+
+def test_many_values_stay_numbers_beside_a_minority_in_another_unit():
+    cells = [f"{number} kmpl" for number in range(1, 91)] + ["17 km/kg"] * 10
+    assert_array_equal(read(fitted(cells), cells)[89:91], [[90, 0], [NAN, 1]])
+
+
+def test_a_few_measurements_stay_numbers_beside_a_word():
+    assert read(fitted(["3 kg", "5 kg", "7 kg", "unknown"] * 9), ["4 kg"])[0, 0] == 4
+
+
+def test_prices_in_thousands_do_not_borrow_a_decimal_comma(plain, saved):
+    table = plain[["y"]].astype(int).assign(price=["12,500", "7,900"] * 60)
+    assert column(saved(table.assign(size=["1,5", "2,5"] * 60)), "price")[0] == 12500
+
+
+def test_two_cells_of_another_column_do_not_set_the_decimal_mark(plain, saved):
+    table = plain[["y"]].astype(int).assign(price=["12,510", "7,920"] * 60)
+    table["size"] = ["1,5", "2,5", *"12" * 59]
+    assert column(saved(table), "price")[0] == 12510

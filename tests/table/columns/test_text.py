@@ -65,3 +65,24 @@ def test_a_stored_column_splits_words_as_it_did():
 def test_plain_words_are_counted_alike_with_and_without_symbols():
     texts = ["It's 3.5 km, in Köln (really)", "很好 🙂", "n/a"]
     assert (counts(Text(), texts) != counts(Text(symbols=True), texts)).nnz == 0
+
+
+@pytest.mark.parametrize(
+    ("phrase", "distinct", "repeats", "kind"),
+    [
+        ("part x{}", 30, 1, "text"),
+        ("part x{}", 15, 1, "category"),
+        ("part x{}", 60, 5, "category"),
+        ("the part x{} came late", 60, 5, "text"),
+        ("the part x{} came late", 30, 5, "category"),
+        ("the-part-x{}-came-late", 60, 1, "category"),
+    ],
+)
+def test_longer_phrases_may_repeat_more_and_still_be_text(phrase, distinct, repeats, kind):
+    cells = [phrase.format(number) for number in range(distinct)] * repeats
+    assert TableEncoder().fit({"a": cells}).columns_[0].kind == kind
+
+
+def test_levels_may_share_words_of_one_character():
+    levels = [first + second for first in "红蓝绿黑白黄" for second in "车船马门书灯"]
+    assert TableEncoder().fit({"a": levels * 5}).word_sources_ == ("a",)
