@@ -65,7 +65,7 @@ CHANGED_FIELDS: dict[str, dict[str, str | None]] = {
     "boolean column": {},
     "category column": {},
     "date column": {},
-    "number column": {"magnitudes": None},
+    "number column": {},
     "text column": {},
     "time column": {},
     # In the trials' runs and in members/

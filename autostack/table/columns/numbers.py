@@ -154,7 +154,8 @@ class Number(Quantity):
 
     def _parse(self, cells: Cells, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
         """Read each distinct cell in Python, and refuse a 1,234 that `decimal` does not settle."""
-        notation = replace(self, remarks=(), lenient=False)  # the part that keys the cached result
+        # Training learns the remarks after its first reading, whose cached result still holds.
+        notation = self if self.magnitudes else replace(self, remarks=(), lenient=False)
         try:
             values, remarks = zip(*cells.each(_read_cell, decimal, notation), strict=True)
         except AmbiguousCell as cell:

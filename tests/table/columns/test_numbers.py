@@ -276,6 +276,7 @@ def test_a_stored_column_with_no_doubts_reads_every_notation():
         (Number(), ["37%"], [0.37]),
         (Number(magnitudes=(5, 24)), ["13%"], [13]),
         (Number(unit="%", magnitudes=(0.05, 0.24)), [13, 0.13, 2], [0.13, 0.13, NAN]),
+        (Number(magnitudes=(5, 24), remarks=("unclear unit",)), ["13%"], [NAN]),
     ],
 )
 def test_a_stored_column_reads_percentages_as_it_did(stored, cells, expected):

@@ -1,1 +1,0 @@
-"""Single cells as people write them: numbers, units, dates and words."""
