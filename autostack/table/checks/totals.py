@@ -127,6 +127,7 @@ class _Sums:
         agrees = probability < 1
         # A long run offers many places at which to stop.
         proven = probability.prod(axis=1) * np.arange(1, len(run) + 1) < _VERY_UNLIKELY
+        # One column is not enough: the changes of a series add up to one change over and over.
         proven &= 2 * agrees.sum(axis=1) >= np.count_nonzero(own)
         length = 1 + np.flatnonzero(proven).max(initial=0)
         return agrees[proven].any(axis=0), row + direction * (length + 1)

@@ -147,3 +147,17 @@ def test_labelled_totals_are_tried_together_wherever_they_stand(sales, saved, gr
     table = pd.concat(parts).sample(frac=1, random_state=0)
     with pytest.raises(AutostackError, match="is a total"):
         saved(table[["region", "item", "y"]])
+
+
+def test_a_grand_total_may_be_rounded_more_than_its_rows(sales, saved):
+    table = pd.concat([sales, summed(sales, "Firm").round(-1)])
+    with pytest.raises(AutostackError, match="is a total"):
+        saved(table[["region", "cost"]].assign(y=["a", "b"] * 50 + ["a"]))
+
+
+def test_one_column_of_changes_that_add_up_makes_no_subtotal(sales, saved, rng):
+    changes = rng.normal(size=100).round(6)
+    changes[99] = changes[:99].sum()
+    changes[0] += 50
+    changes[1] -= 50
+    assert len(saved(sales.assign(change=changes)).y) == 100
