@@ -28,7 +28,7 @@ from autostack.table.reading import read_table
 from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.models.registry import list_versions
-from autostack.tracking.old_formats import CHANGED_FIELDS, dataset_to_resume, upgrade_member
+from autostack.tracking.old_formats import dataset_to_resume
 
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("format-*.tar.xz"))
 
@@ -197,11 +197,3 @@ def test_rows_that_an_old_search_left_out_as_totals_stay_out(tmp_path, monkeypat
     assert found.kept.tolist() == list(range(120))
     assert dataset_to_resume(old, longer, "sales", old.options) is None
     assert dataset_to_resume(old, panel, "sales", replace(old.options, groups=None)) is None
-
-
-def test_a_renamed_field_is_found_under_its_new_name(monkeypatch):
-    monkeypatch.setitem(CHANGED_FIELDS, "recipe", {"bins": "pair_bins", "unused": None})
-    stored = {"params": {}, "recipe": {"bins": 4, "unused": True, "pairs": 2}}
-    upgraded = upgrade_member(stored)
-    assert upgraded["recipe"] == {"pair_bins": 4, "pairs": 2}
-    assert upgrade_member(upgraded) == upgraded

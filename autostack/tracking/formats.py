@@ -407,6 +407,10 @@ class SearchReader:
     def problem(self) -> "Problem":
         return _problem_from_data(self.problem_data(), self.metric)
 
+    def trial_data(self, trial: Record) -> Record:
+        """Complete the record of a trial, as it was read from the trial's run."""
+        return self.with_estimators(trial)
+
     def member_data(self, file_name: str) -> Record:
         return self.read(f"{layout.MEMBERS_FOLDER}/{file_name}", read_arrays)
 

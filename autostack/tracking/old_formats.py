@@ -1,9 +1,9 @@
-"""Read the searches that earlier releases stored.
+"""Read and resume the searches that earlier releases stored.
 
 A search is stored as plain data that names the fields of its records, and no module or class. A
-class may therefore move or change its name, and a new field needs only a default. A field that
-is renamed or removed needs an entry in `CHANGED_FIELDS`. A value that changes its meaning needs
-a few lines in the `upgrade_` function of its record.
+class may therefore move or change its name, and a new field needs only a default. A field that is
+renamed, is removed or changes its meaning needs a new `layout.FORMAT`, and a few lines in
+`OldSearchReader`, in the method of `SearchReader` that reads its record.
 
 Resuming an old search adds records of the present format to it, so every upgrade must leave a
 record of the present format as it is.
@@ -12,7 +12,8 @@ record of the present format as it is.
 Format  Release  What differs from the next format
 ======  =======  ===========================================================================
 1, 2    to 0.2   The problem and the sample are pickles. A member's recipe is in its params.
-3       0.3      See `CHANGED_FIELDS` and the `upgrade_` functions.
+3       0.3      The name of a user's estimator holds its pickle. Sentinels were left out of
+                 the target, and labels joined, without a declared type that says so.
 ======  =======  ===========================================================================
 """
 
@@ -34,165 +35,13 @@ from autostack.nesting.candidate import Candidate, Member, digest
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Setup
 from autostack.settings import Settings
-from autostack.tracking.formats import SearchReader
+from autostack.tracking.formats import Record, SearchReader
 from autostack.tracking.store import layout
 from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
 
 if TYPE_CHECKING:
-    from mlflow.entities import Run
-
     from autostack.table.dataset import Dataset
-    from autostack.tracking.store.store import Store
-
-Record = dict[str, Any]
-
-# For each record, the fields of format 3 that have another name today, or None if they are gone.
-CHANGED_FIELDS: dict[str, dict[str, str | None]] = {
-    # In setup.json
-    "setup": {},
-    "options": {},
-    "metric": {},
-    "objective": {},
-    # In problem.npz
-    "problem": {},
-    "plan": {},
-    "dataset": {},
-    "task": {},
-    "matrix": {},
-    "encoder": {},
-    "column_summary": {},
-    "boolean column": {},
-    "category column": {},
-    "date column": {},
-    "number column": {},
-    "text column": {},
-    "time column": {},
-    # In the trials' runs and in members/
-    "trial": {},
-    "candidate": {},
-    "member": {},
-    "recipe": {},
-    "nested_member": {},
-    # In result.json
-    "result": {},
-}
-
-
-def _renamed(kind: str, record: Record) -> Record:
-    """Return a copy of a record, with its entry of `CHANGED_FIELDS` applied."""
-    changes = CHANGED_FIELDS[kind]
-    renamed = {}
-    for old_name, value in record.items():
-        name = changes.get(old_name, old_name)
-        if name is not None:
-            renamed[name] = value
-    return renamed
-
-
-def upgrade_setup(setup: Record) -> Record:
-    """Upgrade the fields of a `Setup`, other than its problem."""
-    setup = _renamed("setup", setup)
-    setup["options"] = _renamed("options", setup["options"])
-    return setup
-
-
-def upgrade_metric(metric: Record) -> Record:
-    """Upgrade what `Metric.to_dict` wrote."""
-    metric = _renamed("metric", metric)
-    metric["objective"] = _renamed("objective", metric["objective"])
-    return metric
-
-
-def upgrade_problem(problem: Record) -> Record:
-    """Upgrade the fields of a `Problem`, other than its metric."""
-    problem = _renamed("problem", problem)
-    problem["plan"] = _renamed("plan", problem["plan"])
-    dataset = problem["data"] = _renamed("dataset", problem["data"])
-    dataset["task"] = _renamed("task", dataset["task"])
-    dataset["X"] = _renamed("matrix", dataset["X"])
-    dataset["target_format"] = upgrade_column(dataset["target_format"])
-    if "target_type" not in dataset:
-        dataset["target_type"] = _implied_target_type(dataset)
-    if dataset["encoder"] is not None:
-        dataset["encoder"] = upgrade_encoder(dataset["encoder"])
-    return problem
-
-
-def _implied_target_type(dataset: Record) -> str | None:
-    """Return the type that asks for what earlier releases did to this target unasked."""
-    from autostack.table.labels import case_twins
-    from autostack.table.target import number_type
-
-    sentinels, classes = dataset["target_format"].get("sentinels"), dataset["task"]["classes"]
-    if sentinels:
-        return number_type(sentinels)
-    if classes is not None and case_twins(map(str, classes)):
-        return "category"
-    for notice in dataset["notices"]:
-        if notice["kind"] == "similar_levels" and notice["message"].startswith("In the target"):
-            return "category:join"
-    return None
-
-
-def upgrade_encoder(encoder: Record) -> Record:
-    """Upgrade what `encoder_to_data` wrote."""
-    encoder = _renamed("encoder", encoder)
-    encoder["kinds"] = {name: upgrade_column(kind) for name, kind in encoder["kinds"].items()}
-    encoder["columns"] = [_renamed("column_summary", summary) for summary in encoder["columns"]]
-    return encoder
-
-
-def upgrade_column(column: Record) -> Record:
-    """Upgrade what `column_to_data` wrote of a feature or of the target."""
-    kind = f"{column['kind']} column"
-    if kind not in CHANGED_FIELDS:
-        return column
-    return _renamed(kind, column)
-
-
-def upgrade_trial(trial: Record) -> Record:
-    """Upgrade the fields of a `Trial`."""
-    trial = _renamed("trial", trial)
-    candidate = trial["candidate"] = _renamed("candidate", trial["candidate"])
-    candidate["members"] = [upgrade_member(member) for member in candidate["members"]]
-    return trial
-
-
-def upgrade_member(member: Record) -> Record:
-    """Upgrade the fields of a `Member`."""
-    member = _renamed("member", member)
-    if "recipe" not in member:  # formats 1 and 2
-        mixed = member["params"]
-        member["params"] = {name: mixed[name] for name in mixed if name not in _FIRST_SWITCHES}
-        member["recipe"] = {name: mixed[name] for name in mixed if name in _FIRST_SWITCHES}
-    member["recipe"] = _renamed("recipe", member["recipe"])
-    return member
-
-
-def upgrade_nested_member(nested: Record) -> Record:
-    """Upgrade the fields of a `NestedMember`."""
-    nested = _renamed("nested_member", nested)
-    nested["member"] = upgrade_member(nested["member"])
-    return nested
-
-
-def upgrade_result(result: Record) -> Record:
-    """Upgrade the contents of result.json."""
-    result = _renamed("result", result)
-    result["winner"] = upgrade_trial(result["winner"])
-    if "shares" not in result:  # formats 1 and 2
-        weights = result["winner"]["weights"]
-        result["shares"] = {name: weight for name, weight in weights.items() if weight}
-    return result
-
-
-def old_reader(store: "Store", search: "Run", facts: Record) -> "OldSearchReader":
-    """Return the reader for a search whose setup.json holds these facts."""
-    facts = facts | {"setup": upgrade_setup(facts["setup"])}
-    if facts["format"] < 3:
-        return PickledSearchReader(store, search, facts)
-    return OldSearchReader(store, search, facts)
 
 
 class OldSearchReader(SearchReader):
@@ -218,17 +67,8 @@ class OldSearchReader(SearchReader):
                 estimators[entry["learner"]] = estimators[name] = estimator
         return estimators
 
-    def metric_data(self) -> Record:
-        return upgrade_metric(super().metric_data())
-
     def problem_data(self) -> Record:
-        return upgrade_problem(super().problem_data())
-
-    def member_data(self, name: str) -> Record:
-        return upgrade_nested_member(super().member_data(name))
-
-    def result(self) -> Record:
-        return upgrade_result(super().result())
+        return _with_target_type(super().problem_data())
 
     def member(self, member: Member) -> NestedMember:
         """Find a member by its fields, since its file is named for those that it had before."""
@@ -239,6 +79,27 @@ class OldSearchReader(SearchReader):
     @cached_property
     def _members_by_key(self) -> dict[str, NestedMember]:
         return {nested.member.key: nested for nested in self.members()}
+
+
+def _with_target_type(problem: Record) -> Record:
+    problem["data"]["target_type"] = _implied_target_type(problem["data"])
+    return problem
+
+
+def _implied_target_type(dataset: Record) -> str | None:
+    """Return the type that asks for what earlier releases did to this target unasked."""
+    from autostack.table.labels import case_twins
+    from autostack.table.target import number_type
+
+    sentinels, classes = dataset["target_format"].get("sentinels"), dataset["task"]["classes"]
+    if sentinels:
+        return number_type(sentinels)
+    if classes is not None and case_twins(map(str, classes)):
+        return "category"
+    for notice in dataset["notices"]:
+        if notice["kind"] == "similar_levels" and notice["message"].startswith("In the target"):
+            return "category:join"
+    return None
 
 
 # Resuming. Today's code may type, refuse or fold the same table in another way than the release
@@ -396,13 +257,28 @@ class PickledSearchReader(OldSearchReader):
         if is_built_in:
             return METRICS[old.name].to_dict() | {"objective": {}}
         metric = _pick(old, "name tasks greater_is_better perfect worst on_labels smooth")
-        return upgrade_metric(metric | {"objective": {}, "has_scorer": True})
+        return metric | {"objective": {}, "has_scorer": True}
 
     def scorer_loader(self) -> "_PickledScorerLoader":
         return _PickledScorerLoader(self._pickle)
 
     def problem_data(self) -> Record:
-        return upgrade_problem(_problem_as_format_3(self._blank_problem))
+        return _with_target_type(_problem_as_format_3(self._blank_problem))
+
+    def member_data(self, file_name: str) -> Record:
+        nested = super().member_data(file_name)
+        return nested | {"member": _with_recipe(nested["member"])}
+
+    def trial_data(self, trial: Record) -> Record:
+        candidate = trial["candidate"]
+        candidate["members"] = [_with_recipe(member) for member in candidate["members"]]
+        return super().trial_data(trial)
+
+    def result(self) -> Record:
+        """Read result.json. Without `shares`, the model has its trial's members and weights."""
+        result = super().result()
+        winner = self.trial_data(result["winner"])
+        return {"shares": winner["weights"]} | result | {"winner": winner}
 
     def sample(self) -> Any:
         """Unpickle the sample, a pandas frame that only `promote` asks for."""
@@ -420,6 +296,16 @@ class PickledSearchReader(OldSearchReader):
         for fold in predict_folds(self.problem, candidate, members):
             predicted[fold.rows] = fold.predicted
         return predicted
+
+
+def _with_recipe(member: Record) -> Record:
+    """Move the switches of a member's recipe out of its params."""
+    if "recipe" in member:
+        return member
+    mixed = member["params"]
+    params = {name: mixed[name] for name in mixed if name not in _FIRST_SWITCHES}
+    recipe = {name: mixed[name] for name in mixed if name in _FIRST_SWITCHES}
+    return member | {"params": params, "recipe": recipe}
 
 
 def _problem_as_format_3(problem: Any) -> Record:

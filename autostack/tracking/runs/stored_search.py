@@ -32,8 +32,10 @@ if TYPE_CHECKING:
 def reader_of(store: Store, search: "Run") -> SearchReader:
     """Return the reader for a search's format. The run must have params, and so its first files."""
     facts = SearchReader(store, search, {}).read(layout.SETUP_FILE, read_json)
+    if facts["format"] < 3:
+        return old_formats.PickledSearchReader(store, search, facts)
     if facts["format"] < layout.FORMAT:
-        return old_formats.old_reader(store, search, facts)
+        return old_formats.OldSearchReader(store, search, facts)
     return SearchReader(store, search, facts)
 
 

@@ -22,7 +22,6 @@ from typing import TYPE_CHECKING, Any
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.records import Trial
 from autostack.tracking.formats import SearchReader, to_data
-from autostack.tracking.old_formats import upgrade_trial
 from autostack.tracking.runs import pages
 from autostack.tracking.store import layout
 from autostack.tracking.store.layout import legal_key, to_json
@@ -68,7 +67,7 @@ def read_trial(run: "Run", reader: SearchReader) -> Trial | None:
     record = json.loads(_join(layout.RECORD, run.data.tags))
     candidate = record["candidate"]
     candidate["members"] = [json.loads(_join(key, run.data.params)) for key in candidate["members"]]
-    record = reader.with_estimators(upgrade_trial(record))
+    record = reader.trial_data(record)
     return Trial(candidate=Candidate.from_dict(record.pop("candidate")), **record)
 
 
