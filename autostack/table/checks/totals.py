@@ -101,7 +101,7 @@ class _Sums:
         for column in np.flatnonzero(np.abs(own) >= _DWARFS * np.abs(self.values[row - 1])):
             values = self.values[:, column]
             terms = values[:row] if is_near_the_end else np.delete(values, row)
-            count = np.count_nonzero(terms)
+            count = int(np.count_nonzero(terms))
             if count >= _MIN_TERMS and abs(own[column]) >= _DWARFS * np.abs(terms).max():
                 # A report may round its grand total more than its rows.
                 probability = self._coincidence(own, terms.sum(), count, slack=1e-3)
@@ -135,7 +135,7 @@ class _Sums:
     def _sum_the_rest(self, rows: np.ndarray) -> np.ndarray:
         """Test whether a few rows add up to the rest, once for each of up to three levels."""
         own = rows @ self.values
-        count = np.count_nonzero(~rows)
+        count = int(np.count_nonzero(~rows))
         agrees = np.zeros(len(own), bool)
         # The rows have to be few, since the two halves of a balanced design have equal sums too.
         if count >= max(_MIN_TERMS, 1.5 * rows.sum()):

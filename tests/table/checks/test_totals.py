@@ -156,7 +156,7 @@ def test_a_grand_total_may_be_rounded_more_than_its_rows(sales, saved):
 
 
 def test_one_column_of_changes_that_add_up_makes_no_subtotal(sales, saved, rng):
-    changes = rng.normal(size=100).round(6)
+    changes = rng.normal(0.5, size=100).round(6)
     changes[99] = changes[:99].sum()
     changes[0] += 50
     changes[1] -= 50
