@@ -52,7 +52,9 @@ SentenceModel(".")
 
 
 def test_a_missing_package_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr("autostack.table.columns.text.EMBEDDING_PACKAGES", ("numpy", "not_installed"))
+    monkeypatch.setattr(
+        "autostack.table.columns.text.EMBEDDING_PACKAGES", ("numpy", "not_installed")
+    )
     with pytest.raises(AutostackError, match="`pip install not_installed`"):
         TableEncoder({"note": f"embedded:{tmp_path}"}).fit(sightings(ANIMALS))
 

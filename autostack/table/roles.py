@@ -28,9 +28,9 @@ _SORTABLE = r"\d{4}\D{1,2}\d+|\d+"
 def as_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
     """Convert an array-like with one value for each of `n_rows` rows into cells."""
     spelling, name = Spelling.of(values), getattr(values, "name", None)
-    if hasattr(values, "to_arrow") and not hasattr(values, "columns"):
-        values = values.to_arrow()
-    elif not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+    is_polars_series = hasattr(values, "to_arrow") and not hasattr(values, "columns")
+    is_pandas = isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
+    if not is_polars_series and not is_pandas:
         values = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
         if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
             raise AutostackError(f"{role} should be a 1d array, but has shape {values.shape}.")

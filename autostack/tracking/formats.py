@@ -170,15 +170,10 @@ def write_setup(setup: "Setup", folder: Path) -> None:
 
 def write_sample(sample: Any, encoder: "TableEncoder", path: Path) -> None:
     """Write a few raw rows, without their labels or any cell that the model does not read."""
-    import pyarrow as pa
 
     from autostack.table.columns.cells import Table
 
-    table = Table(sample)
-    used = [position for position, name in enumerate(table.names) if name in encoder.kinds_]
-    # The columns are taken as the encoder takes them, since Parquet cannot hold all of pandas'.
-    columns = {table.names[position]: table.column(position).array for position in used}
-    frame = pa.table(columns).to_pandas(integer_object_nulls=True)
+    frame = Table(sample).to_pandas(encoder.kinds_)
     frame.attrs = getattr(sample, "attrs", {})  # how its file spelled numbers
     with path.open("wb") as file:
         frame.to_parquet(file)

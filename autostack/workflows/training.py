@@ -145,7 +145,8 @@ class _Source:
         if isinstance(X, pd.DataFrame):
             return X.iloc[positions]
         if hasattr(X, "to_pandas"):
-            return _safe_indexing(X, positions).to_pandas()
+            table = Table(_safe_indexing(X, positions))
+            return table.to_pandas(table.names)
         if sparse.issparse(X):
             return X.tocsr()[positions].toarray()
         return np.asarray(X)[positions]

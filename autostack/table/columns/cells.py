@@ -6,7 +6,7 @@ each row, which is what makes it affordable to parse in Python.
 
 import math
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -192,6 +192,13 @@ class Table:
     def column(self, position: int) -> Cells:
         """Return the cells of the column at a position."""
         return Cells.of(self.names[position], self._column(position), self.spelling)
+
+    def to_pandas(self, names: Container[str]) -> pd.DataFrame:
+        """Return some columns as a frame that is encoded alike, and that Parquet can hold."""
+        columns = {
+            name: self.column(at).array for at, name in enumerate(self.names) if name in names
+        }
+        return pa.table(columns).to_pandas(integer_object_nulls=True)
 
     def surveyed_columns(self) -> dict[str, Cells]:
         """Return every column by name, with the spelling that they show together, for training."""

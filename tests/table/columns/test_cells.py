@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from autostack import AutoStackRegressor
 from autostack.errors import AutostackError
 from autostack.table.encoder import TableEncoder
 from autostack.validation.rows import count_rows
@@ -40,3 +41,12 @@ def test_a_polars_column_is_read_as_in_pandas(values, dtype):
 def test_a_lazy_frame_is_refused_by_name(use):
     with pytest.raises(AutostackError, match=r"LazyFrame\. Call collect"):
         use(pl.LazyFrame({"a": [1, 2, 3]}))
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_search_of_such_columns_and_such_a_target_is_stored(tmp_path):
+    wide = pl.Series([1, 2, 3] * 20, dtype=pl.Int128)
+    X = pl.DataFrame({"wide": wide, "tags": [["red"], ["red", "big"]] * 30})
+    store = f"sqlite:///{tmp_path}/mlflow.db"
+    model = AutoStackRegressor(include=["linear"], trials=1, folds=3, n_jobs=1, tracking_uri=store)
+    assert model.fit(X, wide).predict(X[:3]) == pytest.approx([1, 2, 3], abs=0.1)
