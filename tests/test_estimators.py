@@ -72,7 +72,7 @@ def test_a_scorer_and_named_columns(in_process):
     search = AutoStackClassifier(trials=2, metric=scorer, tracking=False).fit(X, "y", order="day")
     assert 0.7 < search.estimate_ <= 1
     assert 0 < search.threshold_ < 1
-    assert set(search.predict(X.drop(columns=["y", "day"]))) == {"stay", "leave"}
+    assert set(search.predict(X.drop(columns="y"))) == {"stay", "leave"}
 
 
 def test_a_leak_is_a_warning(in_process):

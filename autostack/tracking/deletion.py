@@ -39,7 +39,8 @@ class Deletion:
 def describe_deletion(run_id: str, tracking_uri: str | None = None) -> Deletion:
     """Measure what `delete_search` would remove, and refuse whatever it would refuse."""
     with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, _):
-        n_bytes = sum(_bytes(store.files(owner)) for owner in [search, *models_of(store, search)])
+        model_bytes = sum(_bytes(store.files(model)) for model in models_of(store, search))
+        n_bytes = _bytes(store.files(search)) + model_bytes
         trials = sum(1 for _ in store.children(search))
         return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, n_bytes)
 

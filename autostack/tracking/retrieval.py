@@ -70,9 +70,16 @@ def load_best(
 
     Examples
     --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
     >>> from autostack import AutoStackClassifier, load_best
-    >>> AutoStackClassifier().fit(X, y, name="churn")  # doctest: +SKIP
-    >>> load_best("churn").predict_proba(new_rows)  # doctest: +SKIP
+    >>> X, y = load_iris(return_X_y=True)
+    >>> with TemporaryDirectory() as store:
+    ...     search = AutoStackClassifier(trials=1, include=["linear"], tracking_uri=store)
+    ...     search = search.fit(X, y, name="iris")
+    ...     model = load_best("iris", tracking_uri=store)
+    >>> model.predict(X[:3])
+    array([0, 0, 0])
     """
     return find_model(name, run_id, tracking_uri, version).load()
 
@@ -105,9 +112,16 @@ def load_meta_features(
 
     Examples
     --------
-    >>> from autostack import AutoStackRegressor, load_meta_features
-    >>> search = AutoStackRegressor().fit(X, y)  # doctest: +SKIP
-    >>> load_meta_features(search.run_id_).drop(columns=["row_id", "fold"]).corr()  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier, load_meta_features
+    >>> X, y = load_iris(return_X_y=True)
+    >>> with TemporaryDirectory() as store:
+    ...     search = AutoStackClassifier(trials=1, include=["linear"], tracking_uri=store)
+    ...     search = search.fit(X, y, name="iris")
+    ...     features = load_meta_features(search.run_id_, tracking_uri=store)
+    >>> len(features), list(features.columns[:2])
+    (150, ['row_id', 'fold'])
     """
     return load_search(run_id=run_id, tracking_uri=tracking_uri).meta_features(nested)
 
@@ -140,8 +154,16 @@ def export_model(
 
     Examples
     --------
-    >>> from autostack.tracking import export_model
-    >>> export_model("serving", name="churn")  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier, tracking
+    >>> X, y = load_iris(return_X_y=True)
+    >>> with TemporaryDirectory() as store:
+    ...     search = AutoStackClassifier(trials=1, include=["linear"], tracking_uri=store)
+    ...     search = search.fit(X, y, name="iris")
+    ...     notices = tracking.export_model(f"{store}/serving", "iris", tracking_uri=store)
+    >>> notices  # a linear model holds no training rows
+    []
     """
     return find_model(name, run_id, tracking_uri, version).export(directory)
 
@@ -190,8 +212,16 @@ def load_search(
 
     Examples
     --------
-    >>> from autostack.tracking import load_search
-    >>> [trial.score for trial in load_search("churn").trials]  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier, tracking
+    >>> X, y = load_iris(return_X_y=True)
+    >>> with TemporaryDirectory() as store:
+    ...     search = AutoStackClassifier(trials=1, include=["linear"], tracking_uri=store)
+    ...     search = search.fit(X, y, name="iris")
+    ...     trials = tracking.load_search("iris", tracking_uri=store).trials
+    >>> [trial.number for trial in trials]
+    [0]
     """
     _check_choice(run_id, version)
     with open_store(tracking_uri) as store:

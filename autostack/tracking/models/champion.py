@@ -354,7 +354,7 @@ class _Judge:
             f"tags.`{tag}` != ''",
             order_by=["attributes.start_time ASC"],
         )
-        searches = {}
+        searches: dict[str, StoredSearch] = {}
         for run in runs:
             if run.data.tags[tag] == self.old.fingerprints["data"]:
                 return searches

@@ -145,8 +145,8 @@ def _hash_readable_rows(
     random order, so those found before the search gives up are a fair sample. If most rows are
     unreadable, the first refusal is raised.
     """
-    readable, hashes, refusals = [], [], []
-    waiting, n_unreadable = [rows], 0
+    refusals: list[AutostackError] = []
+    readable, hashes, waiting, n_unreadable = [], [], [rows], 0
     while waiting and len(refusals) < MOST_REFUSALS:
         block = waiting.pop()
         raw = raw_rows(block)
