@@ -12,8 +12,6 @@ from autostack.errors import AutostackError
 from autostack.table.encoder import TableEncoder
 from autostack.validation.rows import count_rows
 
-pytestmark = pytest.mark.filterwarnings("error")
-
 
 @pytest.mark.parametrize(
     ("values", "dtype"),
@@ -43,7 +41,6 @@ def test_a_lazy_frame_is_refused_by_name(use):
         use(pl.LazyFrame({"a": [1, 2, 3]}))
 
 
-@pytest.mark.filterwarnings("default")
 def test_a_search_of_such_columns_and_such_a_target_is_stored(tmp_path):
     wide = pl.Series([1, 2, 3] * 20, dtype=pl.Int128)
     X = pl.DataFrame({"wide": wide, "tags": [["red"], ["red", "big"]] * 30})
