@@ -107,3 +107,13 @@ def test_a_threshold_outlasts_a_promotion_or_refit_of_a_run(autostack, searched)
     older = autostack("refit new.csv --version 2 --json").json
     assert (older["threshold"], older["champion"]) == (0.3, False)
     assert "lacks the threshold of 0.4" in older["champion_note"]
+
+
+def test_a_name_is_kept_as_typed_and_a_resume_needs_only_the_run(autostack, searched):
+    line = "search churn.csv --target churn --drop minutes --metric f1 --trials 1 --json SEARCH"
+    first = autostack(f"{line} --name eu/churn").json
+    assert "would share" in autostack(f"{line} --name eu:churn").err
+    resumed = autostack(f"search churn.csv --resume {first['run_id']} --trials 2 --json").json
+    assert (resumed["name"], resumed["metric"], resumed["trials"]) == ("eu/churn", "f1", 2)
+    assert autostack("report --no-open").status == 0
+    assert len(list(Path().glob("eu_churn-*.html"))) == 1

@@ -48,7 +48,7 @@ def test_both_routes_give_the_fitted_models_answers(pyfunc, recording):
         assert np.array_equal(probabilities, model.predict_proba(rows))
     assert len(set(pyfunc.predict(X, params={"threshold": 0.0}))) == 1
     with pytest.raises(AutostackError, match="'proba'"):
-        pyfunc.predict(X, params={"output": "chances"})
+        pyfunc.predict(X, params={"output": "odds"})
     with pytest.raises(AutostackError, match="calls"):
         pyfunc.predict(X.drop(columns="calls"))
 
