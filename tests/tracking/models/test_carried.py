@@ -97,5 +97,10 @@ def test_an_old_pyfunc_model_pickles(table):
     export_model("export", "price", version=1)
     served = mlflow.pyfunc.load_model("export")
     Path("served.pkl").write_bytes(pickle.dumps((served, table.to_dict("list"))))
-    code = "import pickle; m, X = pickle.load(open('served.pkl', 'rb')); print(m.predict(X)[0])"
+    code = """
+import pickle, sys
+sys.path.append("export/code")  # for the loader, as with any MLflow model that has code
+model, rows = pickle.load(open("served.pkl", "rb"))
+print(model.predict(rows)[0])
+"""
     assert float(python(code)) == pytest.approx(served.predict(table)[0])
