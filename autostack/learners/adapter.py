@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from autostack.features.labels import CodedRows
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
+from autostack.features.rows import CodedRows
 from autostack.learners.base import Learner, link
 
 # Margins become probabilities by a fixed link. Its slope matters little, since the meta-learner

@@ -12,9 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from autostack.features.labels import CodedRows
-from autostack.features.recipe import Encoding
-from autostack.features.shape import Shape
+from autostack.features.recipe import Encoding, Shape
+from autostack.features.rows import CodedRows
 from autostack.validation.objective import Objective, weighted_quantiles
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from autostack.features.labels import CodedRows
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
+from autostack.features.rows import CodedRows
 from autostack.learners.base import StagedLearner
 
 # The pinball loss's corner is rounded over this many typical residuals. That spreads the quantiles,

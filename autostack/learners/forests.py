@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from autostack.features.labels import CodedRows
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
+from autostack.features.rows import CodedRows
 from autostack.learners.adapter import Adapter
 
 # This many paths, one for each row and tree, descend together and stay in the processor's cache.

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.optimize import minimize_scalar
 
-from autostack.features.labels import CodedRows
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
+from autostack.features.rows import CodedRows
 from autostack.learners.base import Learner, link
 
 DEFAULTS: dict[str, Any] = {

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autostack.features.labels import CodedRows
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
+from autostack.features.rows import CodedRows
 from autostack.learners.base import RegressionLoss, StagedLearner
 
 DEFAULTS: dict[str, Any] = {

@@ -19,7 +19,7 @@ import cloudpickle
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
 
 from autostack.errors import AutostackError
-from autostack.features.labels import CodedRows
+from autostack.features.rows import CodedRows
 from autostack.learners.adapter import Adapter
 from autostack.learners.base import Learner
 

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from autostack.errors import Notice
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
 from autostack.features.trend import find_time_column
 from autostack.formatting import number
 from autostack.model.fit import Fit, guess_seconds

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
 from autostack.model.fit import guess_seconds

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from autostack.errors import AutostackError, Notice
-from autostack.features.codes import Codes
-from autostack.features.labels import CodedRows
-from autostack.features.recipe import Recipe
-from autostack.features.shape import Shape
+from autostack.features.categories import Codes
+from autostack.features.recipe import Recipe, Shape
+from autostack.features.rows import CodedRows
 from autostack.learners import get_learner
 from autostack.learners.adapter import Adapter
 from autostack.model.meta_learners import get_meta_learner

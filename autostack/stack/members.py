@@ -21,8 +21,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from autostack.errors import AutostackError
+from autostack.validation.folds import Split
 from autostack.validation.rows import Rows, count_rows
-from autostack.validation.splits import Split
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import log_softmax
 from sklearn.gaussian_process.kernels import Matern
 
-from autostack.features.labels import CodedRows
+from autostack.features.rows import CodedRows
 from autostack.learners.base import Deviance, Pinball
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.learners.mlp import MLP

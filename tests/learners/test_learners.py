@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from tables import KINDS, fit_member, member_of, mixed_table, problem_of
 
-from autostack.features.labels import CodedRows
-from autostack.features.shape import Shape
+from autostack.features.recipe import Shape
+from autostack.features.rows import CodedRows
 from autostack.learners import LEARNERS
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.model.fit import Fit

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeRegressor
 from tables import fit_member, member_of, mixed_table, problem_of
 
 from autostack.errors import AutostackError
-from autostack.features.labels import CodedRows
+from autostack.features.rows import CodedRows
 from autostack.learners import get_learner
 from autostack.learners.own import adopt
 from autostack.model.members import MemberClassifier, MemberRegressor

@@ -114,7 +114,9 @@ def test_remembering_the_training_labels_is_no_drift():
 def test_later_rows_of_a_trend_are_no_drift(search):
     X, y = mixed_table("regression")
     X["step"] = np.arange(len(y))
-    model = search(X, y + X["step"] / 10, order="step", space={"slots": {"linear": {}}}, trials=1).model
+    model = search(
+        X, y + X["step"] / 10, order="step", space={"slots": {"linear": {}}}, trials=1
+    ).model
     assert "step" in model.required_columns_
     later = model.predict(X.assign(step=X["step"] + len(y)))  # a DriftWarning is an error here
     assert later.mean() > y.mean() + 20

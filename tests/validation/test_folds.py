@@ -6,7 +6,7 @@ from tables import mixed_table, problem_of
 
 from autostack import AutostackError
 from autostack.features.categories import TargetMeans
-from autostack.features.labels import CodedRows
+from autostack.features.rows import CodedRows
 from autostack.nesting.problem import pose_problem
 from autostack.table.dataset import prepare
 from autostack.validation.folds import FoldPlan, assign_folds

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.features.categories import Codes as Codes

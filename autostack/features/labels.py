@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.features.rows import CodedRows as CodedRows

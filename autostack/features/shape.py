@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.features.recipe import Shape as Shape

@@ -1,1 +1,0 @@
-# FORWARDER

@@ -1,2 +1,0 @@
-# FORWARDER
-from autostack.table.checks.independence import canonical as canonical
