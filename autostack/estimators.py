@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from autostack import workflows
 from autostack.errors import AutostackError
+from autostack.report.page import notebook_html
 from autostack.search.leaderboard import leaderboard
 from autostack.settings import MAX_SEED, Settings
 from autostack.validation.rows import count_rows
@@ -245,8 +246,6 @@ class _AutoStack(BaseEstimator):
         return Settings.from_data(shared | own | per_row)
 
     def _set_attributes(self, outcome: workflows.Outcome, n_rows: int) -> None:
-        from autostack.report.page import notebook_html
-
         result, problem = outcome.result, outcome.result.setup.problem
         self.model_, self.stack_ = result.model, result.model.stack_
         self.estimate_, self.interval_ = result.estimate.value, result.estimate.interval

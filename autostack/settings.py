@@ -31,8 +31,10 @@ class Units:
     factors: Mapping[str, float]
     description: str
 
-    def parse(self, written: str) -> float:
-        """Convert text such as "2m" or "8 GB" to a positive number of the base unit."""
+    def parse(self, written: Any) -> Any:
+        """Convert text such as "2m" or "8 GB" to the base unit. Leave a number as it is."""
+        if not isinstance(written, str):
+            return written
         found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+)\s*([a-z%]*)", written.strip().lower())
         if not found or found[2] not in self.factors or not float(found[1]):
             raise AutostackError(f"{written!r} is not a positive {self.description}.")
@@ -155,20 +157,19 @@ class Settings:
         the default. `facts` sets further fields of the result.
         """
         values = {name: getattr(self, name) for name in _STORED}
-        objects = [name for name in (*PER_ROW, "metric", "sampler") if _is_object(values[name])]
-        for name in objects:
-            del values[name]
-        values["given_as_arrays"] = tuple(name for name in objects if name in PER_ROW)
+        for name in (*PER_ROW, "metric", "sampler"):
+            if not isinstance(values[name], str | None):
+                del values[name]
+        values["given_as_arrays"] = tuple(name for name in PER_ROW if name not in values)
         values["drop"] = tuple(map(str, self.drop))
         values["keep"] = tuple(map(str, self.keep))
         return RecordedSettings(**values | facts)
 
     def inherit(self, earlier: "RecordedSettings") -> Self:
         """Take from an earlier search each stored option that is at its default here."""
-        defaults = Settings()
         inherited = {}
         for name in _STORED:
-            value, default = getattr(self, name), getattr(defaults, name)
+            value, default = getattr(self, name), getattr(Settings, name)
             if type(value) is type(default) and value == default:  # arrays compare by element
                 inherited[name] = getattr(earlier, name)
         return replace(self, **inherited)
@@ -211,14 +212,9 @@ def parse_quantiles(written: Any) -> tuple[float, ...]:
     return tuple(levels)
 
 
-def _amount_in(units: Units) -> Callable[[Any], Any]:
-    return lambda value: units.parse(value) if isinstance(value, str) else value
-
-
 def parse_bytes(value: Any) -> Any:
     """Convert "20MB" or 2e7 to a whole number of bytes. A MB is 10**6 bytes, and a MiB 2**20."""
-    if isinstance(value, str):
-        value = SIZE.parse(value)
+    value = SIZE.parse(value)
     if isinstance(value, float) and math.isfinite(value):
         return round(value)
     return value
@@ -232,19 +228,15 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 # How `from_data` converts each option that has more than one spelling.
 _READERS: dict[str, Callable[[Any], Any]] = {
-    "time": _amount_in(DURATION),
-    "max_latency": _amount_in(LATENCY),
-    "holdout": _amount_in(FRACTION),
+    "time": DURATION.parse,
+    "max_latency": LATENCY.parse,
+    "holdout": FRACTION.parse,
     "memory": parse_bytes,
     "max_size": parse_bytes,
     "quantiles": parse_quantiles,
     "promoted_trial": lambda stored: PromotedTrial(**stored),
     **dict.fromkeys(("include", "exclude", "drop", "keep", "given_as_arrays"), _as_tuple),
 }
-
-
-def _is_object(value: Any) -> bool:
-    return not isinstance(value, str | None)
 
 
 def _check_integer(name: str, value: Any, low: int, high: float) -> None:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autostack import tracking
 from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
-from autostack.cli.terminal import err, out, say, say_used, show_json, show_table, text, working
+from autostack.cli.terminal import err, find_search, out, say, show_json, show_table, text, working
 from autostack.errors import AutostackError
 from autostack.formatting import count, number, shorten, span
 from autostack.report import wording
 
 if TYPE_CHECKING:
-    from autostack.tracking import StoredSearch
     from autostack.tracking.models import registry
 
 LEADERS = 15  # with the title and the headings, they fit a terminal of 24 lines
@@ -56,7 +56,7 @@ def leaderboard(
     from autostack.search.leaderboard import leaderboard, rank
     from autostack.tracking.retrieval import before_promotions
 
-    stored = _find_search(name, version, run, tracking_uri)
+    stored = find_search(name, version, run, tracking_uri)
     if not run:
         stored = before_promotions(stored, tracking_uri)
     metric, winner = stored.metric, stored.winner
@@ -117,7 +117,7 @@ def report(
     if path and not path.parent.is_dir():
         raise AutostackError(f"There is no folder {str(path.parent)!r} for the report.")
     with redirect_stdout(sys.stderr):  # a user's learner may print
-        stored = _find_search(name, version, run, tracking_uri)
+        stored = find_search(name, version, run, tracking_uri)
         html = _report_of(stored, tracking_uri)
     if path is None:
         stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
@@ -128,9 +128,8 @@ def report(
         say(err, "No browser was found. The file stands alone, so it can be copied anywhere.")
 
 
-def _report_of(stored: "StoredSearch", tracking_uri: str | None) -> str:
+def _report_of(stored: "tracking.StoredSearch", tracking_uri: str | None) -> str:
     """Complete a search's stored page, and adapt a copy of it to the version that was asked for."""
-    from autostack import tracking
     from autostack.report import page
 
     html, model = stored.report_html(), None
@@ -175,8 +174,6 @@ def ui(
     """
     if err.is_interactive:
         say(err, "Starting MLflow. Ctrl-C stops it.")
-    from autostack import tracking
-
     tracking.serve_ui(tracking_uri, port, lambda link: say(out, link))
 
 
@@ -249,7 +246,8 @@ def champion(
         chosen, former = set_champion(version, name, tracking_uri)
     else:
         found, former = list_versions(name, tracking_uri), None
-        if not (holders := [one for one in found if one.champion]):
+        holders = [one for one in found if one.champion]
+        if not holders:
             raise AutostackError(f"{found[0].name!r} has no champion. Name one with --version N.")
         [chosen] = holders
     moved = f", in place of {former}" if former not in (None, chosen.version) else ""
@@ -281,8 +279,6 @@ def delete(
     Example:
       autostack delete c117c46e
     """
-    from autostack import tracking
-
     deletion = tracking.describe_deletion(run, tracking_uri)
     say(err, str(deletion))
     if not yes and not _confirmed():
@@ -297,14 +293,3 @@ def _confirmed() -> bool:
     except EOFError:
         err.print()
         return False
-
-
-def _find_search(
-    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
-) -> "StoredSearch":
-    """Find the search that the options name, and say which it is."""
-    from autostack import tracking
-
-    stored = tracking.load_search(name, run, tracking_uri, version)
-    say_used(stored)
-    return stored

@@ -2,7 +2,9 @@
 
 import math
 import shlex
+import sys
 import warnings
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,15 +14,13 @@ from rich.console import Console
 
 from autostack.cli import options, terminal
 from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
-from autostack.cli.terminal import err, out, say, show_json, show_table, text
+from autostack.cli.terminal import err, find_model, out, say, show_json, show_table, text
 from autostack.errors import AutostackError
 from autostack.formatting import count, number, span
 from autostack.report import wording
 
 if TYPE_CHECKING:
     from sklearn.utils import Bunch
-
-    from autostack.tracking import StoredModel
 
 MAX_DRIFT_LINES = 10  # a wide table can drift in every column at once
 VERDICTS = {
@@ -75,19 +75,11 @@ def predict(
     """
     from autostack.workflows.serving import Wanted, predict_file
 
-    found = _find_model(name, version, run, tracking_uri)
+    found = find_model(name, version, run, tracking_uri)
     wanted = Wanted(column, proba, threshold, interval, explain or 0)
+    reading = {"id_columns": id_columns or (), "sheet": sheet, "encoding": encoding}
     with terminal.working("Predicting") as advance:
-        rows, drift = predict_file(
-            found,
-            data,
-            path,
-            wanted,
-            id_columns=id_columns or (),
-            sheet=sheet,
-            encoding=encoding,
-            progress=advance,
-        )
+        rows, drift = predict_file(found, data, path, wanted, progress=advance, **reading)
     _show_drift(drift)
     say(err, f"Wrote {count(rows, 'prediction')} to {path}")
 
@@ -135,8 +127,12 @@ def evaluate(
     from autostack.model.service.drift import DriftWarning
     from autostack.workflows import serving
 
-    models = [_find_model(name, one, run, tracking_uri) for one in _distinct(versions or [None])]
-    with warnings.catch_warnings(action="ignore", category=DriftWarning):  # shown below, once
+    models = [find_model(name, one, run, tracking_uri) for one in _distinct(versions or [None])]
+    # Drift is shown below, once. What a user's learner prints must not get into the JSON.
+    with (
+        warnings.catch_warnings(action="ignore", category=DriftWarning),
+        redirect_stdout(sys.stderr),
+    ):
         results = serving.evaluate(
             models, data, by=by, sheet=sheet, encoding=encoding, tracking_uri=tracking_uri
         )
@@ -251,7 +247,7 @@ def threshold(
 
     from autostack.tracking.models.threshold import store_threshold
 
-    found = _find_model(name, version, run, tracking_uri)
+    found = find_model(name, version, run, tracking_uri)
     model = found.load_in_service()
     if not hasattr(model, "choose_threshold"):
         raise AutostackError("This model predicts numbers, and a threshold is for two classes.")
@@ -271,8 +267,8 @@ def threshold(
             crown = terminal.command("champion", name=found.name, version=version)
             say(console, f"Stored as version {version}. To use it by default: {crown}")
     if as_json:
-        stored = {"name": found.name, "version": version, "champion": champion}
-        show_json({**asdict(cut), "cost": cost and cut.cost(cost), "positive": positive, **stored})
+        figures = asdict(cut) | {"cost": cut.cost(cost) if cost else None, "positive": positive}
+        show_json(figures | {"name": found.name, "version": version, "champion": champion})
 
 
 def _show_cuts(console: Console, cuts: dict[str, Any], costs: dict[str, float] | None) -> None:
@@ -306,23 +302,12 @@ def export(
     Example:
       autostack export serving --version 2
     """
-    terminal.warn(_find_model(name, version, run, tracking_uri).export(directory))
+    terminal.warn(find_model(name, version, run, tracking_uri).export(directory))
     install = ["pip", "install", "-r", str(directory / "requirements.txt")]
     serve = ["mlflow", "models", "serve", "-m", str(directory), "--env-manager", "local"]
     say(out, f"Exported to {directory}. To serve it in a new virtualenv:")
     say(out, "  ", shlex.join(install))
     say(out, "  ", shlex.join(serve))
-
-
-def _find_model(
-    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
-) -> "StoredModel":
-    """Find the model that the options name, and say which it is."""
-    from autostack import tracking
-
-    found = tracking.find_model(name=name, run_id=run, tracking_uri=tracking_uri, version=version)
-    terminal.say_used(found)
-    return found
 
 
 def _show_drift(findings: list[Any]) -> None:

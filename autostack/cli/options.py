@@ -19,14 +19,16 @@ def option(
     the option.
     """
 
+    if parse is None:
+        return typer.Option(*flags, metavar=metavar, help=help, **checks)
+
     def parser(written: str) -> Any:
-        assert parse is not None
         try:
             return parse(written)
         except AutostackError as error:
             raise typer.BadParameter(str(error)) from None
 
-    return typer.Option(*flags, metavar=metavar, help=help, parser=parse and parser, **checks)
+    return typer.Option(*flags, metavar=metavar, help=help, parser=parser, **checks)
 
 
 def flag(flags: str, help: str) -> Any:

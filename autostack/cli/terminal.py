@@ -9,16 +9,14 @@ import shlex
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from autostack import tracking
 from autostack.errors import Notice
-
-if TYPE_CHECKING:
-    from autostack.tracking import StoredModel, StoredSearch
 
 
 class _Console(Console):
@@ -57,8 +55,25 @@ def warn(notices: Iterable[Notice], console: Console = err) -> None:
             say(console, text("Note: ", "yellow"), notice.message)
 
 
-def say_used(stored: "StoredModel | StoredSearch") -> None:
-    """Say which model or search a command works with."""
+def find_search(
+    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
+) -> "tracking.StoredSearch":
+    """Find the search that a command's options name, and say which it is."""
+    stored = tracking.load_search(name, run, tracking_uri, version)
+    _say_used(stored)
+    return stored
+
+
+def find_model(
+    name: str | None, version: int | None, run: str | None, tracking_uri: str | None
+) -> "tracking.StoredModel":
+    """Find the model that a command's options name, and say which it is."""
+    stored = tracking.find_model(name, run, tracking_uri, version)
+    _say_used(stored)
+    return stored
+
+
+def _say_used(stored: "tracking.StoredModel | tracking.StoredSearch") -> None:
     which = stored.name or "an unnamed search"
     if stored.version:
         which += f" version {stored.version}"

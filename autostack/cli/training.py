@@ -5,17 +5,15 @@ import sys
 from collections.abc import Callable
 from contextlib import closing, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+from autostack import tracking, workflows
 from autostack.cli import options
 from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
-from autostack.cli.terminal import say_used, warn, working
+from autostack.cli.terminal import find_search, warn, working
 from autostack.settings import DURATION, FRACTION, LATENCY, Settings, parse_bytes, parse_quantiles
-
-if TYPE_CHECKING:
-    from autostack.workflows import Outcome
 
 # The parameters of these commands that say what to read and where to write. Every other parameter
 # must be named like a field of `Settings`, which `_train` fills from it.
@@ -151,9 +149,8 @@ def search(
         raise typer.BadParameter("Give --holdout or --test, not both.")
     sys.path.append(str(Path(space).resolve().parent))  # a space may name a module beside it
 
-    def workflow(settings: Settings, **wiring: Any) -> "Outcome":
+    def workflow(settings: Settings, **wiring: Any) -> "workflows.Outcome":
         with working("Reading the table"):
-            from autostack import tracking, workflows
             from autostack.table import names
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
@@ -167,15 +164,9 @@ def search(
         model = name or None
         if model is None and resume is None:
             model = registered_name(f"{_stem(data)}-{column}")
+        wiring["resumable"] = True  # the same command carries on after a crash
         return workflows.search(
-            table,
-            column,
-            settings,
-            name=model,
-            test=unseen,
-            resume=resume,
-            resumable=True,
-            **wiring,
+            table, column, settings, name=model, test=unseen, resume=resume, **wiring
         )
 
     _train(context, workflow)
@@ -222,12 +213,10 @@ def refit(
       autostack refit january-to-march.csv
     """
 
-    def workflow(settings: Settings, **wiring: Any) -> "Outcome":
-        from autostack import tracking, workflows
+    def workflow(settings: Settings, **wiring: Any) -> "workflows.Outcome":
         from autostack.table.reading import read_table
 
-        stored = tracking.load_search(name, run, tracking_uri, version)
-        say_used(stored)
+        stored = find_search(name, version, run, tracking_uri)
         table = read_table(data, columns=[str(stored.target)], sheet=sheet, encoding=encoding)
         return workflows.refit(stored, table, settings, **wiring)
 
@@ -264,12 +253,10 @@ def promote(
     if run is None and trial is None:
         raise typer.BadParameter("Give a run id or --trial N; `autostack leaderboard` lists both.")
 
-    def workflow(settings: Settings, **wiring: Any) -> "Outcome":
-        from autostack import tracking, workflows
+    def workflow(settings: Settings, **wiring: Any) -> "workflows.Outcome":
         from autostack.tracking.retrieval import before_promotions
 
-        stored = tracking.load_search(name, run, tracking_uri, version)
-        say_used(stored)
+        stored = find_search(name, version, run, tracking_uri)
         if not run:
             stored = before_promotions(stored, tracking_uri)
         return workflows.promote(stored, settings, trial, **wiring)
@@ -277,7 +264,7 @@ def promote(
     _train(context, workflow)
 
 
-def _train(context: typer.Context, workflow: Callable[..., "Outcome"]) -> None:
+def _train(context: typer.Context, workflow: Callable[..., "workflows.Outcome"]) -> None:
     """Call `workflow` with the command's settings and its session's wiring, and print the summary.
 
     The workers start first, so that they import their libraries while this process imports its
@@ -292,12 +279,7 @@ def _train(context: typer.Context, workflow: Callable[..., "Outcome"]) -> None:
         with working("Starting"):
             from autostack.cli.summary import SearchProgress, summarise
 
+        wiring = {"tracking_uri": store, "started_at": started_at, "executor": executor}
         with closing(SearchProgress(started_at)) as bar:
-            outcome = workflow(
-                settings,
-                tracking_uri=store,
-                listeners=[bar],
-                started_at=started_at,
-                executor=executor,
-            )
+            outcome = workflow(settings, listeners=[bar], **wiring)
     summarise(outcome, bar, store, context.params["as_json"])

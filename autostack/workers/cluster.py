@@ -101,11 +101,6 @@ class DaskExecutor:
             raise
         spawn(self._follow_capacity)
 
-    @property
-    def capacity(self) -> int:
-        """Return the number of worker threads, or 1 while a job would have to wait for a worker."""
-        return max(1, self._threads)
-
     def share(self, shared: object) -> None:
         try:
             self._table = self._client.scatter(_Packed(shared), broadcast=True, hash=False)
@@ -165,8 +160,10 @@ class DaskExecutor:
         self._count_threads()
 
     def _count_threads(self) -> None:
+        """Set `capacity` to the worker threads, or to 1 while a job would wait for a worker."""
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-        self._threads = sum(each["nthreads"] for each in workers if each["status"] == "running")
+        threads = sum(each["nthreads"] for each in workers if each["status"] == "running")
+        self.capacity = max(1, threads)
 
     def _follow_capacity(self) -> None:
         """Count the threads each second, so that `capacity` never waits for the scheduler."""
@@ -279,10 +276,10 @@ def _new_key() -> str:
 def _versions_to_match(report: dict[str, Any]) -> dict[str, str | None]:
     """Pick, from Dask's report on one process, the versions that must be the same everywhere."""
     installed = report["packages"]
-    versions = {"Python": ".".join(installed["python"].split(".")[:2])}
+    versions: dict[str, str | None] = {"Python": ".".join(installed["python"].split(".")[:2])}
     versions |= {package: installed[package] for package in PACKAGES}
     versions["xgboost"] = versions.pop("xgboost-cpu") or versions["xgboost"]
-    return dict(versions)
+    return versions
 
 
 def _check_versions(worker: str, report: dict[str, Any], wanted: dict[str, str | None]) -> None:

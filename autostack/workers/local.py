@@ -17,7 +17,6 @@ import psutil
 from autostack.errors import AutostackError
 from autostack.formatting import size
 from autostack.workers.executor import (
-    Frames,
     Job,
     JobFailed,
     T,
@@ -29,8 +28,7 @@ from autostack.workers.executor import (
     timed_out,
     unpack,
 )
-from autostack.workers.process import WorkerLost, WorkerProcess, nameless_file
-from autostack.workers.serve import Spans, write_shared
+from autostack.workers.process import FailedStart, Spans, WorkerProcess, nameless_file, write_shared
 
 logger = logging.getLogger(__name__)
 
@@ -41,11 +39,8 @@ _WATCH_SECONDS = 0.05  # A fit can allocate only so much between two checks.
 _SUSPENDED_SECONDS = 1.0  # A longer pause between two checks means that this process was stopped.
 _STARTS_BEFORE_GIVING_UP = 3  # A start can fail by chance, as when the process is killed.
 _LEAST_USEFUL_MEMORY = 512 * 2**20  # A worker needs this for its libraries and a modest fit.
-_RETURNED, _URGENT, _ORDINARY = range(3)  # The ranks of waiting jobs, from the first to run.
 
-
-class _FailedStart(Exception):
-    """A worker did not get as far as taking jobs."""
+_Place = tuple[int, int, Job]  # A job in the queue, after its rank and the order of its arrival.
 
 
 class LocalExecutor:
@@ -89,12 +84,12 @@ class LocalExecutor:
             from joblib import cpu_count
 
             n_workers = max(1, min(cpu_count(), self._memory // _LEAST_USEFUL_MEMORY))
-        self._capacity = n_workers
+        self.capacity = n_workers
         self._preload = preload
         self._shared_file = nameless_file()
         self._shared_spans: Future[Spans] = Future()
 
-        self._waiting: PriorityQueue[tuple[int, int, Job]] = PriorityQueue()
+        self._waiting: PriorityQueue[_Place] = PriorityQueue()
         self._arrivals = itertools.count()
         self._closed = threading.Event()
         self._error: AutostackError | None = None  # Why no job can run, if that is so.
@@ -106,10 +101,6 @@ class LocalExecutor:
         self._threads = [spawn(self._keep_a_worker) for _ in range(n_workers)]
         spawn(self._watch)
 
-    @property
-    def capacity(self) -> int:
-        return self._capacity
-
     def share(self, shared: object) -> None:
         if self._shared_spans.set_running_or_notify_cancel():
             spawn(self._write_shared, shared)
@@ -118,7 +109,7 @@ class LocalExecutor:
         self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
     ) -> Future[T]:
         new = Job(job, args, timeout)
-        self._enqueue(new, _URGENT if urgent else _ORDINARY)
+        self._enqueue((0 if urgent else 1, next(self._arrivals), new))
         return new
 
     def abort(self, future: Future[Any]) -> None:
@@ -134,7 +125,7 @@ class LocalExecutor:
         self._shared_spans.cancel()
         with self._lock:
             running = [job for job, _ in self._running.values()]
-        for job in running:
+        for job in running:  # Their callbacks run here, and may take the lock.
             give_up(job)
         with self._lock:
             for worker in self._workers:
@@ -151,8 +142,8 @@ class LocalExecutor:
         except Exception as error:
             self._shared_spans.set_exception(error)
 
-    def _enqueue(self, job: Job, rank: int) -> None:
-        self._waiting.put((rank, next(self._arrivals), job))
+    def _enqueue(self, place: _Place) -> None:
+        self._waiting.put(place)
         if self._closed.is_set():
             self._turn_away_waiting()
 
@@ -169,7 +160,7 @@ class LocalExecutor:
     def _memory_per_worker(self) -> float:
         """Return the private memory that one worker may use."""
         _, shared_size = self._shared_spans.result()[-1]
-        return max(0, self._memory - shared_size) / max(1, self._capacity)
+        return max(0, self._memory - shared_size) / max(1, self.capacity)
 
     def _keep_a_worker(self) -> None:
         """Start one worker after another, until closed or until they keep failing to start."""
@@ -181,14 +172,14 @@ class LocalExecutor:
             except Exception as error:
                 failures += 1
                 if failures == _STARTS_BEFORE_GIVING_UP:
-                    self._retire(str(error) if type(error) is _FailedStart else describe(error))
+                    self._retire(str(error) if type(error) is FailedStart else describe(error))
                     return
 
     def _retire(self, cause: str) -> None:
         """Go on with one worker fewer. When none is left, fail every job with the cause."""
         with self._lock:
-            self._capacity -= 1
-            was_last = self._capacity == 0
+            self.capacity -= 1
+            was_last = self.capacity == 0
         if was_last and not self._closed.is_set():
             self._error = AutostackError(f"The workers could not start: {cause}")
             self._closed.set()
@@ -204,8 +195,11 @@ class LocalExecutor:
                 self._prepare(worker)
             while worker.alive and not self._closed.is_set():
                 with suppress(Empty):
-                    *_, job = self._waiting.get(timeout=0.25)
-                    if job.claim():
+                    place = self._waiting.get(timeout=0.25)
+                    *_, job = place
+                    if not worker.alive:  # It died while idle, which must not cost a job.
+                        self._enqueue(place)
+                    elif job.claim():
                         self._run(job, worker)
         finally:
             with self._lock:
@@ -214,47 +208,32 @@ class LocalExecutor:
 
     def _prepare(self, worker: WorkerProcess) -> None:
         """Wait until a worker has the shared value, and check that it has memory left to fit."""
-        try:
-            worker.load_shared(self._shared_spans.result())
-        except WorkerLost:
-            raise _FailedStart(worker.cause_of_failed_start()) from None
+        worker.load_shared(self._shared_spans.result())
         needed, allowed = worker.private_memory(), self._memory_per_worker()
         if needed > allowed:
-            raise _FailedStart(
+            raise FailedStart(
                 f"each needs {size(needed)} before it fits anything, and the memory limit "
                 f"of {size(self._memory)} leaves it {size(allowed)}."
             )
 
     def _run(self, job: Job, worker: WorkerProcess) -> None:
-        """Run a job and settle it, or return it to the queue if the worker was dead already."""
+        """Send a worker a job, and settle the job with the reply."""
         try:
-            reply = self._exchange(job, worker)
-            if reply is not None:
-                job.settle(*unpack(reply))
-        except WorkerLost as lost:
-            cause = worker.cause_of_death()
-            if lost.had_job:
-                job.settle(error=JobFailed(cause))
-            else:
-                self._enqueue(job, _RETURNED)
+            request = pack(job.call)
+            with self._lock:
+                if job.done():  # It was aborted while it was pickled.
+                    return
+                self._running[worker] = job, self._watched_seconds
+            try:
+                reply = worker.exchange(request)
+            finally:
+                with self._lock:
+                    del self._running[worker]
+            job.settle(*unpack(reply))
+        except JobFailed as death:
+            job.settle(error=death)
         except Exception as error:  # The job does not pickle, or its result does not load.
             job.settle(error=failure_from(error))
-
-    def _exchange(self, job: Job, worker: WorkerProcess) -> Frames | None:
-        """Send a job and wait for the reply. Return None if it was aborted while it was pickled."""
-        request = pack(job.call)
-        with self._lock:
-            if job.done():
-                return None
-            self._running[worker] = job, self._watched_seconds
-        try:
-            return worker.run(request)
-        except MemoryError:
-            worker.kill()  # The rest of its reply is still in the pipe.
-            raise
-        finally:
-            with self._lock:
-                del self._running[worker]
 
     def _watch(self) -> None:
         """Stop each job that passes its timeout or its memory.
@@ -277,6 +256,7 @@ class LocalExecutor:
                     worker.kill()  # A process that it forked may be holding its pipe open.
 
     def _stop(self, job: Job, reason: JobFailed) -> None:
+        """Fail a job with this reason, and kill its worker."""
         job.settle(error=reason)
         self.abort(job)
 
@@ -285,15 +265,15 @@ def available_memory() -> int:
     """Measure the bytes that can be allocated without swapping or passing a container's limit."""
     limits = [psutil.virtual_memory().available]
     for group in _memory_control_groups():
-        limit = _words_in(group / "memory.max") or _words_in(group / "memory.limit_in_bytes")
-        if limit and limit[0].isdigit():
-            limits.append(int(limit[0]) - _memory_held(group))
+        limit = _text_of(group / "memory.max") or _text_of(group / "memory.limit_in_bytes")
+        if limit.isdigit():
+            limits.append(int(limit) - _memory_held(group))
     return max(0, min(limits))
 
 
 def _memory_held(group: Path) -> int:
     """Read what a control group uses, leaving out the file cache, which the kernel gives back."""
-    words = _words_in(group / "memory.stat")
+    words = _text_of(group / "memory.stat").split()
     stat = dict(zip(words[::2], words[1::2], strict=True))
     return sum(int(stat.get(key, 0)) for key in ("anon", "shmem", "total_rss", "total_shmem"))
 
@@ -312,13 +292,9 @@ def _memory_control_groups() -> Iterator[Path]:
         yield from (mount / folder for folder in (group, *group.parents))
 
 
-def _words_in(file: Path) -> list[str]:
-    return _text_of(file).split()
-
-
 def _text_of(file: Path) -> str:
     try:
-        return file.read_text()
+        return file.read_text().strip()
     except OSError:
         return ""
 

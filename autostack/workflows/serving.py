@@ -5,7 +5,7 @@ The model may be of any release, and runs its own code. So this module calls on 
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -43,13 +43,12 @@ def predict_file(
     source: str | PathLike[str],
     out: str | PathLike[str],
     wanted: Wanted,
-    *,
-    id_columns: Sequence[str] = (),
-    sheet: str | None = None,
-    encoding: str | None = None,
-    progress: Callable[[int, int | None], None] | None = None,
+    **options: Any,
 ) -> tuple[int, list[Notice]]:
-    """Write a model's answers for a file. Return the number of rows, and their drift as a whole."""
+    """Write a model's answers for a file. Return the number of rows, and their drift as a whole.
+
+    The `options` are those of `autostack.table.writing.predict_file`.
+    """
     plain = not wanted.reasons and wanted.interval is None
     model = stored.load_in_service(only_predicts=plain)
     classifies, watch = hasattr(model, "predict_proba"), model.watch()
@@ -76,17 +75,9 @@ def predict_file(
             raise AutostackError(f"The predictions cannot be named {wanted.column!r} here.")
         return pd.DataFrame({wanted.column: prediction, **columns})
 
-    rows = writing.predict_file(
-        answer,
-        source,
-        out,
-        columns=model.required_columns_,
-        id_columns=id_columns,
-        sheet=sheet,
-        encoding=encoding,
-        batch_rows=EXPLAINED_AT_ONCE if wanted.reasons else writing.BATCH_ROWS,
-        progress=progress,
-    )
+    if wanted.reasons:
+        options["batch_rows"] = EXPLAINED_AT_ONCE
+    rows = writing.predict_file(answer, source, out, columns=model.required_columns_, **options)
     return rows, watch.findings()
 
 

@@ -1,7 +1,7 @@
 """The wiring that a search, a refit and a promotion share: workers, tracking and listeners."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +12,7 @@ from autostack.errors import AutostackError, Notice
 from autostack.formatting import size
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
+from autostack.report.page import render
 from autostack.search.costs import member_seconds
 from autostack.search.draws import value_sampler
 from autostack.search.records import Checkpoint, Listener, Result, Setup
@@ -92,15 +93,19 @@ class Session(ExitStack):
     def search(
         self,
         setup: Setup,
-        take_sample: Callable[[], Any],
+        sample: Any,
         raw_rows: RawRows,
         test: Dataset | None,
         sampler: Any,
         resume: str | None = None,
     ) -> Outcome:
-        """Run a search, which carries on from the run `resume` or from its own unfinished run."""
+        """Run a search, which carries on from the run `resume` or from its own unfinished run.
+
+        The model is timed and checked on `sample`, a few rows as the user gave them. `raw_rows`
+        fetches others in that form, on which the model is compared with the champion.
+        """
         value_sampler(sampler, 0)  # which refuses an unsuitable one before there is a run
-        search = replace(self._start(setup, take_sample, resume), test=test, sampler=sampler)
+        search = replace(self._start(setup, sample, resume), test=test, sampler=sampler)
         try:
             return self._log(search, search.run(), raw_rows)
         except Exception as error:
@@ -111,7 +116,7 @@ class Session(ExitStack):
         self,
         setup: Setup,
         candidate: Candidate,
-        take_sample: Callable[[], Any],
+        sample: Any,
         origin: StoredSearch | None = None,
         raw_rows: RawRows | None = None,
         known: Sequence[NestedMember] = (),
@@ -121,14 +126,14 @@ class Session(ExitStack):
         Without `raw_rows` to compare it on, the candidate is the user's choice and becomes the
         champion. Its `known` members need no nested fit.
         """
-        search = self._start(setup, take_sample, origin=origin)
+        search = self._start(setup, sample, origin=origin)
         search = replace(search, resumed=Checkpoint([], list(known), 0.0))
         return self._log(search, search.run_fixed(candidate), raw_rows)
 
     def _start(
         self,
         setup: Setup,
-        take_sample: Callable[[], Any],
+        sample: Any,
         resume: str | None = None,
         origin: StoredSearch | None = None,
     ) -> Search:
@@ -139,7 +144,6 @@ class Session(ExitStack):
         resumed = tracker.find_checkpoint(setup, resume) if tracker else None
         if resume is not None and resumed is not None:
             setup = _extend(setup, resumed)
-        sample = take_sample()
         for listener in self._listeners:
             listener.started(setup, resumed)
         threshold = None
@@ -172,8 +176,6 @@ class Session(ExitStack):
                 result = replace(result, notices=[*result.notices, Notice("size", over)])
         if self._tracker is None:
             return Outcome(result, None)
-        from autostack.report.page import render
-
         challenge = Challenge(self._settings.promote, raw_rows, search.threshold)
         return Outcome(result, self._tracker.finish(result, render(result), challenge))
 

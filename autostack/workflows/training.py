@@ -4,7 +4,8 @@ Each turns the user's table and settings into a `Setup`, and hands that to a `Se
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,11 +77,10 @@ def search(
             earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
             settings = _inherit(settings, earlier)
             setup = _set_up_resume(earlier, X, y, settings, name)
-        source = _Source(X, setup.problem.data)
-        unseen = None if test is None else _encode_test(source.data, test, settings)
-        return session.search(
-            setup, source.sample, source.raw_rows, unseen, settings.sampler, resume
-        )
+        data = setup.problem.data
+        unseen = None if test is None else _encode_test(data, test, settings)
+        raw_rows = partial(_raw_rows, X, data)
+        return session.search(setup, _sample(X, data), raw_rows, unseen, settings.sampler, resume)
 
 
 def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring: Any) -> Outcome:
@@ -104,8 +104,7 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         options = replace(setup.options, refitted_version=stored.version)
         setup = replace(setup, options=options, derived_from=stored.run_id)
         candidate = before_refits(stored, session.tracking_uri).winner.candidate
-        source = _Source(X, data)
-        return session.fit(setup, candidate, source.sample, stored, source.raw_rows)
+        return session.fit(setup, candidate, _sample(X, data), stored, partial(_raw_rows, X, data))
 
 
 def promote(
@@ -129,35 +128,29 @@ def promote(
             derived_from=stored.run_id,
         )
         known = stored.reusable_members()
-        return session.fit(setup, trial.candidate, stored.sample, stored, known=known)
+        return session.fit(setup, trial.candidate, stored.sample(), stored, known=known)
 
 
-@dataclass(frozen=True, eq=False)
-class _Source:
-    """The user's table as it was given, beside the dataset that was made of it."""
+def _raw_rows(X: Any, data: Dataset, rows: np.ndarray) -> Any:
+    """Return these rows of a dataset as the user gave them in `X`."""
+    positions = data.kept[rows]
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[positions]
+    if hasattr(X, "to_pandas"):
+        table = Table(_safe_indexing(X, positions))
+        return table.to_pandas(table.names)
+    if sparse.issparse(X):
+        return X.tocsr()[positions].toarray()
+    return np.asarray(X)[positions]
 
-    X: Any
-    data: Dataset
 
-    def raw_rows(self, rows: np.ndarray) -> Any:
-        """Return these rows of the dataset as the user gave them."""
-        X, positions = self.X, self.data.kept[rows]
-        if isinstance(X, pd.DataFrame):
-            return X.iloc[positions]
-        if hasattr(X, "to_pandas"):
-            table = Table(_safe_indexing(X, positions))
-            return table.to_pandas(table.names)
-        if sparse.issparse(X):
-            return X.tocsr()[positions].toarray()
-        return np.asarray(X)[positions]
-
-    def sample(self) -> Any:
-        """Return a few raw rows, on which the model is timed and checked."""
-        count = EMBEDDED_SAMPLE_ROWS if self.data.X.embedded else SAMPLE_ROWS
-        rows = self.raw_rows(np.arange(min(count, len(self.data.y))))
-        with warnings.catch_warnings(action="ignore"):  # the dataset's notices have said it all
-            self.data.encoder.transform(rows)  # so that it fails now, and not after the search
-        return rows
+def _sample(X: Any, data: Dataset) -> Any:
+    """Return a few raw rows, on which the model is timed and checked."""
+    count = EMBEDDED_SAMPLE_ROWS if data.X.embedded else SAMPLE_ROWS
+    rows = _raw_rows(X, data, np.arange(min(count, len(data.y))))
+    with warnings.catch_warnings(action="ignore"):  # the dataset's notices have said it all
+        data.encoder.transform(rows)  # so that it fails now, and not after the search
+    return rows
 
 
 def _load_space(settings: Settings) -> Space:

@@ -124,8 +124,10 @@ def search(name, other_target, metric):
     else:
         with workflows.session.Session(settings) as session:
             setup = replace(setup, derived_from=stored.run_id)
-            claim = [workflows.session.Claim()] if hasattr(workflows.session, "Claim") else []
-            session.fit(setup, everything, stored.sample, *claim)
+            if hasattr(workflows.session, "Claim"):  # format 3
+                session.fit(setup, everything, stored.sample, workflows.session.Claim())
+            else:
+                session.fit(setup, everything, stored.sample())
 
     model = autostack.load_best(name)
     predicted = getattr(model, "predict_proba", model.predict)(frame)

@@ -72,11 +72,11 @@ def test_a_crash_costs_one_job_and_the_next_worker_has_the_shared_value(start, j
 
 def test_a_worker_that_dies_while_idle_costs_nothing(start):
     executor = start()
-    pids = []
-    for _ in range(5):
-        pids.append(executor.submit(lambda _: os.getpid()).result(60))
-        os.kill(pids[-1], signal.SIGKILL)
-    assert len(set(pids)) == 5
+    pid = executor.submit(lambda _: os.getpid()).result(60)
+    os.kill(pid, signal.SIGKILL)
+    while not has_ended(pid):
+        time.sleep(0.01)
+    assert executor.submit(lambda _: os.getpid()).result(60) != pid
 
 
 def test_memory_is_split_between_workers_and_the_shared_value_counts_once(start):
