@@ -84,7 +84,7 @@ def leak_run(kind, seed, space):
     y, settings = rng.integers(0, 2, 100)[unit], {"trials": 5, "seed": seed, "space": space}
     protected = search(X, y, **settings, **({} if kind == "copies" else {kind: unit}))
     # Users cannot switch the check for copies off.
-    with patch("autostack.table.dataset.find_copies", return_value=None):
+    with patch("autostack.table.checks.independence.find_copies", return_value=(None, [])):
         exposed = search(X, y, **settings)
     return {"case": kind, "protected": protected.estimate.value, "not": exposed.estimate.value}
 

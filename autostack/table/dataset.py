@@ -142,12 +142,12 @@ def prepare(
         elif values is not None:
             roles.check_aligned(X, values, role)
             cells[role] = roles.as_cells(values, role, table.n_rows)
-    types, target_key, target_type = _split_types(types or {}, table, named, cells["y"].name)
+    types, key, target_type = _split_types(types or {}, table, cells["y"].name, "y" in named)
     keep = _find(table, keep)
     left_out = _left_out(named, _find(table, drop), keep)
 
     _check_rows(table.n_rows)
-    declared = TargetType.parse(target_key, target_type)
+    declared = TargetType.parse(cells["y"].name, key, target_type)
     target = read_target(cells["y"], declared, task, positive, prefer_regression=prefer_regression)
     kept = target.kept
     _check_rows(len(target.y), " with a target")
@@ -174,16 +174,14 @@ def prepare(
     if not kept.all():
         encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
     if "y" in named:
-        encoder.describe(ColumnSummary(named["y"], "target", target.detail, used=False))
+        encoder.describe([ColumnSummary(named["y"], "target", target.detail, used=False)])
     matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
     notices += _about_cells(encoder, columns, problems)
     if isinstance(X, FileTable):
         notices += X.notices
     if ranks is not None:
         roles.label_time_columns(encoder, matrix, ranks)
-    codes, about_repeats = check_independence(
-        encoder, matrix, target.y, target.task, codes, ordered=order is not None
-    )
+    codes, repeats = check_independence(encoder, matrix, target, codes, ordered=order is not None)
 
     return Dataset(
         encoder=encoder,
@@ -195,7 +193,7 @@ def prepare(
         groups=codes,
         order=ranks,
         row_ids=_row_ids(table)[kept],
-        notices=(*notices, *target.notices, *about_repeats),
+        notices=(*notices, *target.notices, *repeats),
         fingerprint=_fingerprint(
             encoder, columns, matrix, target.task, also_features, [target.y, weights, codes, ranks]
         ),
@@ -222,22 +220,22 @@ def _find(table: Table, wanted: Any) -> list[str]:
 
 
 def _split_types(
-    types: Mapping[str, str], table: Table, named: Mapping[str, str], target: str
+    types: Mapping[str, str], table: Table, target: str, is_column: bool
 ) -> tuple[dict[str, str], str, str | None]:
     """Return the other columns' types by the table's names, and the target's key and type.
 
     A target that is not in the table goes by its own name, "y" or "target", if no column does.
     """
     types = {str(name): kind for name, kind in types.items()}
-    key, declared = named.get("y"), None
-    if key is None:
+    key, declared = target, None
+    if not is_column:
         free = [name for name in (target, "y", "target") if not names.match([name], table.names)]
         given = [name for name in free if name in types]
         key = [*given, *free, target][0]
         for name in dict.fromkeys(given):
             declared = types.pop(name)
     types = dict(zip(_find(table, types), types.values(), strict=True))
-    if "y" in named:
+    if is_column:
         declared = types.pop(key, None)
     return types, key, declared
 
@@ -293,12 +291,9 @@ def _fit_encoder(
     if len(identifiers) == len(features):
         identifiers = []
     reasons = {**left_out, **dict.fromkeys(identifiers, "identifier")}
-    for summary in encoder.columns_:
-        name = summary.name
-        is_usable = name in groups or isinstance(encoder.kinds_.get(name), Quantity)
-        if name in also_features and summary.used and is_usable:
-            detail = f"also a feature: {summary.detail}"
-            encoder.describe(ColumnSummary(name, reasons.pop(name), detail, used=True))
+    for name in encoder.kinds_.keys() & also_features:
+        if name in groups or isinstance(encoder.kinds_[name], Quantity):
+            encoder.give_role([name], reasons.pop(name))
     encoder.leave_out(reasons)
     if not encoder.required_:
         raise AutostackError("No column is left to learn from, apart from the order.")
@@ -317,7 +312,7 @@ def _about_cells(
             notices.append(Notice(kind, str(type(problem)({name: count})), name))
     for name, column in encoder.kinds_.items():
         if isinstance(column, Quantity) and column.remarks:
-            odd = np.asarray(column.read(columns[name])[1])
+            _, odd = column.read(columns[name])
             cells = formatting.count(odd.sum(), "cell")
             message = (
                 f"Column {name!r} has {cells} with no plain {column.kind} "

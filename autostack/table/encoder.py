@@ -6,7 +6,7 @@ classes by its path.
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -220,10 +220,17 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Drop columns after fitting, each with a word for what it is, such as "target"."""
         self.drop = tuple(dict.fromkeys([*self.drop, *reasons]))
-        for name, reason in reasons.items():
-            self.kinds_.pop(name, None)
-            self.describe(ColumnSummary(name, reason, "", used=False))
-        self.adopt(self.kinds_, self.columns_, named=self.named_)
+        self.describe([ColumnSummary(name, why, "", used=False) for name, why in reasons.items()])
+        kinds = {name: kind for name, kind in self.kinds_.items() if name not in reasons}
+        self.adopt(kinds, self.columns_, named=self.named_)
+
+    def give_role(self, features: Container[str], role: str) -> None:
+        """Say in `columns_` that some features are also the rows' "order" or their "group"."""
+        self.describe(
+            replace(column, kind=role, detail=f"also a feature: {column.detail}")
+            for column in self.columns_
+            if column.name in features and column.kind != role
+        )
 
     def tolerate(self, columns: Mapping[str, Cells]) -> None:
         """Make lenient the columns that have irregular cells in these rows, which had no target.
@@ -248,9 +255,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 types[name] = column.as_option()
         return types
 
-    def describe(self, summary: ColumnSummary) -> None:
-        """Replace what `columns_` says of one column."""
-        self.columns_ = [summary if old.name == summary.name else old for old in self.columns_]
+    def describe(self, summaries: Iterable[ColumnSummary]) -> None:
+        """Replace what `columns_` says of some columns."""
+        new = {summary.name: summary for summary in summaries}
+        self.columns_ = [new.get(old.name, old) for old in self.columns_]
 
     def transform(self, X: Any) -> Matrix:
         """Encode a table as the training table was encoded.
@@ -349,7 +357,7 @@ def _outputs(name: str, column: Column, cells: Cells, lost: _Lost) -> list[np.nd
     if isinstance(column, Quantity) and column.remarks:
         remarks.append(column.remark_codes(cells, unread))
         unread = np.isnan(remarks[0])
-    if unread is not None and unread.any():
+    if unread.any():
         if isinstance(column, Quantity) and not column.lenient:
             raise column.unreadable(cells, unread)
         cause = UnreadableValueWarning if isinstance(column, Quantity) else UnseenCategoryWarning
@@ -378,21 +386,20 @@ def _summarise(column: Column, cells: Cells) -> ColumnSummary:
     n_missing = len(values) - len(present)
     if not len(present):
         return ColumnSummary(cells.name, "empty", "no values", used=False)
-    if not n_missing and present.min() == present.max():
+    # The cells 5% and <5% have one value, and yet tell the rows apart.
+    remarks_vary = isinstance(column, Quantity) and column.remarks and len(cells.distinct[0]) > 2
+    if not n_missing and not remarks_vary and present.min() == present.max():
         return ColumnSummary(cells.name, "constant", "one value", used=False)
-    detail = _describe(column, present)
+    if isinstance(column, Quantity):
+        detail = column.describe(present.min(), present.max())
+        if column.remarks:
+            detail += f", also {names.shown(column.remarks, limit=2)}"
+    elif isinstance(column, Category):
+        detail = formatting.count(len(column.codes), "level")
+    elif isinstance(column, Text):
+        detail = "counted by word" + (", and embedded" if column.model else "")
+    else:
+        detail = "true or false"
     if n_missing:
         detail += f", {n_missing:,} missing"
     return ColumnSummary(cells.name, column.kind, detail, used=True)
-
-
-def _describe(column: Column, present: np.ndarray) -> str:
-    """Say what a column holds, given its values that are not missing."""
-    if isinstance(column, Quantity):
-        remarks = f", also {names.shown(column.remarks, limit=2)}" if column.remarks else ""
-        return column.describe(present.min(), present.max()) + remarks
-    if isinstance(column, Category):
-        return formatting.count(len(column.codes), "level")
-    if isinstance(column, Text):
-        return "counted by word" + (", and embedded" if column.model else "")
-    return "true or false"

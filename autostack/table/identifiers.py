@@ -15,7 +15,8 @@ from autostack.table.columns.cells import Cells
 _NEARLY_ALL = 0.95  # of the rows, which allows for a few that were entered twice
 _YEARS = (1500, 2200)  # a saved index within this range is a feature
 
-# These patterns match a whole name, as `_words_of` writes it.
+# These patterns match a whole name in lower-case words: customerID is "customer id". A name that
+# merely ends in "number" is none of them, since a Reynolds number is a measurement.
 _SUBJECTS = (
     "customer|client|user|patient|subject|participant|respondent|employee|student|person"
     "|record|observation|obs"
@@ -40,21 +41,14 @@ _LABEL_NAME = re.compile(r"(.* )?(name|code|key|ref|reference|sku)")
 _KEY = re.compile(r"(?i)[\da-f][\da-f-]{23,}|\S+@\S+\.\w+|[a-z]+[-_]?(?!19|20)\d{4,}|0\d{4,}")
 
 
-def has_id_name(name: str) -> bool:
-    """Tell whether a column is named like an ID, such as store_id, OrderNo or patient.
-
-    A name that merely ends in "number" is not, since a Reynolds number is a measurement.
-    """
-    return bool(_ID_NAME.fullmatch(_words_of(name)))
-
-
 def is_identifier(column: Column, cells: Cells) -> bool:
     """Tell whether a column can be nothing but a name for each row.
 
     That holds for a saved index, for whole numbers or levels that hardly repeat and are named like
     an ID, for a counter that is named like one, and for levels that have the shape of keys.
     """
-    name = _words_of(cells.name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.name)
+    name = " ".join(re.findall(r"[^\W_]+|#", spaced.casefold()))
     if isinstance(column, Category):
         if len(column.codes) < _NEARLY_ALL * len(cells):
             return False
@@ -79,9 +73,3 @@ def is_identifier(column: Column, cells: Cells) -> bool:
         counts_up = np.mean(np.diff(values) == 1) > 0.9
         return bool(counts_up or len(values) == n_distinct > np.ptp(values) / 2)
     return bool(_SAVED_INDEX.fullmatch(name))
-
-
-def _words_of(name: str) -> str:
-    """Write a column's name as lower-case words: customerID and Customer_Id are "customer id"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+|#", spaced.casefold()))

@@ -82,7 +82,7 @@ def _respelled(cells: Cells, *, join: bool) -> tuple[pa.Array, list[str]]:
     """Return the cells with each class in its commonest spelling, and the other spellings."""
     texts, rows = cells.distinct
     counts = cells.counts()
-    written = [*cells.array.drop_null().unique().to_pylist(), ""]
+    written = cells.as_written()
     # Tidy text has lost the difference between x² and x2.
     texts = [w if _SMALL_DIGIT.search(w) else text for w, text in zip(written, texts, strict=True)]
     keys = _class_keys(texts, counts.tolist(), join=join)
@@ -141,9 +141,8 @@ def encode_labels(cells: Cells, classes: np.ndarray) -> tuple[np.ndarray, np.nda
     missing = {""} if classes.dtype == object else MISSING
     new: dict[str, int] = {}
     texts, rows = cells.distinct
-    written = texts
-    if cells.is_text:  # classes that were taken as written may differ in what `texts` lacks
-        written = [*cells.array.drop_null().unique().to_pylist(), ""]
+    # Classes that were taken as written may differ in what tidy text lacks.
+    written = cells.as_written() if cells.is_text else texts
     positions = []
     for text, original in zip(texts, written, strict=True):
         position = exact.get(original, finder.find(text))
@@ -213,4 +212,5 @@ def _yes_or_no(text: str) -> str:
 
 
 def _are_yes_and_no(labels: Iterable[str]) -> bool:
+    """Tell whether the labels are spellings of yes and of no, and of nothing else."""
     return set(map(_yes_or_no, labels)) == {"yes", "no"}

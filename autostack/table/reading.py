@@ -154,13 +154,9 @@ class TableFile:
                 self._table = Grid(text, columns, every_row=not whole)
                 limits.check_size(cells=text.lines * len(self._table.names))
         self.names = self._table.names
+        self.untyped = isinstance(self._table, Grid)  # every cell is text, whatever it stands for
         self.nameless = self._table.nameless if isinstance(self._table, Grid) else []
         names.find(columns, self.names)
-
-    @property
-    def untyped(self) -> bool:
-        """Tell whether every cell is text, whatever it stands for."""
-        return isinstance(self._table, Grid)
 
     @property
     def notices(self) -> list[Notice]:

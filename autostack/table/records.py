@@ -1,4 +1,4 @@
-"""A fitted encoder and a column's kind as JSON-like data, and back."""
+"""Convert a fitted encoder and the kinds of its columns to JSON-like data, and back."""
 
 from dataclasses import asdict
 from typing import Any, get_args
@@ -10,17 +10,18 @@ _KINDS = {kind.kind: kind for kind in get_args(Column)}
 
 
 def column_to_data(column: Column) -> dict[str, Any]:
+    """Return the fields of a column's kind, with the name of that kind."""
     return {"kind": column.kind, **asdict(column)}
 
 
 def column_from_data(data: dict[str, Any]) -> Any:
-    """A field that the data lacks takes its default."""
+    """Rebuild a column's kind. A field that the data lacks takes its default."""
     fields = {name: tuple(v) if isinstance(v, list) else v for name, v in data.items()}
     return _KINDS[fields.pop("kind")](**fields)
 
 
 def encoder_to_data(encoder: TableEncoder) -> dict[str, Any]:
-    """Of a column that is left out, this holds the name and the reason only."""
+    """Return a fitted encoder as data, with only the name and the reason for an unused column."""
     return {
         "types": encoder.types and {str(name): kind for name, kind in encoder.types.items()},
         "drop": [str(name) for name in encoder.drop],
@@ -31,6 +32,7 @@ def encoder_to_data(encoder: TableEncoder) -> dict[str, Any]:
 
 
 def encoder_from_data(data: dict[str, Any]) -> TableEncoder:
+    """Rebuild the fitted encoder that `encoder_to_data` was given."""
     return TableEncoder(data["types"], tuple(data["drop"])).adopt(
         {name: column_from_data(column) for name, column in data["kinds"].items()},
         [ColumnSummary(**summary) for summary in data["columns"]],

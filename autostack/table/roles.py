@@ -99,10 +99,7 @@ def label_time_columns(encoder: TableEncoder, X: Matrix, order: np.ndarray) -> N
     rises = np.sign(np.diff(order[rows]))
     agrees = (np.sign(np.diff(X.values[rows], axis=0)) == rises[:, None]).all(axis=0)
     names = {encoder.sources_[column] for column in np.flatnonzero(agrees & (X.levels == 0))}
-    for summary in encoder.columns_:
-        if summary.name in names and summary.kind != "order":
-            detail = f"also a feature: {summary.detail}"
-            encoder.describe(replace(summary, kind="order", detail=detail))
+    encoder.give_role(names, "order")
 
 
 def _sortable(cells: Cells) -> np.ndarray:

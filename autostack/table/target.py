@@ -57,34 +57,33 @@ class Target:
 class TargetType:
     """What the user has declared of the target, and how to ask for more."""
 
-    key: str  # the target's name in `types`
+    name: str
+    key: str  # the target's name in `types`, which differs if a column has its own name
     kind: str | None = None  # as for any column, such as "number:,"
     missing: tuple[float, ...] = ()
     join: bool = False
 
     @classmethod
-    def parse(cls, key: str, declared: str | None) -> "TargetType":
+    def parse(cls, name: str, key: str, declared: str | None) -> "TargetType":
         """Take the options that only a target has off a type such as "number:missing:-999"."""
-        if declared is None:
-            return cls(key)
         if declared == "category:join":
-            return cls(key, "category", join=True)
+            return cls(name, key, "category", join=True)
         found = re.fullmatch(r"(number(?::[.,])?):missing:(.*)", str(declared))
         if not found:
-            return cls(key, declared)
+            return cls(name, key, declared)
         try:
-            return cls(key, found[1], tuple(map(float, found[2].split(","))))
+            return cls(name, key, found[1], tuple(map(float, found[2].split(","))))
         except ValueError:
             raise AutostackError(
                 f"List numbers after 'missing:', as in 'number:missing:-999,99', not {found[2]!r}."
             ) from None
 
-    def question(self, name: str, doubt: str, answers: dict[str, str]) -> AutostackError:
+    def question(self, doubt: str, answers: dict[str, str]) -> AutostackError:
         """Return the error for a doubt. `answers` holds what each type that settles it does."""
         options = [f"--type {f'{self.key}={kind}'!r} {does}" for kind, does in answers.items()]
         example = {self.key: next(iter(answers))}
         return AutostackError(
-            f"In the target {name!r}, {doubt}. {', and '.join(options)}. "
+            f"In the target {self.name!r}, {doubt}. {', and '.join(options)}. "
             f"In Python, give it as in types={example}."
         )
 
@@ -113,9 +112,7 @@ def read_target(
     form: Number | Time = Number()
     no_value = np.zeros(len(cells), bool)
     if isinstance(column, Number | Time):
-        form = column
-        if isinstance(form, Number):
-            form = replace(form, sentinels=declared.missing)
+        form = replace(column, sentinels=declared.missing) if isinstance(column, Number) else column
         no_value = _checked_non_values(form, cells, declared)
         if no_value.any():
             message = (
@@ -180,7 +177,7 @@ def _infer_kind(
     if not isinstance(column, Number | Category) or not holds_numbers(cells):
         return column, []
     values, odd = Number.of(cells).read(cells)
-    if odd is None or not odd.any():
+    if not odd.any():
         return column, []
     distinct = np.unique(values[np.isfinite(values)])
     few = len(distinct) <= _MANY_CLASSES and not (distinct % 1).any()
@@ -193,7 +190,6 @@ def _infer_kind(
         return Category.of(cells), [Notice("unreadable", message, cells.name)]
     if few:
         raise declared.question(
-            cells.name,
             f"{cells.examples(odd)} among the numbers could be classes or missing values",
             {"category": "keeps them as classes", "number": "leaves their rows out"},
         )
@@ -224,8 +220,7 @@ def _guess_task(cells: Cells, column: Column) -> tuple[str, str]:
 def _non_values(form: Number | Time, cells: Cells) -> np.ndarray:
     """Return the mask of the rows that hold text, or a number that stands for no value."""
     values, odd = form.read(cells)
-    rows = np.isin(values, form.sentinels if isinstance(form, Number) else ())
-    return rows if odd is None else rows | odd
+    return odd | np.isin(values, form.sentinels if isinstance(form, Number) else ())
 
 
 def _checked_non_values(form: Number | Time, cells: Cells, declared: TargetType) -> np.ndarray:
@@ -236,19 +231,14 @@ def _checked_non_values(form: Number | Time, cells: Cells, declared: TargetType)
     if not declared.missing and rows.sum() > 9 * np.count_nonzero(~rows & ~np.isnan(values)):
         raise form.unreadable(cells, rows)
     if not declared.kind and rows.any():
-        doubtful = rows & _has_digits(cells)
+        has_digits, _ = cells.parse(lambda text: any(map(str.isdigit, text)))
+        doubtful = rows & (has_digits == 1)
         if doubtful.any():
             raise declared.question(
-                cells.name,
                 f"{cells.examples(doubtful)} cannot be read as the other {form.kind}s are",
                 {form.kind: "leaves such rows out, if you cannot correct them"},
             )
     return rows
-
-
-def _has_digits(cells: Cells) -> np.ndarray:
-    texts, rows = cells.distinct
-    return np.array([any(map(str.isdigit, text)) for text in texts])[rows]
 
 
 def _read_numbers(cells: Cells, form: Number | Time, declared: TargetType, reason: str) -> Target:
@@ -260,7 +250,6 @@ def _read_numbers(cells: Cells, form: Number | Time, declared: TargetType, reaso
     if suspects:
         is_suspect = np.isin(y, suspects)
         raise declared.question(
-            cells.name,
             f"{' or '.join(map(as_text, suspects))} fills {is_suspect.sum():,} rows, far from the "
             f"others ({y[~is_suspect].min():g} to {y[~is_suspect].max():g}), and may mean no value",
             {number_type(suspects): "leaves those rows out", "number": "keeps them as real"},
@@ -301,6 +290,7 @@ def _encode_numbers(cells: Cells, form: Number | Time) -> tuple[np.ndarray, np.n
 
 
 def _check_finite(cells: Cells, values: np.ndarray) -> None:
+    """Refuse a target with a value that is too large for the learners."""
     rows = np.flatnonzero(np.abs(values) > HUGE)
     if len(rows):
         raise AutostackError(
@@ -320,12 +310,12 @@ def _read_classes(
         )
     except labels.LabelsDifferInCase as error:
         answers = {"category": "keeps them apart", "category:join": "makes them one class"}
-        raise declared.question(name, str(error), answers) from None
+        raise declared.question(str(error), answers) from None
     if cells.spelling.untyped and not declared.kind:
         for label in map(str, classes):
             if label.casefold() in NOT_AVAILABLE:
                 doubt = f"{label!r} could be a class or a missing value, which should be left empty"
-                raise declared.question(name, doubt, {"category": "makes it a class"})
+                raise declared.question(doubt, {"category": "makes it a class"})
     kept = rows >= 0
     y = rows[kept]
     _check_classes(name, classes, len(y))

@@ -109,6 +109,7 @@ def predict_file(
 
 
 def _check_destination(source: Path, out: Path) -> None:
+    """Refuse an output that is the input or cannot be a file, before any row is predicted."""
     if out.exists() and source.exists() and out.samefile(source):
         raise AutostackError(f"{out} is the input file. Choose another name for the output.")
     if out.is_dir():
@@ -174,6 +175,7 @@ def _write_text(
 
 
 def _header_first(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Put before the chunks one that holds the columns' names as its only row."""
     first = next(chunks)
     return chain([pa.table({name: [name] for name in first.column_names}), first], chunks)
 

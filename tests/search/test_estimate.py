@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from tables import mixed_table
 
-from autostack.table import dataset
+from autostack.table.checks import independence
 
 MEMORISER = {"slots": {"extra_trees": {"start": {"n_estimators": 10}}, "lightgbm": {}}}
 
@@ -69,5 +69,5 @@ def test_labels_that_are_random_per_group_or_day_score_near_chance(search, role)
 def test_copied_rows_score_near_chance(search, monkeypatch):
     X, y, _ = clustered(0)
     assert search(X, y, MEMORISER).estimate.value < 0.68
-    monkeypatch.setattr(dataset, "find_copies", lambda *arguments: None)
+    monkeypatch.setattr(independence, "find_copies", lambda *arguments: (None, []))
     assert search(X, y, MEMORISER).estimate.value > 0.9

@@ -120,6 +120,11 @@ def test_inferred_kinds(values, kind, expected):
     assert_array_equal(encoded(encoder, values), expected)
 
 
+def test_one_value_is_no_constant_if_only_some_cells_qualify_it():
+    table = {"level": ["5%", "<5%", "5%"], "same": ["<5%"] * 3}
+    assert TableEncoder().fit_transform(table).values.tolist() == [[0.05, 0], [0.05, 1], [0.05, 0]]
+
+
 def test_declared_kinds():
     assert encoded(fitted([10, 30], "category"), [30]) == 1
     assert encoded(fitted(["007", "012"], "number"), ["007"]) == 7

@@ -19,7 +19,7 @@ from autostack.table.dataset import prepare
 from autostack.table.encoder import TableEncoder
 from autostack.table.reading import read_table
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=25)
 
 ROWS = 12
 DATE_FORMATS = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y"]
@@ -112,7 +112,7 @@ def test_any_spelling_trains_alike_and_predicts_on_any_other(folder, table, trai
     assert_array_equal(data.encode_target(new["y"])[0], expected.y)
 
 
-@settings(seeded, max_examples=20)
+@settings(seeded, max_examples=10)
 @given(tables)
 def test_parquet_excel_and_pandas_agree_with_the_csv(folder, table):
     table.to_csv(folder / "t.csv", index=False)

@@ -109,6 +109,12 @@ def test_text_among_a_few_numbers_is_ambiguous(plain, saved):
     assert saved(plain.assign(y=["1", "2", "3", "4+"] * 30)).task.n_classes == 4
 
 
+def test_text_among_numbers_is_a_class_if_classes_are_asked_for(plain, saved):
+    data = saved(plain.assign(y=["1", "2", "3", "refused"] * 30), task="classification")
+    assert data.task.n_classes == 4
+    assert "took 'refused' for classes" in data.notices[0].message
+
+
 def test_small_counts_can_pose_a_regression_but_labels_cannot(plain, saved):
     assert saved(plain.assign(y=[0, 0, 1, 2] * 30), prefer_regression=True).task.n_classes == 0
     assert saved(plain.assign(y=["a", "b"] * 60), prefer_regression=True).task.n_classes == 2

@@ -7,7 +7,6 @@ reported, since the user alone knows whether it is a leak, a patient's ID or a f
 
 import math
 import re
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from autostack.errors import Notice
 from autostack.formatting import count, listed
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
+from autostack.table.target import Target
 from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
 
@@ -45,47 +45,30 @@ _UNIT_NAME = re.compile(
 )
 
 
-class Copies(NamedTuple):
-    """A code for each row, which copies share, and the columns in which they may differ."""
-
-    codes: np.ndarray
-    stamps: tuple[str, ...]
-
-
 def check_independence(
-    encoder: TableEncoder,
-    X: Matrix,
-    y: np.ndarray,
-    task: Task,
-    groups: np.ndarray | None,
-    *,
-    ordered: bool,
+    encoder: TableEncoder, X: Matrix, target: Target, groups: np.ndarray | None, *, ordered: bool
 ) -> tuple[np.ndarray | None, list[Notice]]:
     """Return the groups that folds must keep whole, and the notices about copies and leaks.
 
     The groups are the user's own, merged with the copied rows. Copies are left apart if the rows
     are ordered, or if merging would leave too few groups for folds.
     """
-    copies = _find_copies(X, y, encoder)
+    copies, stamps = find_copies(X, target.y, encoder)
     rows = np.arange(len(X))
     if copies is not None:  # a copy would give its twin's target away through any column
-        rows = np.unique(copies.codes, return_index=True)[1]
-    notices = _find_leaks(encoder, X, y, task, rows)
+        rows = np.unique(copies, return_index=True)[1]
+    notices = _find_leaks(encoder, X, target.y, target.task, rows)
     if groups is not None:
         notices = [notice for notice in notices if notice.kind != "repeating"]
-    if copies is None or (ordered and copies.stamps):  # in time order, such rows are a history
+    if copies is None or (ordered and stamps):  # in time order, such rows are a history
         return groups, notices
 
-    if ordered:
-        merged = None
-    elif groups is None:
-        merged = copies.codes
-    else:
-        merged = merge_groups(groups, copies.codes)
-    repeats = count(len(X) - int(copies.codes.max()) - 1, "row repeats", "rows repeat")
-    message = f"{repeats} another row's features"
-    if copies.stamps:
-        message += f", apart from {listed(map(repr, copies.stamps), 3)}"
+    merged = None
+    if not ordered:
+        merged = copies if groups is None else merge_groups(groups, copies)
+    message = f"{count(len(X) - len(rows), 'row repeats', 'rows repeat')} another row's features"
+    if stamps:
+        message += f", apart from {listed(map(repr, stamps), 3)}"
     if merged is None:
         message += ". Folds follow your order or groups, and may part copies."
         return groups, [*notices, Notice("parted_copies", message)]
@@ -112,19 +95,6 @@ def names_a_unit(name: str) -> bool:
     return bool(_UNIT_NAME.search(name))
 
 
-def find_rows(wanted: Matrix, table: Matrix) -> np.ndarray:
-    """Return, for each wanted row, the position of the table's first equal row, or -1.
-
-    Embeddings do not count, as their last digits differ between processors. The words of the text
-    stand for them.
-    """
-    columns = np.delete(np.arange(table.shape[1]), table.embedded)
-    wanted_hashes, hashes = (_hash(X.values, columns) + _hash_words(X) for X in (wanted, table))
-    distinct, first = np.unique(hashes, return_index=True)
-    found = pd.Index(distinct).get_indexer(wanted_hashes)
-    return np.where(found < 0, -1, first[found])
-
-
 def canonical(values: np.ndarray) -> np.ndarray:
     """Return the same numbers with one bit pattern for NaN and one for zero, ready for hashing."""
     return np.where(np.isnan(values), np.nan, values + 0.0)
@@ -141,41 +111,33 @@ def _hash(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return np.concatenate(hashes)
 
 
-def _hash_words(X: Matrix) -> np.ndarray:
-    """Hash each row's term counts to 64 bits. A table without text gives zeros."""
-    if X.words is None:
-        return np.zeros(len(X), np.uint64)
-    terms = X.words.copy()
-    terms.data = terms.data * np.sin(terms.indices + 1.0)
-    return _hash(np.asarray(terms.sum(axis=1)), np.arange(1))
+def find_copies(
+    X: Matrix, y: np.ndarray, encoder: TableEncoder
+) -> tuple[np.ndarray | None, list[str]]:
+    """Find the rows that are equal but for time stamps and serial numbers, or wholly equal.
 
-
-def _find_copies(X: Matrix, y: np.ndarray, encoder: TableEncoder) -> Copies | None:
-    """Find the rows that are equal but for time stamps and serial numbers, or wholly equal."""
+    Return a code for each row, which copies share, and the columns in which copies may differ.
+    The codes are None if the table has no copies.
+    """
     plain = np.delete(np.arange(X.shape[1]), X.embedded)  # the words stand for the embeddings
-    if stamps := _stamps(X, encoder):
-        is_stamp = np.isin(np.array(encoder.sources_, dtype=str)[plain], stamps)
-        codes = _equal_rows(X, plain[~is_stamp], y)
-        if codes is not None and codes.max() + 1 < (1 - _MIN_RESTAMPED) * len(X):
-            return Copies(codes, stamps)
-    codes = _equal_rows(X, plain, y)
-    return None if codes is None else Copies(codes, ())
-
-
-def _stamps(X: Matrix, encoder: TableEncoder) -> tuple[str, ...]:
-    """Name the dates and times, and the one or two columns that give each row its own number."""
-    moments = [name for name, column in encoder.kinds_.items() if column.kind in ("date", "time")]
+    stamps = [name for name, column in encoder.kinds_.items() if column.kind in ("date", "time")]
     serial = [
         source
         for source, values in zip(encoder.sources_, X.values.T, strict=True)
-        if source not in moments and _is_serial(values[:200]) and _is_serial(values)
+        if source not in stamps and _is_serial(values[:200]) and _is_serial(values)
     ]
-    if len(serial) > _MAX_SERIAL_COLUMNS:
-        return tuple(moments)
-    return (*moments, *serial)
+    if len(serial) <= _MAX_SERIAL_COLUMNS:
+        stamps += serial
+    if stamps:
+        is_stamp = np.isin(np.array(encoder.sources_, dtype=str)[plain], stamps)
+        codes = _equal_rows(X, plain[~is_stamp], y)
+        if codes is not None and codes.max() + 1 < (1 - _MIN_RESTAMPED) * len(X):
+            return codes, stamps
+    return _equal_rows(X, plain, y), []
 
 
 def _is_serial(values: np.ndarray) -> bool:
+    """Tell whether a column gives nearly every row a whole number or a time stamp of its own."""
     are_whole = ((values % 1 == 0) | (values > _EPOCH_SECONDS)).all()
     return bool(are_whole and len(pd.unique(values)) > 0.95 * len(values))
 
@@ -191,8 +153,10 @@ def _equal_rows(X: Matrix, columns: np.ndarray, y: np.ndarray) -> np.ndarray | N
     if len(columns) < 2 and not has_text:
         return None
     halves = [_hash(X.values, half) for half in np.split(columns, [len(columns) // 2])]
-    if has_text:  # text is as telling as many columns, so both halves get it
-        text = _hash_words(X)
+    if has_text and X.words is not None:  # text is as telling as many columns: both halves get it
+        terms = X.words.copy()
+        terms.data = terms.data * np.sin(terms.indices + 1.0)
+        text = _hash(np.asarray(terms.sum(axis=1)), np.arange(1))
         halves = [half + text for half in halves]
     codes, distinct = pd.factorize(halves[0] * np.uint64(3) + halves[1])
     if not _MIN_DIFFERENT_ROWS <= len(distinct) < len(X):
@@ -318,6 +282,7 @@ def _bins(values: np.ndarray, is_category: bool) -> np.ndarray:
 
 
 def _mean_of_others(bins: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return, for each row, the mean target of the other rows in its bin, or else of all rows."""
     others = _rows_sharing(bins) - 1
     total = np.bincount(bins, weights=y)[bins] - y
     return np.where(others > 0, total / np.maximum(others, 1), y.mean())

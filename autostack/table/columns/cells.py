@@ -114,6 +114,10 @@ class Cells:
                 return sample
         return {}
 
+    def as_written(self) -> list[str]:
+        """Return the `distinct` cells of a text column as they were before they were tidied."""
+        return [*self.array.drop_null().unique().to_pylist(), ""]
+
     def counts(self) -> np.ndarray:
         """Count the rows that hold each distinct cell."""
         texts, rows = self.distinct
@@ -239,15 +243,14 @@ def _to_arrow(values: Any) -> pa.Array:
     elif hasattr(values, "to_arrow"):
         are_objects = str(values.dtype).startswith(_POLARS_OBJECTS)
         values = values.to_list() if are_objects else values.to_arrow()
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return _with_usual_type(values)
-    try:
-        array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        if np.iscomplexobj(values[:1]):
-            raise AutostackError("Complex data not supported.") from None
-        return _written_out(values)
-    return _with_usual_type(array)
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        try:
+            values = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):
+            if np.iscomplexobj(values[:1]):
+                raise AutostackError("Complex data not supported.") from None
+            return _written_out(values)
+    return _with_usual_type(values)
 
 
 def _with_usual_type(array: pa.Array | pa.ChunkedArray) -> pa.Array:

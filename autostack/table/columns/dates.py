@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from autostack.errors import AutostackError
 from autostack.table.columns.cells import Cells
-from autostack.table.columns.quantity import Quantity, Reading
+from autostack.table.columns.quantity import Quantity, Reading, regular
 from autostack.table.columns.spelling import MISSING, AmbiguousCell
 
 _LAST_YEAR = 2068  # Python reads the years 69 to 99 as 1969 to 1999, and 00 to 68 as 2000 to 2068
@@ -40,8 +40,7 @@ _YEAR_FIRST = re.compile(r"(?:1[6-9]|2\d)\d\d(?:([-/.])\d\d?\1\d\d?|-\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 _NAMED_MONTH = ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y")
 _MONTH_NAME = re.compile(
-    r"(jan)uary|(feb)ruary|(mar)ch|(apr)il|(jun)e|(jul)y|(aug)ust|(sep)t(?:ember)?|(oct)ober"
-    r"|(nov)ember|(dec)ember"
+    "january|february|march|april|june|july|august|sept(?:ember)?|october|november|december"
 )
 
 
@@ -76,7 +75,7 @@ class Time(Quantity):
     def read(self, cells: Cells) -> Reading:
         """Return the hours of each row, and the mask of the rows that hold no time."""
         if pa.types.is_duration(cells.array.type):
-            return _ticks_to_seconds(cells.array) / 3600, None
+            return regular(_ticks_to_seconds(cells.array) / 3600)
         seconds, irregular = cells.parse(parse_time, self.minutes_first)
         return seconds / 3600, irregular
 
@@ -164,12 +163,12 @@ class Date(Quantity):
     def read(self, cells: Cells) -> Reading:
         """Return the seconds since 1970 of each row, and the mask of the rows that hold no date."""
         if pa.types.is_timestamp(cells.array.type):
-            return _ticks_to_seconds(cells.array), None
+            return regular(_ticks_to_seconds(cells.array))
         if pa.types.is_date(cells.array.type):
-            return _ticks_to_seconds(cells.array.cast(pa.timestamp("ms"))), None
+            return regular(_ticks_to_seconds(cells.array.cast(pa.timestamp("ms"))))
         if cells.is_text and not self.pattern:
             with suppress(pa.ArrowInvalid):  # Arrow reads ISO dates much faster
-                return _ticks_to_seconds(cells.array.cast(pa.timestamp("us"))), None
+                return regular(_ticks_to_seconds(cells.array.cast(pa.timestamp("us"))))
         order = self._order_in(cells)
         day_first = {"day": True, "month": False}.get(order or "")
         pattern = self.pattern if self.order in (None, order) else None

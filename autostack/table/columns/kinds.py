@@ -172,7 +172,7 @@ def _infer_from_text(cells: Cells) -> Column:
             column = Date.of(cells)
     if column is not None:
         values, irregular = column.read(cells)
-        if irregular is None or not irregular.any():
+        if not irregular.any():
             return column
         if _are_quantities(column, cells, values, irregular):
             return column.with_remarks(cells, irregular)
@@ -180,6 +180,7 @@ def _infer_from_text(cells: Cells) -> Column:
 
 
 def _are_booleans(texts: Iterable[str]) -> bool:
+    """Tell whether every cell that is not missing says true or false."""
     return {text.casefold() for text in texts} - MISSING <= {"true", "false"}
 
 
@@ -302,7 +303,7 @@ def _declared_column(cells: Cells, declared: str) -> Column:
         case _:
             column = Time.of(cells)
     values, irregular = column.read(cells)
-    if irregular is not None and (irregular & np.isnan(values)).sum() > np.isfinite(values).sum():
+    if (irregular & np.isnan(values)).sum() > np.isfinite(values).sum():
         examples = cells.examples(irregular)
         raise AutostackError(f"Column {cells.name!r} should hold {kind}s, but has {examples}.")
     if isinstance(column, Boolean):

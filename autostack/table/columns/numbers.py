@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from autostack.errors import AutostackError
 from autostack.table.columns.cells import Cells
 from autostack.table.columns.numerals import SCALES, Numeral, parse_number, singular, size_of
-from autostack.table.columns.quantity import Quantity, Reading
+from autostack.table.columns.quantity import Quantity, Reading, regular
 from autostack.table.columns.spelling import AMBIGUOUS, AmbiguousCell, matching
 
 _MANY_ROWS = 2000  # from here on, it pays to let Arrow read the plain cells of a mixed column
@@ -132,9 +132,9 @@ class Number(Quantity):
         if self._requires_unit:
             return self._parse(cells, decimal)
         if cells.is_numeric or pa.types.is_boolean(cells.array.type):
-            return np.asarray(cells.array.to_numpy(zero_copy_only=False), dtype=float), None
+            return regular(np.asarray(cells.array.to_numpy(zero_copy_only=False), dtype=float))
         if cells.is_text and decimal == "." and cells.floats is not None:
-            return cells.floats, None
+            return regular(cells.floats)
         if decimal is None or len(cells) < _MANY_ROWS or not cells.is_text:
             return self._parse(cells, decimal)
         fraction = "" if "comma" in self.doubts else f"([{decimal}][0-9]+)?"
@@ -152,7 +152,7 @@ class Number(Quantity):
         """Tell whether a bare number is in doubt: 13.5 may be 13.5% or 1350%."""
         return self.needs_unit or self.unit == "%"
 
-    def _parse(self, cells: Cells, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    def _parse(self, cells: Cells, decimal: str | None) -> Reading:
         """Read each distinct cell in Python, and refuse a 1,234 that `decimal` does not settle."""
         # Training learns the remarks after its first reading, whose cached result still holds.
         notation = self if self.magnitudes else replace(self, remarks=(), lenient=False)

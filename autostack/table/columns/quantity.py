@@ -15,8 +15,12 @@ import numpy as np
 from autostack.errors import AutostackError
 from autostack.table.columns.cells import Cells
 
-# The value of each row, and the mask of the irregular rows, which may be None if there are none.
-Reading = tuple[np.ndarray, np.ndarray | None]
+Reading = tuple[np.ndarray, np.ndarray]  # the value of each row, and the mask of irregular rows
+
+
+def regular(values: np.ndarray) -> Reading:
+    """Return the reading of a column in which no row is irregular."""
+    return values, np.zeros(len(values), bool)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,17 +55,17 @@ class Quantity(ABC):
         """Say how to write a cell that could not be read."""
         return ""
 
-    def with_remarks(self, cells: Cells, irregular: np.ndarray | None) -> Self:
+    def with_remarks(self, cells: Cells, irregular: np.ndarray) -> Self:
         """Return this column with the remarks of its irregular training cells as its levels."""
-        if irregular is None or not irregular.any():
+        if not irregular.any():
             return self
         remarks = {self.remark_in(text) for text in cells.where(irregular).distinct[0] if text}
         return replace(self, remarks=tuple(sorted(remarks)), lenient=True)
 
-    def remark_codes(self, cells: Cells, irregular: np.ndarray | None) -> np.ndarray:
+    def remark_codes(self, cells: Cells, irregular: np.ndarray) -> np.ndarray:
         """Return for each row 0 if it is regular, else its remark's code, or NaN if that is new."""
         codes = np.zeros(len(cells))
-        if irregular is not None and irregular.any():
+        if irregular.any():
             remarked = cells.where(irregular)
             codes[irregular], _ = remarked.parse(lambda text: self._codes.get(self.remark_in(text)))
         return codes
@@ -73,7 +77,7 @@ class Quantity(ABC):
     def read_strictly(self, cells: Cells) -> np.ndarray:
         """Return the value of each row, and refuse the column if any cell is irregular."""
         values, irregular = self.read(cells)
-        if irregular is not None and irregular.any():
+        if irregular.any():
             raise self.unreadable(cells, irregular)
         return values
 

@@ -43,9 +43,7 @@ _SEPARATORS = ",;\t| "
 _BLOCK = 2**20  # bytes
 _HEAD_CHARACTERS = 2**20  # enough to choose a separator by, even if not `HEAD_ROWS` lines
 _BLOCK_CHARACTERS = 2**22  # that Arrow reads at once
-_COLUMN_CHARACTERS = (
-    2000  # but at least so many characters for each column, as a call costs by column
-)
+_COLUMN_CHARACTERS = 2000  # but at least so many for each column, as a call costs by column
 
 
 def read_text(path: str | PathLike[str]) -> str:

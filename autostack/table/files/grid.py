@@ -24,7 +24,6 @@ from autostack.table.columns.spelling import MISSING
 from autostack.table.names import check_distinct, fold, shown, tidy
 
 HEAD_ROWS = 60  # the header is among so many first rows, and footnotes among so many last ones
-_CHUNK_CHARACTERS = 30_000_000  # bounds the memory of rows that are held as Python strings
 _SENTENCE_WORDS = 4
 # "* estimated", "(3 rows affected)" and "Source: ours", but not the IDs "#49" and "(49)".
 _NOTE_MARK = re.compile(r"^[*†©]|^[#(\[].* |:\s")
@@ -123,13 +122,12 @@ class Grid:
     def _tables(self, size: int) -> Iterator[pa.Table]:
         """Yield all that is below the header, except for repeats of the header."""
         rows: list[Row] = []
-        position = characters = 0
+        position = 0
         self._misfits.clear()
         for number, piece in self.source.body(self._header_number, self._length):
-            is_table = isinstance(piece, pa.Table)
-            if rows and (is_table or len(rows) == size or characters > _CHUNK_CHARACTERS):
+            if rows and (isinstance(piece, pa.Table) or len(rows) == size):
                 yield self._to_table(rows)
-                rows, characters = [], 0
+                rows = []
             if isinstance(piece, pa.Table):
                 table = self._cleaned(piece, number)
                 position += len(table)
@@ -137,7 +135,6 @@ class Grid:
             elif self._is_data(piece):
                 rows.append(self._fitted(piece, number, position))
                 position += 1
-                characters += sum(map(len, piece))
         if rows:
             yield self._to_table(rows)
 
@@ -160,6 +157,7 @@ class Grid:
         return self._padded([", ".join(filter(None, row))])
 
     def _refuse_misfits(self, before: int) -> None:
+        """Refuse the first row of a wrong length above the position `before`."""
         for position, (number, row) in self._misfits.items():
             if position < before:
                 raise self._misfit_error(number, row)
@@ -193,9 +191,11 @@ class Grid:
         return table if kept.all() else table.filter(kept)
 
     def _padded(self, row: Row) -> Row:
+        """Cut or pad a row to the header's width."""
         return row[: len(self.names)] + [""] * (len(self.names) - len(row))
 
     def _to_table(self, rows: list[Row]) -> pa.Table:
+        """Convert rows of the header's width to a table of trimmed text."""
         width = len(self.names)
         cells = _trimmed(pa.array(list(chain.from_iterable(rows)), pa.large_string()))
         starts = np.arange(0, len(cells), width)
@@ -310,6 +310,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _has_cells(row: Row) -> bool:
+    """Tell whether a row has any value, and refuse one that is too wide."""
     limits.check_width(len(row))
     return bool(filled(row))
 

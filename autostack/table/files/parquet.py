@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -30,9 +31,7 @@ class ParquetTable:
     def __init__(self, path: Path, *, whole: bool) -> None:
         self._whole = whole
         self._partitions = {file: _partition(file, path) for file in _data_files(path)}
-        if not self._partitions:
-            raise AutostackError(f"{path} holds no table.")
-        schemas, n_rows, n_bytes = [], 0, 0
+        schemas, n_rows, n_bytes = [pa.schema([])], 0, 0
         for name in self._partitions:
             with _open(name) as file:
                 check_distinct(file.schema_arrow.names)
@@ -41,11 +40,10 @@ class ParquetTable:
                 n_bytes += sum(group.total_byte_size for group in _row_groups(file))
         stored = pa.unify_schemas(schemas, promote_options="permissive")
         fields = [_portable(field) for field in stored if not _NAMELESS_INDEX.fullmatch(field.name)]
-        for key in dict.fromkeys(key for values in self._partitions.values() for key in values):
+        partitions = self._partitions.values()
+        for key in dict.fromkeys(chain.from_iterable(partitions)):
             if key not in stored.names:
-                texts = pa.array(
-                    [values.get(key) for values in self._partitions.values()], "string"
-                )
+                texts = pa.array([values.get(key) for values in partitions], "string")
                 fields.append(pa.field(key, pa.int64() if are_integers(texts) else pa.string()))
         self._schema = pa.schema(fields)
         self.names = self._schema.names
@@ -137,6 +135,7 @@ def _packed_batches(name: Path, rows: int) -> Iterator[pa.RecordBatch]:
 
 
 def _unpacked_size(cells: pa.Array) -> int:
+    """Count the bytes that a column takes once its dictionary of texts is written out."""
     if not (pa.types.is_dictionary(cells.type) and cells.type.value_type in _BYTES):
         return int(cells.nbytes)
     return int(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices), min_count=0).as_py())

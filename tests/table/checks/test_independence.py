@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from autostack.table.checks.independence import find_rows
 from autostack.table.dataset import prepare
 
 SOURCE = np.repeat(np.arange(120), 3)
@@ -93,9 +92,7 @@ def test_the_group_is_a_category_in_a_panel_and_no_feature_otherwise(plain):
     assert "shop" not in prepare(one_after_another, "y", groups="shop", order="month").X.names
 
 
-def test_rows_are_found_by_their_values_and_their_words():
-    notes = [f"the parcel number {n} came late and was left at door {n % 7}" for n in range(60)]
-    table = pd.DataFrame({"size": [0.0, np.nan] * 30, "note": notes})
-    data = prepare(table, np.arange(60.0), types={"note": "text"})
-    wanted = table.iloc[[8, 5, 5]].assign(size=[-0.0, np.nan, 1.0])
-    assert find_rows(data.encoder.transform(wanted), data.X).tolist() == [8, 5, -1]
+def test_rows_with_equal_numbers_are_copies_only_if_their_words_are_equal_too(rng):
+    notes = np.array([f"the parcel number {n} came late again" for n in range(120)])
+    table = pd.DataFrame({"size": [0.0, np.nan] * 60, "note": notes}).iloc[SOURCE]
+    assert_array_equal(prepare(table, rng.normal(size=360), types={"note": "text"}).groups, SOURCE)
