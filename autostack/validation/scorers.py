@@ -1,8 +1,9 @@
 """Turn the `metric` argument, which is a name, a scorer or a function, into a `Metric`.
 
 A user's metric is declared: what it reads and which way it points come from `make_scorer`, from
-`CustomMetric` or from the function's signature. Its code is called only with real targets, and
-one check before the search confirms that correct predictions score better than wrong ones.
+`CustomMetric` or from the function's signature. Its code is called only with real targets. Before
+the search, it scores correct and wrong predictions of them. That confirms its direction, and shows
+whether it is written for the user's two labels or for 0 and 1.
 """
 
 import hashlib
@@ -59,8 +60,9 @@ class CustomMetric:
 
     In a classification the function gets your own labels, and a `pos_label` that you left unset
     is the positive class. With two classes it gets 1 for the positive class and 0 for the other
-    if it reads probabilities, or cannot tell your labels apart. If the rows have weights, it
-    must take `sample_weight`.
+    if it reads probabilities, cannot tell your labels apart, or is written for 0 and 1 while they
+    are text. One that finds the positive class by the labels' alphabetical order is refused,
+    unless that class sorts last. If the rows have weights, it must take `sample_weight`.
 
     The score may be a sum, such as a profit. The estimate is then that of one fold, and
     `evaluate` compares it with samples of that many rows. The function is stored with the search,
@@ -233,6 +235,7 @@ class ScorerMetric(Metric):
         if self.indicators and positive is not None:
             if positive == 0:
                 y, p = 1 - y, p[:, ::-1]
+                threshold = 0.5 if threshold is None else threshold  # so that it still wins a tie
             classes, positive = np.arange(2), 1
         if classes is None:
             truth, p = y.copy(), self.objective.point(p)
@@ -358,13 +361,11 @@ def _declared_metric(
         on_labels = response_method == "predict" and task.n_classes > 0
         metric = replace(metric, takes="predictions", on_labels=on_labels)
 
-    forms: tuple[bool, ...] = (False, True)  # the values of `indicators` to try, in order
-    if task.positive is None or keywords.get("pos_label") is not None:
-        forms = (False,)
-    elif response_method not in (None, "predict"):
-        forms = (True, False)  # only an indicator says which class a lone probability is for
+    if task.positive is not None and keywords.get("pos_label") is None:
+        reads_probabilities = response_method not in (None, "predict")
+        metric = replace(metric, indicators=_needs_indicators(metric, task, y, reads_probabilities))
     # A scorer from `make_scorer` negates a cost, so its own scores always rise.
-    return _checked(metric, task, y, forms, True if declared else custom.greater_is_better)
+    return _checked(metric, task, y, True if declared else custom.greater_is_better)
 
 
 def _required_arguments(function: Scorer) -> list[str]:
@@ -393,7 +394,7 @@ def _response_method(declared: str | None, argument: str, name: str) -> str:
 
 def _objective_of(loss: str | None, function: Scorer, keywords: dict[str, Any]) -> Objective:
     """Return the objective that the user named, or that a metric of scikit-learn's is known for."""
-    if loss is None and str(getattr(function, "__module__", "")).startswith("sklearn.metrics"):
+    if loss is None and _is_scikit_learns(function):
         name, power = function.__name__, keywords.get("power", 0)
         if "pinball" in name:
             return pinball([keywords.get("alpha", 0.5)]).objective
@@ -407,24 +408,60 @@ def _objective_of(loss: str | None, function: Scorer, keywords: dict[str, Any]) 
     return metric.objective
 
 
-def _checked(
-    metric: ScorerMetric, task: Task, y: np.ndarray, forms: Sequence[bool], declared: bool | None
-) -> ScorerMetric:
-    """Confirm a metric's direction, and settle the form of its labels.
+def _is_scikit_learns(function: Scorer) -> bool:
+    """Tell whether a function, with or without bound arguments, is one of `sklearn.metrics`."""
+    module = getattr(getattr(function, "func", function), "__module__", "")
+    return str(module).startswith("sklearn.metrics")
 
-    The form is the first under which correct and wrong predictions score differently. The scores
-    also make the metric's `variant`, so that a search is not resumed with an edited function.
+
+def _needs_indicators(
+    metric: ScorerMetric, task: Task, y: np.ndarray, reads_probabilities: bool
+) -> bool:
+    """Tell whether a metric of two classes must get 1 and 0 in place of the user's labels.
+
+    A form serves if it scores correct and wrong predictions differently. Both forms can serve and
+    yet disagree, since `y == 1` and `y_pred > y_true` raise no error on text. The labels are then
+    renamed, in the same order: only a metric that names them scores differently for that.
     """
-    results, errors = [], []
-    for indicators in forms:
-        try:
-            results.append(_reference_scores(replace(metric, indicators=indicators), task, y))
-        except AutostackError as error:
-            errors.append(error)
-    if not results:
-        raise errors[0]
-    metric, scores = max(results, key=lambda result: bool(_directions(result[1])))
 
+    def scores(classes: np.ndarray | None, indicators: bool = False) -> list[float]:
+        form = replace(metric, indicators=indicators)
+        try:
+            return _reference_scores(form, replace(task, classes=classes), y)[1]
+        except AutostackError:
+            return [np.nan]
+
+    def agree(some: list[float], others: list[float]) -> bool:
+        return bool(np.isclose(some, others, atol=0, equal_nan=True).all())
+
+    own, as_indicators = scores(task.classes), scores(task.classes, indicators=True)
+    if not _directions(as_indicators):
+        return False
+    # Only an indicator says which class a lone probability is for.
+    if reads_probabilities or not _directions(own):
+        return True
+    if not isinstance(task.positive_label, str) or agree(own, as_indicators):
+        return False
+    if not agree(own, scores(np.array(["(first)", "(second)"]))):
+        return False
+    if _is_scikit_learns(_unwrap(metric.function)[0]) or not agree(own, scores(np.arange(2))):
+        return True
+    raise AutostackError(
+        f"The metric {metric.name} goes by the alphabetical order of the labels, in which the "
+        f"positive class comes first. Name that class in it, as in y_true == "
+        f"{task.positive_label!r}."
+    )
+
+
+def _checked(
+    metric: ScorerMetric, task: Task, y: np.ndarray, declared: bool | None
+) -> ScorerMetric:
+    """Confirm the direction that a metric is `declared` to have, or find it.
+
+    The scores of the check also make the metric's `variant`, so that a search is not resumed with
+    an edited function.
+    """
+    metric, scores = _reference_scores(metric, task, y)
     directions, name = _directions(scores), metric.name.removeprefix("neg_")
     if declared is None:
         if len(set(directions)) != 1:

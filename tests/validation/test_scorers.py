@@ -102,6 +102,40 @@ def test_a_cost_written_for_ones_and_zeros_serves_text_labels():
     assert not metric.greater_is_better
 
 
+def profit(y_true, y_pred):
+    return 50 * np.sum((y_pred == 1) & (y_true == 1)) - 10 * np.sum(y_pred > y_true)
+
+
+def cost_of_mistakes(label):
+    return lambda y_true, y_pred: np.sum((y_true != y_pred) * np.where(y_true == label, 10, 1))
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_text_labels_give_the_score_that_a_metric_is_written_for(positive):
+    task = Task("binary", np.array(["fraud", "ok"]), positive)
+    y, predicted, _ = sample(task)
+    indicators = (y == positive) * 1, (predicted.argmax(axis=1) == positive) * 1
+    for asked, expected in [
+        (profit, profit(*indicators)),
+        (sk.make_scorer(profit), profit(*indicators)),
+        (cost_of_mistakes(1), cost_of_mistakes(1)(*indicators)),
+        (cost_of_mistakes(task.positive_label), cost_of_mistakes(1)(*indicators)),
+        ("neg_negative_likelihood_ratio", -sk.class_likelihood_ratios(*indicators)[1]),
+    ]:
+        assert get_metric(asked, task, y)(task, y, predicted) == pytest.approx(expected)
+
+
+def test_a_metric_that_goes_by_the_order_of_labels_needs_the_positive_one_last():
+    def false_alarms(y_true, y_pred):
+        return np.sum(y_pred > y_true)
+
+    task = Task("binary", np.array(["no", "yes"]), positive=1)
+    y = np.arange(20) % 2
+    assert get_metric(false_alarms, task, y)(task, y, np.tile([0, 1.0], (20, 1))) == 10
+    with pytest.raises(AutostackError, match=r"alphabetical order .* y_true == 'fraud'"):
+        metric_for(false_alarms, "binary")
+
+
 @pytest.mark.parametrize(
     ("asked", "kind"),
     [
@@ -185,7 +219,8 @@ def test_a_metric_is_given_only_real_targets(search):
 
     def kappa(y_true, y_pred):
         seen.update(y_true)
-        return sk.cohen_kappa_score(y_true, np.clip(np.round(y_pred), 1, 5), weights="quadratic")
+        rated = np.clip(np.round(y_pred), 1, 5)
+        return 1 - np.mean((y_true - rated) ** 2) / np.mean((y_true[:, None] - rated) ** 2)
 
     result = search(X, stars, metric=kappa, task="regression", trials=1)
     assert result.estimate.value > 0.7
