@@ -111,8 +111,6 @@ def _columns(X: Any) -> list[np.ndarray]:
             return list(np.asarray(X).T)
         else:
             X = pd.DataFrame(X)
-    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in X.dtypes):
-        return list(X.to_numpy(dtype=float).T)
     return [_plain(column) for _, column in X.infer_objects().items()]
 
 

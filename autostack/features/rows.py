@@ -49,11 +49,6 @@ class CodedRows(Rows):
             known = fold != current if self.order is None else fold < current
             yield known, fold == current
 
-    @property
-    def weights(self) -> np.ndarray:
-        """Return the rows' weights, which are ones if the user gave none."""
-        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
-
     def as_columns(self, most: int | None = None) -> np.ndarray:
         """Return the target as one column, or as indicators of the `most` commonest classes."""
         if self.n_classes <= 2:

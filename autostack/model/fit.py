@@ -235,7 +235,6 @@ def _with_weight(rows: Rows) -> Rows:
     """Leave out the rows that weigh nothing, and scale the other weights to average one."""
     if rows.sample_weight is None:
         return rows
-    weight = rows.sample_weight
-    if not weight.all():
-        rows = rows.take(np.flatnonzero(weight))
-    return replace(rows, sample_weight=weight[weight > 0] / weight[weight > 0].mean())
+    if not rows.weights.all():
+        rows = rows.take(np.flatnonzero(rows.weights))
+    return replace(rows, sample_weight=rows.weights / rows.weights.mean())

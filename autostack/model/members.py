@@ -90,13 +90,11 @@ class _MemberEstimator(BaseEstimator):
 
     def _fit(self, X: Any, y: np.ndarray, objective: Objective, **per_row: Any) -> Self:
         """Fit once for each seed, on a part of the rows if the learner is served as a bag."""
-        X = _as_matrix(X)
         per_row = {name: np.asarray(part) for name, part in per_row.items() if part is not None}
+        rows, is_bagged = Rows(_as_matrix(X), y, **per_row), get_learner(self.learner).bagged
         self.fits_ = []
         for seed in range(self.random_state, self.random_state + self.seeds):
-            rows = bag_rows(len(y), seed) if get_learner(self.learner).bagged else slice(None)
-            parts = {name: part[rows] for name, part in per_row.items()}
-            own = Rows(X[rows], y[rows], **parts)
+            own = rows.take(bag_rows(len(y), seed)) if is_bagged else rows
             fit = Fit(self.learner, self.params or {}, self.recipe or {}, objective, seed, own)
             fit.advance(self.rounds or DEFAULT_ROUNDS)
             self.fits_.append(fit.finish())

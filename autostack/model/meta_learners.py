@@ -82,9 +82,7 @@ class _ClassifierWrapper(ClassifierMixin, _Wrapper):
         else:
             probabilities = fitted.predict(X)[:, None] == fitted.classes_
         probabilities = np.asarray(probabilities, float)
-        return with_unseen_classes(
-            probabilities, fitted.classes_, self.layout_.n_classes, self.n_rows_
-        )
+        return with_unseen_classes(probabilities, fitted.classes_, len(self.classes_), self.n_rows_)
 
 
 class Calibrated(_ClassifierWrapper):
@@ -239,7 +237,6 @@ class MetaLearner:
     flexibility: int = 0
     reads_features: bool = False  # whether passthrough means anything to it
     losses: Collection[LossName] | None = None  # those of a regression that it can follow, or all
-    regression_only: Collection[str] = ()  # parameters that its classifier goes without
     keeps_rows: bool = False  # whether a fitted one holds its training rows
 
     @property
@@ -259,7 +256,7 @@ class MetaLearner:
         builder = self.classifier if objective.n_classes else self.regressor
         assert builder is not None
         if objective.n_classes:
-            return builder(**{k: v for k, v in params.items() if k not in self.regression_only})
+            return builder(**params)
         if self is _UNTOUCHED:  # there and back again would change the last digit
             objective = replace(objective, log1p=False)
         return UnderObjective(builder(**params), objective)
@@ -290,10 +287,9 @@ def _from_learner(learner: str, parameters: Collection[str], flexibility: int) -
 
 META_LEARNERS = {
     "nonnegative": MetaLearner(
-        stack.NonNegativeClassifier,
+        lambda robust=None, **params: stack.NonNegativeClassifier(**params),  # it has no `robust`
         stack.NonNegativeRegressor,
         ("shrinkage", "min_weight", "robust"),
-        regression_only=("robust",),
     ),
     "greedy": MetaLearner(_calibrated(stack.GreedyClassifier), stack.GreedyRegressor, ("steps",)),
     "average": MetaLearner(_calibrated(stack.VoteClassifier), stack.AverageRegressor),

@@ -8,10 +8,9 @@ Commands call `encode`, `watch`, `decide` and `uncertainty_.interval` on stored 
 the code of their own release, so those names cannot change.
 """
 
-import copy
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -432,13 +431,6 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
             value = 0.5 if self.threshold is None else self.threshold
         return self.threshold_table_.at(value)
 
-    def with_threshold(self, threshold: float, estimate: ScoreAndInterval) -> Self:
-        """Return a copy that decides at `threshold`, where its search estimates this score."""
-        self._check_threshold(threshold)
-        model = copy.copy(self).set_params(threshold=threshold)
-        model.origin_ = replace(self._origin("a threshold"), threshold=threshold, estimate=estimate)
-        return model
-
     def _check_threshold(self, threshold: float) -> None:
         if self.positive is None:
             raise AutostackError("A threshold applies only to a target with two classes.")
@@ -616,7 +608,7 @@ def searched_model(
     threshold: float | None = None,
     estimate: ScoreAndInterval | None = None,
     uncertainty: Uncertainty | None = None,
-    fold_rows: int | None = None,
+    fold_rows: int = 0,
 ) -> Model:
     """Build the model around a fitted stack, with summaries of the data and nested predictions."""
     task = data.task
@@ -641,10 +633,8 @@ def searched_model(
                 task, metric.objective, data.y, nested, independent_rows
             )
         if task.positive is not None:
-            is_positive = data.y[rows] == task.positive
-            model.threshold_table_ = ThresholdTable.of(
-                is_positive, nested[:, task.positive], weight
-            )
+            is_positive, probabilities = data.y[rows] == task.positive, nested[:, task.positive]
+            model.threshold_table_ = ThresholdTable.of(is_positive, probabilities, weight)
     return model
 
 

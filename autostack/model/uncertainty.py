@@ -102,13 +102,12 @@ def fit_uncertainty(rows: Rows, predicted: np.ndarray, objective: Objective) -> 
     """Calibrate intervals on a stack's predictions for rows that it did not train on."""
     kept = _calibration_rows(rows, predicted)
     rows, predicted = rows.take(kept), predicted[kept]
-    weight = np.ones(len(kept)) if rows.sample_weight is None else rows.sample_weight
-    below = np.average(rows.y[:, None] <= predicted, axis=0, weights=weight)
+    below = np.average(rows.y[:, None] <= predicted, axis=0, weights=rows.weights)
     point = objective.point(predicted)
 
     scale_model, held, scale = _fit_scale_model(rows, point)
-    rows, point, weight = rows.take(held), point[held], weight[held]
-    residuals = (rows.y - point) / scale
+    rows, point = rows.take(held), point[held]
+    residuals, weight = (rows.y - point) / scale, rows.weights
     skew = _best_skew(residuals, point, scale, weight, objective.floor)
     scores = np.maximum(-residuals, residuals / skew)
     bands = _bands(point, weight, int(np.clip(len(point) // ROWS_PER_BAND, 1, MAX_BANDS)))
@@ -139,10 +138,7 @@ def stack_uncertainty(
 
 def _calibration_rows(rows: Rows, predicted: np.ndarray) -> np.ndarray:
     """Choose the rows with a prediction and some weight. Of too many, sample the latest."""
-    usable = np.isfinite(predicted).all(axis=1)
-    if rows.sample_weight is not None:
-        usable &= rows.sample_weight > 0
-    kept = np.flatnonzero(usable)
+    kept = np.flatnonzero(np.isfinite(predicted).all(axis=1) & (rows.weights > 0))
     if len(kept) <= MAX_ROWS:
         return kept
     if rows.order is not None:
@@ -169,10 +165,8 @@ def _fit_scale_model(rows: Rows, point: np.ndarray) -> tuple[_ScaleModel, np.nda
     features = np.column_stack([point, rows.X.values[:, columns]])
     boosters, scales = [], []
     for train, test in splits:
-        weight = None
-        if rows.sample_weight is not None:
-            weight = rows.sample_weight[train] / rows.sample_weight[train].mean()
-        dataset = lightgbm.Dataset(features[train], sizes[train], weight=weight)
+        weight = rows.weights[train]
+        dataset = lightgbm.Dataset(features[train], sizes[train], weight=weight / weight.mean())
         boosters.append(lightgbm.train(BOOSTER, dataset))
         scales.append(_ScaleModel(columns, boosters[-1:])(rows.X.values[test], point[test]))
     held = np.concatenate([test for _, test in splits])

@@ -23,7 +23,7 @@ def meta_feature_frame(
     model = meta_model(problem, candidate)
 
     def view(outputs: list[np.ndarray], rows: np.ndarray, training: np.ndarray) -> pd.DataFrame:
-        model.fit_features([output[training] for output in outputs], data.X[training])
+        model.fit_features(data.X[training])
         features = model.features([output[rows] for output in outputs], data.X[rows])
         keys = {"row_id": data.row_ids[rows], "fold": plan.fold[rows]}
         if nested:

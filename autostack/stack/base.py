@@ -1,4 +1,4 @@
-"""The stacking algorithm that classification and regression share, and the members' names."""
+"""The stacking algorithm that classification and regression share."""
 
 import warnings
 from collections import Counter
@@ -21,60 +21,6 @@ from autostack.validation.folds import Split, make_splits
 from autostack.validation.rows import Rows, count_rows
 
 
-class NamedMembers(BaseEstimator):
-    """An estimator whose `members` are reached by name through `get_params` and `set_params`.
-
-    The members are a list of estimators, of (name, estimator) pairs, or of both.
-    """
-
-    members: Any
-
-    @property
-    def named_members(self) -> dict[str, Any]:
-        """Return the unfitted members by name, without those set to None or "drop"."""
-        return {
-            name: member for name, member in _named_pairs(self.members) if not _is_dropped(member)
-        }
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters. With `deep`, add each member and its ``name__parameter`` keys."""
-        params = super().get_params(deep=deep)
-        if not deep:
-            return params
-        for name, member in _named_pairs(self.members):
-            params.setdefault(name, member)
-            if hasattr(member, "get_params") and not isinstance(member, type):
-                params.update({f"{name}__{key}": v for key, v in member.get_params().items()})
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set the whole list first, then members by name, then the members' own parameters."""
-        self.members = params.pop("members", self.members)
-        own, pairs = self.get_params(deep=False), _named_pairs(self.members)
-        swaps = {name: params.pop(name) for name, _ in pairs if name in params and name not in own}
-        if any(swaps.get(name, member) is not member for name, member in pairs):
-            # Spelling the names out keeps them, whatever is swapped in or dropped.
-            self.members = [(name, swaps.get(name, member)) for name, member in pairs]
-        known = [*own, *dict(pairs)]
-        for name in (key.partition("__")[0] for key in params):
-            if name not in known:
-                hint = did_you_mean(name, known)
-                raise AutostackError(f"The stack has no parameter or member {name!r}. {hint}")
-        return super().set_params(**params)
-
-    def _checked_members(self) -> dict[str, Any]:
-        """Return the members by name, refusing a name that is repeated or reads as a parameter."""
-        if not self.named_members:
-            raise AutostackError("members must be a list of estimators or (name, estimator) pairs.")
-        reserved = self.get_params(deep=False)
-        for name, count in Counter(name for name, _ in _named_pairs(self.members)).items():
-            if count > 1:
-                raise AutostackError(f"{count} members are named {name!r}.")
-            if "__" in name or name in reserved:
-                raise AutostackError(f"A member cannot be named {name!r}: it reads as a parameter.")
-        return self.named_members
-
-
 @dataclass(frozen=True, eq=False)
 class _HeldOut:
     """The members' outputs that trained the meta-learner, with their rows' positions and index."""
@@ -84,13 +30,14 @@ class _HeldOut:
     index: np.ndarray
 
 
-class BaseStack(NamedMembers):
+class BaseStack(BaseEstimator):
     """The base of `StackClassifier` and `StackRegressor`.
 
     A subclass supplies the default meta-learner, the target's encoding, the method that gives each
     member's output, and the meta-model.
     """
 
+    members: Any
     meta_learner: Any
     cv: Any
     shuffle: bool
@@ -245,6 +192,24 @@ class BaseStack(NamedMembers):
         outputs, _ = self._outputs(X)
         return self._frame(self.meta_model_.member_features(outputs), _row_labels(X))
 
+    @property
+    def named_members(self) -> dict[str, Any]:
+        """Return the unfitted members by name, without those set to None or "drop"."""
+        return {
+            name: member for name, member in _named_pairs(self.members) if not _is_dropped(member)
+        }
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters. With `deep`, add each member and its ``name__parameter`` keys."""
+        params = super().get_params(deep=deep)
+        if not deep:
+            return params
+        for name, member in _named_pairs(self.members):
+            params.setdefault(name, member)
+            if hasattr(member, "get_params") and not isinstance(member, type):
+                params.update({f"{name}__{key}": v for key, v in member.get_params().items()})
+        return params
+
     def set_params(self, **params: Any) -> Self:
         """Set the stack's parameters, its members, or the parameters of its parts.
 
@@ -262,6 +227,18 @@ class BaseStack(NamedMembers):
         tunes_meta_learner = any(key.startswith("meta_learner__") for key in params)
         if tunes_meta_learner and params.get("meta_learner", self.meta_learner) is None:
             params["meta_learner"] = self._default_meta_learner()
+        # The whole list is set first, then members by name, then the parameters of the parts.
+        self.members = params.pop("members", self.members)
+        own, pairs = self.get_params(deep=False), _named_pairs(self.members)
+        swaps = {name: params.pop(name) for name, _ in pairs if name in params and name not in own}
+        if any(swaps.get(name, member) is not member for name, member in pairs):
+            # Spelling the names out keeps them, whatever is swapped in or dropped.
+            self.members = [(name, swaps.get(name, member)) for name, member in pairs]
+        known = [*own, *dict(pairs)]
+        for name in (key.partition("__")[0] for key in params):
+            if name not in known:
+                hint = did_you_mean(name, known)
+                raise AutostackError(f"The stack has no parameter or member {name!r}. {hint}")
         return super().set_params(**params)
 
     def __sklearn_clone__(self) -> Self:
@@ -288,6 +265,18 @@ class BaseStack(NamedMembers):
     def is_prefit(self, member: Any) -> bool:
         """Tell whether a member is used as it is, and never fitted."""
         return self._cv_is("prefit") or is_frozen(member)
+
+    def _checked_members(self) -> dict[str, Any]:
+        """Return the members by name, refusing a name that is repeated or reads as a parameter."""
+        if not self.named_members:
+            raise AutostackError("members must be a list of estimators or (name, estimator) pairs.")
+        reserved = self.get_params(deep=False)
+        for name, count in Counter(name for name, _ in _named_pairs(self.members)).items():
+            if count > 1:
+                raise AutostackError(f"{count} members are named {name!r}.")
+            if "__" in name or name in reserved:
+                raise AutostackError(f"A member cannot be named {name!r}: it reads as a parameter.")
+        return self.named_members
 
     def _check_estimators(self, members: dict[str, Any], weighted: bool) -> None:
         """Refuse parts that do not suit the task, and warn of those that will lose the weights."""
@@ -350,9 +339,6 @@ class BaseStack(NamedMembers):
 
     def _checked_input(self, X: Any) -> Any:
         """Check that new rows have the columns that `fit` had, without converting them."""
-        names = getattr(self, "feature_names_in_", None)
-        if isinstance(X, pd.DataFrame) and names is not None and X.columns.tolist() == list(names):
-            return X  # This is the usual case, and costs a fraction of the full check.
         (X,) = indexable(X)
         n_axes = len(getattr(X, "shape", ()))
         if n_axes == 1 and len(X) and hasattr(self, "n_features_in_"):

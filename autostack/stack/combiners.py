@@ -367,9 +367,8 @@ class GreedyClassifier(ClassCombiner, _Greedy):
     """
 
     def _fit(self, X: Any, predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> None:
-        truth = np.maximum(
-            predictions[np.arange(len(y)), :, y].T, solvers.PROBABILITY_FLOOR, order="C"
-        )
+        truth = predictions[np.arange(len(y)), :, y].T  # each member's probability of the label
+        truth = np.maximum(truth, solvers.PROBABILITY_FLOOR, order="C")
         row_parts = row_weights / row_weights.sum()
 
         def losses_after(counts: np.ndarray) -> np.ndarray:
@@ -451,16 +450,15 @@ class _Dynamic(Combiner):
         self.errors_, self.row_weights_ = self._errors(predictions, y)[rows], row_weights[rows]
         points = self._coordinates(X)[rows]
         # Members' predictions share their units, but the original features do not.
-        self.scale_ = np.ones(points.shape[1])
-        if X.shape[1] > self.layout_.width:
-            self.scale_ = StandardScaler(with_mean=False).fit(points).scale_
+        self.scaler_ = StandardScaler(with_mean=False, with_std=X.shape[1] > self.layout_.width)
         self.neighbors_ = NearestNeighbors(n_neighbors=min(self.n_neighbors, len(rows)))
-        self.neighbors_.fit(self._scaled(points))
+        self.neighbors_.fit(self.scaler_.fit_transform(points))
         # Any member may be the one that some new row needs, so none can be dropped.
         self.weights_ = np.full(self.layout_.n_members, 1 / self.layout_.n_members)
 
     def _combine(self, X: Any, predictions: np.ndarray) -> np.ndarray:
-        near = self.neighbors_.kneighbors(self._scaled(self._coordinates(X)), return_distance=False)
+        points = self.scaler_.transform(self._coordinates(X))
+        near = self.neighbors_.kneighbors(points, return_distance=False)
         errors = sum(self.errors_[rows] * self.row_weights_[rows, None] for rows in near.T)
         errors = errors / self.row_weights_[near].sum(axis=1, keepdims=True)
         if self.method == "best":
@@ -472,11 +470,6 @@ class _Dynamic(Combiner):
     def _coordinates(self, X: Any) -> Any:
         """Select the columns in which neighbours are found."""
         return self.layout_.passthrough(X) if X.shape[1] > self.layout_.width else X
-
-    def _scaled(self, points: Any) -> Any:
-        if sparse.issparse(points):
-            return points @ sparse.diags_array(1 / self.scale_)
-        return points / self.scale_
 
 
 class DynamicClassifier(ClassCombiner, _Dynamic):

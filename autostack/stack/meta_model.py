@@ -181,7 +181,7 @@ class MetaModel:
             objective=objective_of(meta_learner),
         )
 
-    def fit_features(self, outputs: Outputs, X: Any) -> Self:
+    def fit_features(self, X: Any) -> Self:
         """Fit the passthrough's encoder, which is all that `features` needs."""
         self.passthrough_ = None
         if hasattr(self.passthrough, "fit"):
@@ -192,7 +192,7 @@ class MetaModel:
 
     def fit(self, outputs: Outputs, rows: Rows, repeats: int = 1) -> Self:
         """Fit a clone of the meta-learner, with whichever of weights, groups and order it takes."""
-        features = self.fit_features(outputs, rows.X).features(outputs, rows.X)
+        features = self.fit_features(rows.X).features(outputs, rows.X)
         y, self.n_rows_ = rows.y, len(rows.y)
         learner = clone(self.meta_learner)
         self.seen_ = np.arange(self.layout.n_classes)  # The class behind each label that it gets.

@@ -16,9 +16,7 @@ from autostack.validation.objective import Objective, weighted_quantiles
 # residuals are then numerous enough to be evidence.
 OUTLIER_RMSES, FEW_ROWS = 2.0, 1_000
 MAX_REWEIGHTINGS = 30
-REWEIGHTING_TOLERANCE = (
-    3e-5  # A reweighting that gains less than this part of the loss is the last.
-)
+REWEIGHTING_TOLERANCE = 3e-5  # A step that gains less than this part of the loss is the last.
 SMOOTHING = 0.05  # The pinball loss's corner is rounded over this part of the median residual.
 
 PROBABILITY_FLOOR = 1e-5  # It bounds the logarithm of a member that is certain and wrong.
@@ -77,17 +75,14 @@ def quantile_weights(
     own_losses = pinball.losses(y, predictions) @ row_parts
     penalty = shrinkage * own_losses.min()
 
-    def shifted(weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """Find the best intercept for these weights, and return it after the fitted values."""
-        blend = weights @ predictions
-        intercept = float(weighted_quantiles(y - blend, (level,), row_parts)[0])
-        return blend + intercept, intercept
+    def best_intercept(weights: np.ndarray) -> float:
+        return float(weighted_quantiles(y - weights @ predictions, (level,), row_parts)[0])
 
     weights, last = np.eye(len(predictions))[own_losses.argmin()], np.inf
-    fitted, _ = shifted(weights)
+    fitted = weights @ predictions + best_intercept(weights)
     residuals = np.abs(y - fitted)
     if not residuals.any():
-        return weights, shifted(weights)[1]
+        return weights, best_intercept(weights)
     corner = SMOOTHING * np.median(residuals[residuals > 1e-9 * residuals.max()])
     for _ in range(MAX_REWEIGHTINGS):
         size = np.maximum(np.abs(y - fitted), corner)
@@ -98,7 +93,7 @@ def quantile_weights(
         if abs(last - loss) < REWEIGHTING_TOLERANCE * loss:
             break
         last = loss
-    return weights, shifted(weights)[1]
+    return weights, best_intercept(weights)
 
 
 def deviance_weights(

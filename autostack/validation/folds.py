@@ -255,8 +255,7 @@ def splits_by_fold(rows: "Rows", fold: np.ndarray) -> list[Split]:
 
 def halves(rows: "Rows", stratify: bool = False) -> list[Split]:
     """Split in two, the cheapest cross-fitting. Time order gives one split, and one group none."""
-    weight = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
-    splits = splits_by_fold(rows, fold_numbers(rows, 2, stratify, seed=0))
+    splits, weight = splits_by_fold(rows, fold_numbers(rows, 2, stratify, seed=0)), rows.weights
     return [(train, test) for train, test in splits if weight[train].any() and weight[test].any()]
 
 

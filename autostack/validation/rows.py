@@ -35,6 +35,11 @@ class Rows:
         return cls(X, y, sample_weight, groups, order)
 
     @property
+    def weights(self) -> np.ndarray:
+        """Return the rows' weights, which are ones if the user gave none."""
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    @property
     def extras(self) -> dict[str, np.ndarray | None]:
         """Return the weights, groups and order, as keywords for a `fit`."""
         return {"sample_weight": self.sample_weight, "groups": self.groups, "order": self.order}

@@ -104,12 +104,12 @@ def test_two_searches_may_give_one_name_to_different_estimators():
 
 
 def test_its_digest_is_the_same_in_another_process_and_file():
-    def digest(script, hash_seed):
-        command = [sys.executable, "-c", script + "print(adopt(Mine(3)).digest)"]
-        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
-        return subprocess.run(command, capture_output=True, env=environment, check=True).stdout
-
-    assert digest(SCRIPT, "1") == digest("\n\n" + SCRIPT, "2")
+    names = {"__name__": "__main__"}
+    exec(SCRIPT, names)
+    command = [sys.executable, "-c", f"\n\n{SCRIPT}print(adopt(Mine(3)).digest)"]
+    environment = os.environ | {"PYTHONHASHSEED": "random"}
+    printed = subprocess.check_output(command, env=environment, text=True)
+    assert printed.strip() == adopt(names["Mine"](3)).digest
 
 
 def test_its_digest_follows_its_settings_its_code_and_what_the_code_reads():

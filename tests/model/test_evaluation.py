@@ -162,9 +162,7 @@ def test_an_estimate_of_decisions_holds_only_at_its_own_threshold(search):
     X, y = mixed_table("binary")
     model = search(X, y, metric="f1", trials=1).model
     assert copy.copy(model).set_params(threshold=0.9).evaluate(X, y).estimate is None
-    changed = model.with_threshold(0.9, (0.5, (0.4, 0.6)))
-    assert changed.evaluate(X, y).estimate.score == 0.5
-    assert changed.threshold == 0.9 != model.threshold
+    assert model.evaluate(X, y).estimate.score == model.origin_.estimate[0]
 
 
 def test_a_total_is_scored_like_any_labelled_row_and_named(search):

@@ -34,7 +34,7 @@ def outputs(n_classes, rows=60):
 )
 def test_every_column_has_its_name(classes, options, names):
     given = outputs(len(classes))
-    model = MetaModel(None, "ab", classes, **options).fit_features(given, None)
+    model = MetaModel(None, "ab", classes, **options).fit_features(None)
     assert model.feature_names == names
     assert model.features(given, None).shape == (60, len(names))
 
@@ -48,7 +48,7 @@ def test_the_layout_recovers_probabilities_and_passthrough(n_classes, drop, marg
     if margins:
         given[0] = np.log(proba[0] / (proba[0][:, ::-1] if n_classes == 2 else 7))
     options = {"drop_proba_col": drop, "passthrough": True, "margins": margins}
-    model = MetaModel(None, "ab", range(n_classes), **options).fit_features(given, X)
+    model = MetaModel(None, "ab", range(n_classes), **options).fit_features(X)
     features = model.features(given, X)
     assert_allclose(model.layout.predictions(features), np.stack(proba, axis=1))
     assert_array_equal(model.layout.passthrough(features), X)
@@ -89,7 +89,7 @@ def test_sparse_features_stay_sparse(learner):
 
 def test_a_transformer_passes_the_features_through():
     given, X = outputs(2), pd.DataFrame({"size": np.arange(60.0)})
-    model = MetaModel(None, "ab", "ny", passthrough=StandardScaler()).fit_features(given, X)
+    model = MetaModel(None, "ab", "ny", passthrough=StandardScaler()).fit_features(X)
     assert model.feature_names == ["a_y", "b_y", "size"]
     assert model.features(given, X)[:, 2].std() == pytest.approx(1)
 

@@ -25,9 +25,13 @@ def test_the_threshold_serves_a_rare_positive_class():
     assert f1(*arguments, threshold) > 0.15 > f1(*arguments)
 
 
+def caught(y_true, y_pred):
+    return np.mean(y_pred[y_true == "fraud"] == "fraud")
+
+
 @pytest.mark.parametrize("shape", [(0.4, 12), (3, 3), (6, 1)])
 @pytest.mark.parametrize(
-    ("asked", "more"), [("recall", True), ("precision", False), (recall_score, True)]
+    ("asked", "more"), [("recall", True), ("precision", False), (caught, True)]
 )
 def test_precision_and_recall_get_a_useful_threshold(asked, more, shape):
     task, (y, predicted) = TASKS["binary"], forecast(*shape)

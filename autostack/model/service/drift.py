@@ -56,6 +56,8 @@ class DriftWarning(UserWarning):
             is exempt, as it may follow a trend.
         class
             In `evaluate`, the target has a class that training lacked.
+        total
+            In `evaluate`, a row is the sum of other rows.
 
     Examples
     --------
@@ -108,9 +110,8 @@ class Proportions:
         rise, fall = now * (1 - then), then * (1 - now)
         odds_moved = np.maximum(rise, fall) >= odds * np.minimum(rise, fall)
         g = 2 * (self.log_likelihood + usual.log_likelihood - (self + usual).log_likelihood)
-        return np.where(
-            odds_moved & (np.abs(now - then) >= least) & (g >= CRITICAL_G), now - then, 0
-        )
+        is_large = odds_moved & (np.abs(now - then) >= least)
+        return np.where(is_large & (g >= CRITICAL_G), now - then, 0)
 
     @property
     def log_likelihood(self) -> np.ndarray:
@@ -127,9 +128,8 @@ class ColumnProfile:
         self.sources = sources
         valued, first = sources.first_columns()
         # Dates and the order leave their range as time passes, which is no news.
-        measured = (X.levels[first] == 0) & ~np.isin(sources.kinds, ["date", "order", "text"])[
-            valued
-        ]
+        exempt = np.isin(sources.kinds, ["date", "order", "text"])
+        measured = (X.levels[first] == 0) & ~exempt[valued]
         # The sources that are plain numbers, and their columns in the matrix.
         self.measured, self.columns = valued[measured], first[measured]
         self.low = np.fmin.reduce(X.values)[self.columns]
@@ -150,9 +150,8 @@ class ColumnProfile:
         if X.words is not None:
             rows, sources = X.words.tocoo().row, self.sources.of_words(X.words)
             for source in self.sources.with_words:
-                hits[EMPTY, source] = len(X) - np.count_nonzero(
-                    np.bincount(rows[sources == source])
-                )
+                words_per_row = np.bincount(rows[sources == source])
+                hits[EMPTY, source] = len(X) - np.count_nonzero(words_per_row)
         valued, first = self.sources.first_columns()
         missing = np.isnan(X.values).sum(axis=0)
         hits[EMPTY, valued], cases[EMPTY] = missing[first], len(X)

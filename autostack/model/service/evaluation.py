@@ -55,7 +55,7 @@ class Origin:
     metric: Metric
     threshold: float | None  # at which the estimate was made
     estimate: ScoreAndInterval | None
-    fold_rows: int | None  # the mean size of the folds that the estimate is a mean over
+    fold_rows: int  # the mean size of the folds that the estimate is a mean over
     group: str | None = None  # the column, which the encoder does not mark if it is a feature too
 
     def estimate_at(self, threshold: float | None) -> ScoreAndInterval | None:
@@ -111,7 +111,7 @@ class LabelledTable:
         )
 
     def evaluate(self, answers: Answers, by: Any, rival: Answers | None) -> Bunch:
-        """Return the result of a model's `evaluate`, but for its drift."""
+        """Make the result of `SearchedModel.evaluate`, with every key except `drift`."""
         origin = self.origin
         result = Bunch(metric=origin.metric.name, **self._summary(self.rows, answers, rival))
         result.unlabelled_rows = count_rows(self.X) - len(self.rows.y)
@@ -185,8 +185,6 @@ class LabelledTable:
         if interval is None:
             return None
         if metric.perfect is None:  # a user's metric may depend on the number of rows
-            if origin.fold_rows is None:
-                return None
             rows = self._scorable(metric, self.rows)
             predicted = answers.predicted[rows.X]
             score, interval = score_in_folds(
