@@ -4,6 +4,7 @@ Each turns the user's table and settings into a `Setup`, and hands that to a `Se
 """
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -96,8 +97,9 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
                 "no file has. Fit the estimator on the new rows, naming a column of X in its place."
             )
         earlier = stored.setup.problem.data
+        new_types = settings.types or {}
         settings = replace(_inherit(settings, stored), trials=1, holdout=None)
-        data = _prepare(X, earlier.target, _with_columns_of(earlier, settings, X))
+        data = _prepare(X, earlier.target, _with_columns_of(earlier, settings, X, new_types))
         max_rows = affordable_rows(data, settings.time, session.workers)
         space = Space.model_validate(stored.space)
         setup = _set_up(_name_of(stored), data, space, settings, max_rows)
@@ -271,8 +273,13 @@ def _name_of(stored: StoredSearch) -> str:
     return stored.name or f"search-{stored.run_id[:8]}"
 
 
-def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
-    """Make a refit read its search's columns: a new one is left out, and a missing one refused."""
+def _with_columns_of(
+    earlier: Dataset, settings: Settings, X: Any, new_types: Mapping[str, str]
+) -> Settings:
+    """Make a refit read its search's columns: a new one is left out, and a missing one refused.
+
+    `new_types` are those given to the refit itself, which overrule whatever the search settled.
+    """
     header, encoder = [str(name) for name in X.columns], earlier.encoder
     features = names.find(encoder.required_, header)
     special = filter(None, [earlier.target, settings.groups, settings.order, settings.weight])
@@ -283,6 +290,13 @@ def _with_columns_of(earlier: Dataset, settings: Settings, X: Any) -> Settings:
     types = {column: declared[name] for name, column in names.match(declared, list(wanted)).items()}
     settled = encoder.settled_types()
     types |= dict(zip(names.find(settled, header), settled.values(), strict=True))
+    for column, kind in zip(names.find(new_types, header), new_types.values(), strict=True):
+        if column not in wanted:
+            raise AutostackError(
+                f"The search did not use {column!r}, so --type cannot apply to it. "
+                "A new search can add that column."
+            )
+        types[column] = kind
     # `keep` stops a feature from being taken for an ID in the new table.
     plain = [c.name for c in encoder.columns_ if c.used and c.kind not in ("order", "group")]
     return replace(settings, drop=sorted(dropped), keep=names.find(plain, header), types=types)

@@ -65,3 +65,21 @@ def test_a_refit_reads_the_columns_and_the_target_as_its_search_did(wiring, tabl
     assert refitted.model.required_columns_ == first.result.model.required_columns_
     assert len(refitted.setup.problem.data.y) == 170
     assert refitted.setup.problem.data.encoder.kinds_["w"].kind == "category"
+
+
+def test_a_type_given_to_a_refit_is_applied_or_refused(wiring, table):
+    table["born"] = [f"14/03/{30 + row % 60}" for row in range(180)]
+    settings = Settings(trials=1, folds=3, space=SPACE, types={"born": "date:1930"}, drop=["flag"])
+    run_id = workflows.search(table, "y", settings, name="typed", **wiring()).logged.run_id
+    stored = load_search(run_id=run_id, tracking_uri=wiring()["tracking_uri"])
+
+    def refit(**types):
+        return workflows.refit(stored, table, Settings(types=types), **wiring()).result
+
+    assert refit(born="date:1910").setup.problem.data.encoder.settled_types() == {
+        "born": "date:1910"
+    }
+    with pytest.raises(AutostackError, match="no column 'bron'"):
+        refit(bron="date:1910")
+    with pytest.raises(AutostackError, match="did not use 'flag'"):
+        refit(flag="category")
