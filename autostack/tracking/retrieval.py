@@ -135,7 +135,7 @@ def export_model(
 ) -> list[Notice]:
     """Copy a model to a standard MLflow folder, which predicts where autostack is not installed.
 
-    The folder holds the pickled model, its threshold, the source of autostack and of your own
+    The folder holds the pickled model, its threshold, the source that it runs, with your own
     learners' modules, and the exact versions of the libraries that it needs. It does not hold the
     sentence model of embedded text. Load it with `mlflow.pyfunc.load_model`, or serve it with
     `mlflow models serve`.

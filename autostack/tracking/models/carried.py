@@ -46,8 +46,9 @@ def sources_in(archive: bytes) -> dict[str, bytes]:
 
 
 def package_for(archive: bytes) -> str:
-    """Return the name to import this code by, which is the public one if it is installed."""
-    return PUBLIC_NAME if sources_in(archive) == installed_sources() else mount(archive).name
+    """Return the name to import this code by: the public one if each file is installed as it is."""
+    is_installed = sources_in(archive).items() <= installed_sources().items()
+    return PUBLIC_NAME if is_installed else mount(archive).name
 
 
 def renamed(module: str, package: str) -> str:

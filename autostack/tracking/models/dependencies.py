@@ -14,6 +14,7 @@ import cloudpickle
 
 from autostack.errors import AutostackError
 from autostack.table.columns.text import EMBEDDING_PACKAGES, Text
+from autostack.tracking.models import carried
 
 # What autostack's own code may import to predict, whichever learners the model has.
 _ALWAYS = {
@@ -29,6 +30,24 @@ _ALWAYS = {
 }
 # Searching all installed distributions for a module is slow, so the usual ones are listed.
 _USUAL = ("catboost", "lightgbm")
+# The parts of autostack that a model runs to predict, explain, evaluate and be served. They import
+# no other part. Where autostack is not installed, a model's archive stands in for it, so the parts
+# that other models and users' pickles look for by name are among them.
+_RUNTIME_PACKAGES = ("features", "learners", "model", "stack", "table", "validation")
+_RUNTIME_MODULES = (
+    "autostack",
+    "autostack.clock",
+    "autostack.errors",
+    "autostack.formatting",
+    "autostack.lazy",
+    "autostack.tracking",
+    "autostack.tracking.loader_stand_in",
+    "autostack.tracking.old_models",
+    "autostack.tracking.models",
+    "autostack.tracking.models.carried",
+    "autostack.tracking.models.loader",
+    "autostack.tracking.models.pyfunc",
+)
 
 
 @dataclass
@@ -39,11 +58,15 @@ class Dependencies:
     copied as source with the user's modules that it imports. A class defined in a script or a
     notebook travels inside the pickle. Anything else, such as a compiled module, is missing. Data
     files, and modules that are imported only inside a function, are not found.
+
+    Of autostack, only the parts that a fitted model runs are taken, unless the user's code refers
+    to another part.
     """
 
     libraries: dict[str, str] = field(default_factory=dict)  # versions, by distribution
     own_code: list[Path] = field(default_factory=list)  # the user's modules and packages
     missing: list[str] = field(default_factory=list)  # modules that can be neither
+    autostack: dict[str, bytes] = field(default_factory=dict)  # source files, by path
 
     def requirements(self) -> list[str]:
         """Return the lines of the model's `requirements.txt`."""
@@ -58,19 +81,19 @@ class Dependencies:
 
 
 class _NotingPickler(cloudpickle.Pickler):
-    """A pickler that notes the package of every class and function that it meets."""
+    """A pickler that notes the module of every class and function that it meets."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
-        self.packages: set[str] = set()
+        self.modules: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
-        self.packages |= _packages_of([obj])
+        self.modules |= _modules_of([obj])
         if type(obj).__module__.startswith("autostack."):
             # Our object may pickle a library's as bytes, and need that library all the same.
-            self.packages |= _packages_of(map(type, getattr(obj, "__dict__", {}).values()))
+            self.modules |= _modules_of(map(type, getattr(obj, "__dict__", {}).values()))
         if isinstance(obj, Text) and obj.model:
-            self.packages |= set(EMBEDDING_PACKAGES)
+            self.modules |= set(EMBEDDING_PACKAGES)
         return super().reducer_override(obj)
 
 
@@ -82,25 +105,38 @@ def dump(model: object, file: IO[bytes]) -> Dependencies:
     except (PicklingError, TypeError) as error:
         raise AutostackError(f"The model cannot be saved: {error}") from error
 
-    needs = Dependencies()
+    needs, modules = Dependencies(), [*pickler.modules, *_ALWAYS]
     seen = {"autostack", *sys.stdlib_module_names}
-    waiting = (pickler.packages | set(_ALWAYS)) - seen
-    while waiting:
-        package = waiting.pop()
+    for module in modules:  # which grow by those that the user's own import
+        package = module.partition(".")[0]
+        if package in seen:
+            continue
         seen.add(package)
-        if names := _distributions(package):
+        names, source = _distributions(package), _source(package)
+        if names:
             needs.libraries |= {name: metadata.version(name).partition("+")[0] for name in names}
-        elif source := _source(package):
+        elif source:
             needs.own_code.append(source)
-            waiting |= _imported_by(package) - seen
+            modules += _imported_by(package)
         elif package in sys.modules:
             needs.missing.append(package)
+
+    needs_all = any(name.startswith("autostack.") and not _is_runtime(name) for name in modules)
+    for path, code in carried.installed_sources().items():
+        module = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        if needs_all or _is_runtime(module):
+            needs.autostack[path] = code
     return needs
 
 
-def _packages_of(objects: Iterable[Any]) -> set[str]:
-    """Return the top-level packages that define the classes, functions and modules among these."""
-    packages = set()
+def _is_runtime(module: str) -> bool:
+    """Tell whether a fitted model may import this module of autostack."""
+    return module in _RUNTIME_MODULES or module.split(".")[1] in _RUNTIME_PACKAGES
+
+
+def _modules_of(objects: Iterable[Any]) -> set[str]:
+    """Return the names of the modules among these, and of those that define the rest."""
+    modules = set()
     for obj in objects:
         if not isinstance(obj, type | FunctionType | ModuleType):
             continue
@@ -108,14 +144,14 @@ def _packages_of(objects: Iterable[Any]) -> set[str]:
         if name and name != "__main__":
             # A compiled module may go by a short name: sklearn._loss._loss calls itself "_loss".
             spec = getattr(sys.modules.get(name), "__spec__", None)
-            packages.add((spec.name if spec else name).partition(".")[0])
-    return packages
+            modules.add(spec.name if spec else name)
+    return modules
 
 
 def _imported_by(package: str) -> set[str]:
-    """Return the packages that a package's loaded modules hold something of."""
+    """Return the modules from which a package's loaded modules have imported something."""
     parts = [m for name, m in list(sys.modules.items()) if name.partition(".")[0] == package]
-    return _packages_of(value for module in parts for value in vars(module).values())
+    return _modules_of(value for module in parts for value in vars(module).values())
 
 
 @cache

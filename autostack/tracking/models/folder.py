@@ -5,7 +5,8 @@
 `requirements.txt` and others  The exact versions of the libraries that this model uses.
 `data/model.pkl`               The pickled model.
 `data/model.json`              Its format, checksums, and a threshold that the user has set.
-`code/`                        A loader, the user's own modules, and the source of autostack.
+`code/`                        A loader, the user's own modules, and the parts of autostack
+                               that the model runs.
 =============================  ===============================================================
 """
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from mlflow.entities import LoggedModel
 
     from autostack.model.searched import Model
+    from autostack.tracking.models.dependencies import Dependencies
 
 _DESCRIPTION_BYTES = 2_500  # about what MLmodel, model.json and the lists of requirements take
 
@@ -47,7 +49,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
         model_file, code = Path(scratch, Path(loader.MODEL_FILE).name), Path(scratch, "code")
         with model_file.open("wb") as file:
             needs = dependencies.dump(model, file)
-        loader_module = _gather_code(code, needs.own_code)
+        loader_module = _gather_code(code, needs)
         header = mlflow.models.Model(run_id=logged.source_run_id, model_id=logged.model_id)
         mlflow.pyfunc.save_model(
             folder,
@@ -79,7 +81,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
     (folder / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
 
 
-def _gather_code(code: Path, own_code: list[Path]) -> str:
+def _gather_code(code: Path, needs: "Dependencies") -> str:
     """Put the loader, autostack and the user's modules in a folder. Return the loader's name."""
     parts = {"__init__.py": loader, "carried.py": carried}
     sources = {name: Path(str(module.__file__)).read_bytes() for name, module in parts.items()}
@@ -91,9 +93,9 @@ def _gather_code(code: Path, own_code: list[Path]) -> str:
 
     # The package is one archive, because a remote store takes a request for each file.
     with ZipFile(code / Path(loader.PACKAGE_FILE).name, "w") as archive:
-        for name, source in carried.installed_sources().items():
+        for name, source in needs.autostack.items():
             archive.writestr(ZipInfo(name), source, ZIP_DEFLATED)
-    for own in own_code:
+    for own in needs.own_code:
         for file in own.rglob("*.py") if own.is_dir() else [own]:
             copy = code / file.relative_to(own.parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -136,7 +138,7 @@ def stored_bytes(model: "Model") -> int:
     with TemporaryDirectory() as scratch:
         with Path(scratch, "model").open("wb") as file:
             needs = dependencies.dump(model, file)
-        _gather_code(Path(scratch), needs.own_code)
+        _gather_code(Path(scratch), needs)
         return folder_bytes(Path(scratch)) + _DESCRIPTION_BYTES
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
+import grimp
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,13 +16,11 @@ from stores import client, customers, python, runs, tracking
 
 from autostack.errors import AutostackError
 from autostack.model.searched import SearchedClassifier
-from autostack.tracking import (
-    delete_search,
-    export_model,
-    load_best,
-)
+from autostack.search.serving import CARRIED_BYTES
+from autostack.tracking import delete_search, export_model, load_best
 from autostack.tracking.models import carried, loader
 from autostack.tracking.models.champion import Challenge
+from autostack.tracking.models.folder import folder_bytes
 from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.store.store import open_store
 
@@ -78,6 +77,41 @@ def test_an_export_pins_its_libraries_and_overwrites_nothing(logged, project):
     assert sorted(os.listdir(project)) == ["export", "mlruns"]
 
 
+def test_the_search_knows_what_a_folder_holds_beside_its_pickle(logged, project):
+    export_model("export")
+    held = folder_bytes(project / "export") - (project / "export/data/model.pkl").stat().st_size
+    assert held <= CARRIED_BYTES <= 1.15 * held
+
+
+def test_the_carried_code_imports_nothing_that_it_lacks(logged):
+    export_model("export")
+    sources = carried.sources_in(Path("export", loader.PACKAGE_FILE).read_bytes())
+    assert not [path for path in sources if path.startswith(("autostack/cli", "autostack/search"))]
+    modules = {p.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for p in sources}
+    graph = grimp.build_graph("autostack", exclude_type_checking_imports=True, cache_dir=None)
+    imported = set().union(*map(graph.find_modules_directly_imported_by, modules))
+    assert imported <= modules
+
+
+def test_a_model_predicts_explains_and_evaluates_from_its_archive_alone(logged, recording):
+    export_model("export")
+    X.assign(label=customers()[1]).to_parquet("rows.parquet")
+    code = """
+import json, pickle, sys
+sys.path.insert(0, "export/code/autostack.zip")  # which hides the installed package
+import pandas
+from autostack.tracking.models import loader
+served, rows = loader._load_pyfunc("export/data/model.pkl"), pandas.read_parquet("rows.parquet")
+model = pickle.loads(pickle.dumps(served.get_raw_model()))
+assert len(served.predict(rows[:2], {"output": "explanation"})) == 2
+assert model.evaluate(rows.drop(columns="label"), rows["label"]).rows == len(rows)
+ours = [module for name, module in sys.modules.items() if name.startswith("autostack")]
+assert all("autostack.zip" in module.__file__ for module in ours)
+print(json.dumps(served.predict(rows).tolist()))
+"""
+    assert json.loads(python(code)) == recording.result.model.predict(X).tolist()
+
+
 @pytest.mark.parametrize(
     ("facts", "advice"),
     [
@@ -97,7 +131,7 @@ def test_a_model_keeps_its_answers_when_the_installed_code_changes(logged, recor
     expected = recording.result.model.predict_proba(X)
     assert type(load_best()) is SearchedClassifier
 
-    edited = carried.installed_sources() | {"autostack/new.py": b""}
+    edited = carried.installed_sources() | {"autostack/model/searched.py": b""}
     monkeypatch.setattr(carried, "installed_sources", lambda: edited)
     monkeypatch.setattr(SearchedClassifier, "predict_proba", lambda self, X: 0)
     model = load_best()
