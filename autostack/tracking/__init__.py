@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from autostack.tracking.runs.search_run import Logged
     from autostack.tracking.runs.stored_search import StoredSearch
     from autostack.tracking.runs.tracker import Tracker
-    from autostack.tracking.store.isolation import isolated
+    from autostack.tracking.store.internals import isolated
     from autostack.tracking.ui import serve_ui
 
 # Imported on first use: reading a store needs little of this, and a served model less.
@@ -35,7 +35,7 @@ _HOMES = {
     "Logged": "runs.search_run",
     "StoredSearch": "runs.stored_search",
     "Tracker": "runs.tracker",
-    "isolated": "store.isolation",
+    "isolated": "store.internals",
     "serve_ui": "ui",
 }
 __all__ = list(_HOMES)

@@ -100,7 +100,8 @@ def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None
         roles = list(version.aliases)
         if version.current_stage in ("Staging", "Production"):
             roles.append(f"{version.current_stage} version")
-        if roles and not StoredModel(store, search, version.tags).is_damaged():
+        is_ours = layout.MODEL_ID in version.tags  # and not one that was registered by hand
+        if roles and not (is_ours and StoredModel(store, search, version.tags).is_damaged()):
             raise AutostackError(
                 f"The search {search.info.run_id} made the {roles[0]} of {version.name!r}, so it "
                 "is kept. Give another version that place first, as with "

@@ -50,6 +50,7 @@ from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
 from autostack.tracking.store import layout
+from autostack.tracking.store.store import Store, using
 from autostack.validation.scorers import metric_from_dict
 from autostack.validation.task import Task
 
@@ -60,7 +61,6 @@ if TYPE_CHECKING:
     from autostack.nesting.problem import Problem
     from autostack.search.records import Result, Setup
     from autostack.table.encoder import TableEncoder
-    from autostack.tracking.store.store import Store
     from autostack.validation.metrics import Metric
 
 Record = dict[str, Any]
@@ -69,6 +69,7 @@ HEAD_ROWS = 100  # few enough for the UI to preview at once
 _LIBRARIES = "catboost lightgbm mlflow numpy optuna pandas scikit-learn scipy xgboost xgboost-cpu"
 # The fields of a `Result` that have files or runs of their own, or are not stored.
 _NOT_IN_RESULT_FILE = "setup trials model members predictions sample notices study"
+_SIGNS_OF_DAMAGE = (FileNotFoundError, BadZipFile, EOFError, pickle.PickleError, ValueError)
 
 
 # Records as plain data
@@ -170,7 +171,6 @@ def write_setup(setup: "Setup", folder: Path) -> None:
 
 def write_sample(sample: Any, encoder: "TableEncoder", path: Path) -> None:
     """Write a few raw rows, without their labels or any cell that the model does not read."""
-
     from autostack.table.columns.cells import Table
 
     frame = Table(sample).to_pandas(encoder.kinds_)
@@ -184,10 +184,6 @@ def read_sample(path: Path) -> "pd.DataFrame":
 
     with path.open("rb") as file:
         return pd.read_parquet(file)
-
-
-def member_file(member: Member) -> str:
-    return f"{member.key}.npz"
 
 
 def write_result(result: "Result", report_html: str, folder: Path) -> None:
@@ -312,7 +308,7 @@ class DamagedFile(AutostackError):
 
 
 class SearchReader:
-    """A reader of one search's files, to be used inside `using(store.location)`.
+    """A reader of one search's files.
 
     The readers in `old_formats` override the methods whose records have changed.
 
@@ -327,7 +323,7 @@ class SearchReader:
 
     sample_file = layout.SAMPLE_FILE
 
-    def __init__(self, store: "Store", search: "Run", facts: Record) -> None:
+    def __init__(self, store: Store, search: "Run", facts: Record) -> None:
         self.store, self.search, self.facts = store, search, facts
         self.ending = ""
 
@@ -335,23 +331,22 @@ class SearchReader:
         """Fetch one file and parse it. Raise `DamagedFile` if that cannot be done."""
         folder = self._folder_of(name)
         path = f"{folder}/{name}" if folder else name
-        with self.store.fetch(self.search, path) as file:
+        with using(self.store.location), self.store.fetch(self.search, path) as file:
             try:
                 return parse(file)
-            except (
-                FileNotFoundError,
-                BadZipFile,
-                EOFError,
-                pickle.PickleError,
-                ValueError,
-            ) as error:
+            except _SIGNS_OF_DAMAGE as error:
                 raise DamagedFile(
                     f"The search {self.search.info.run_id} is damaged: its {path} is missing or "
                     "cannot be read. Restore it from a backup, or search again."
                 ) from error
 
     def has(self, name: str) -> bool:
-        return name in self.store.file_names(self.search, self._folder_of(name))
+        """Tell whether the search has a file of this name."""
+        return name in self._files_in(self._folder_of(name))
+
+    def _files_in(self, folder: str) -> list[str]:
+        with using(self.store.location):
+            return self.store.file_names(self.search, folder)
 
     def _folder_of(self, name: str) -> str:
         return self.ending if name in layout.ENDING_FILES else ""
@@ -415,12 +410,12 @@ class SearchReader:
 
     def member(self, member: Member) -> NestedMember:
         """Read the nested predictions of one member."""
-        return self._member_in(member_file(member))
+        return self._member_in(f"{member.key}.npz")
 
     def members(self) -> list[NestedMember]:
         """Read all members, but for any that a crash cut short, which a resume fits again."""
         members = []
-        for file_name in self.store.file_names(self.search, layout.MEMBERS_FOLDER):
+        for file_name in self._files_in(layout.MEMBERS_FOLDER):
             with suppress(DamagedFile):
                 members.append(self._member_in(file_name))
         return members

@@ -77,3 +77,13 @@ def test_a_version_in_production_is_kept(logged, recording):
     client().transition_model_version_stage("churn", "2", "Production")
     with pytest.raises(AutostackError, match="Production version"):
         delete_search(loser.run_id)
+
+
+def test_a_version_that_was_registered_by_hand_and_has_an_alias_is_kept(logged, recording):
+    loser, mlflow = recording.play(promote=False), client()
+    mlflow.create_model_version(
+        "churn", mlflow.get_model_version("churn", "2").source, loser.run_id
+    )
+    mlflow.set_registered_model_alias("churn", "shadow", "3")
+    with pytest.raises(AutostackError, match="made the shadow"):
+        delete_search(loser.run_id)

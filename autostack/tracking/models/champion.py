@@ -119,16 +119,16 @@ def set_champion(
         name = name or store.last_name()
         StoredModel.of_version(store, name, version).load()
         name = layout.registered_name(name)
-        new, old = store.client.get_model_version(name, str(version)), None
-        event, warning = f"Made the champion by hand on {registry.now()}", ""
+        new = store.client.get_model_version(name, str(version))
+        event = f"Made the champion by hand on {registry.now()}"
+        old, warning = None, ""
         former = registry.champion_of(store, name)
         if former is not None:
             old, warning = int(former.version), describe_lost_threshold(former, new)
             event += f", in place of {old}"
         if old != version:
             registry.crown(store, new, f"{event}. {warning}".strip())
-        chosen = store.client.get_model_version(name, str(version))
-        record = registry.read_version(store, chosen)
+        record = registry.read_version(store, store.client.get_model_version(name, str(version)))
     if warning:
         warnings.warn(warning, stacklevel=2)
     return record, old
@@ -262,14 +262,12 @@ class _Judge:
         old = comparison.champion_answers(self.model, earlier.data, nested, problem, raw, overlap)
         is_scored = (new.given & old.given)[overlap.rows]
         is_seen = overlap.twins >= 0
-        subsets = {
-            "that the old one never saw": overlap.rows[is_scored & ~is_seen],
-            "that both trained on, by nested predictions": overlap.rows[is_scored & is_seen],
-        }
+        subsets = {}
         # In time order, the challenger's nested predictions of the latest rows come from a fit
         # that may end well before the champion's, so those rows would count against any refit.
-        if problem.plan.ordered and is_seen.mean() > 0.5:
-            subsets = dict(list(subsets.items())[1:])
+        if not (problem.plan.ordered and is_seen.mean() > 0.5):
+            subsets["that the old one never saw"] = overlap.rows[is_scored & ~is_seen]
+        subsets["that both trained on, by nested predictions"] = overlap.rows[is_scored & is_seen]
 
         verdict = self._score(subsets, new, old, has_new_rows or self._continues_champion())
         if not verdict.wins:

@@ -1,5 +1,8 @@
 """A search's model as one of MLflow's logged models, which holds the files of a version."""
 
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -27,6 +30,23 @@ def row_keepers(result: "Result") -> list[str]:
     return names
 
 
+@contextmanager
+def new_model(store: Store, run: "Run", tags: dict[str, str]) -> Iterator["LoggedModel"]:
+    """Start a logged model of a run. It is ready once the block ends, or is gone if that fails."""
+    client, experiment, request = store.client, run.info.experiment_id, secrets.token_hex(8)
+    tags, same = tags | {layout.REQUEST: request}, f"tags.`{layout.REQUEST}` = '{request}'"
+    logged = store.once(
+        lambda: client.create_logged_model(experiment, "model", run.info.run_id, tags),
+        lambda: next(iter(client.search_logged_models([experiment], same)), None),
+    )
+    try:
+        yield logged
+    except (Exception, KeyboardInterrupt):
+        discard_model(store, logged)  # on a full disk, this is what frees the space
+        raise
+    client.finalize_logged_model(logged.model_id, "READY")
+
+
 def log_model(
     store: Store, search: "Run", attempt: Marker, result: "Result"
 ) -> tuple["LoggedModel", int]:
@@ -34,8 +54,7 @@ def log_model(
     from mlflow.entities import LoggedModelOutput
 
     client, run_id = store.client, search.info.run_id
-    logged = store.create_logged_model(search, {layout.ATTEMPT: attempt.token})
-    try:
+    with new_model(store, search, {layout.ATTEMPT: attempt.token}) as logged:
         with TemporaryDirectory(dir=attempt.folder) as folder:
             save_model(result.model, logged, Path(folder), row_keepers(result))
             store.files(logged).log_artifacts(folder)
@@ -44,10 +63,6 @@ def log_model(
         with TemporaryDirectory() as copy:
             stored = store.files(logged).download_artifacts("", copy)
             check_round_trip(Path(stored), result.model, result.sample)
-    except Exception:
-        discard_model(store, logged)  # on a full disk, this is what frees the space
-        raise
-    client.finalize_logged_model(logged.model_id, "READY")
     store.once(
         lambda: client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)]),
         lambda: _is_output(logged, client.get_run(run_id)),

@@ -141,7 +141,7 @@ def add_version(
     client = store.client
     find_model = partial(unless_missing, client.get_registered_model, name)
     if not find_model():
-        store.once(lambda: client.create_registered_model(name), find_model)
+        store.ensure(lambda: client.create_registered_model(name), find_model)
     same_model = f"tags.`{layout.MODEL_ID}` = '{logged.model_id}'"
     version = store.once(
         lambda: client.create_model_version(
@@ -179,7 +179,7 @@ def crown(store: Store, version: "ModelVersion", event: str) -> None:
     if former is not None:
         record_event(store, former, f"Replaced by version {version.version} on {now()}.")
     for holder, mark in ((former, "false"), (version, "true")):
-        run = holder and _run_of(store, holder)
+        run = _run_of(store, holder) if holder else None
         if run and run.info.lifecycle_stage == "active":
             store.client.set_tag(run.info.run_id, IS_CHAMPION, mark)
 

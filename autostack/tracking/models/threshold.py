@@ -16,7 +16,7 @@ from autostack.search.records import Setup
 from autostack.tracking import old_models
 from autostack.tracking.models import loader, registry
 from autostack.tracking.models.comparison import have_same_target
-from autostack.tracking.models.logged import describe_version, discard_model
+from autostack.tracking.models.logged import describe_version, new_model
 from autostack.tracking.models.registry import THRESHOLD
 from autostack.tracking.retrieval import StoredModel
 from autostack.tracking.runs.stored_search import StoredSearch
@@ -80,16 +80,11 @@ def _log_copy(store: Store, model: StoredModel, threshold: float) -> "LoggedMode
         shutil.copytree(original, copy, ignore=skipped, copy_function=shutil.copyfile)
         facts["threshold"] = threshold
         (copy / loader.FACTS_FILE).write_text(layout.to_json(facts, indent=2), "utf-8")
-        logged = store.create_logged_model(store.client.get_run(model.run_id), {})
-        try:
+        with new_model(store, store.client.get_run(model.run_id), {}) as logged:
             header = Model.load(copy)
             header.model_id = logged.model_id
             header.save(copy / "MLmodel")
             store.files(logged).log_artifacts(str(copy))
-        except BaseException:
-            discard_model(store, logged)
-            raise
-    store.client.finalize_logged_model(logged.model_id, "READY")
     return logged
 
 

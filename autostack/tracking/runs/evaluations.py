@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -42,18 +41,16 @@ def log_evaluation(
     tracking_uri : str, optional
         The model's store.
     """
-    from mlflow.entities import Metric
-
     with open_store(tracking_uri, write=True) as store, folder_lock(store.location, "evaluations"):
         run = _evaluations_run(store, model)
-        run_id, now = run.info.run_id, int(time.time() * 1000)
+        run_id = run.info.run_id
         step = 1 + len(store.client.get_metric_history(run_id, PREFIX + "rows"))
         figures = [
-            Metric(PREFIX + name, value, now, step, model_id=model.model_id)
+            (PREFIX + name, value, step)
             for name, value in _figures(result).items()
             if value is not None and math.isfinite(value)
         ]
-        store.client.log_batch(run_id, figures, synchronous=True)
+        store.log(run_id, metrics=figures, model_id=model.model_id)
         with TemporaryDirectory() as folder:
             file = Path(folder, f"{step:04}-{layout.legal_key(Path(source).stem)}.json")
             # JSON has no NaN, which is how an undefined score comes.

@@ -87,13 +87,13 @@ class SearchRun:
         experiment_id = store.experiment_for(name or layout.UNNAMED_EXPERIMENT)
         store.check_takes_model(experiment_id, setup.name)
         subject = name or setup.problem.data.target[: layout.MAX_NAME_LENGTH]
-        return cls(
-            store, marker, store.create_run(experiment_id, f"{subject} {title}", tags), setup
-        )
+        run = store.create_run(experiment_id, f"{subject} {title}", tags)
+        return cls(store, marker, run, setup)
 
     def reopen(self) -> Checkpoint:
         """Take the run over: discard half-written trials, and read back all the rest."""
-        store, client, self._reopened = self.store, self.store.client, True
+        store, client = self.store, self.store.client
+        self._reopened = True
         store.check_takes_model(self.run.info.experiment_id, self._setup.name)
         store.log(self.run_id, tags=_attempt_tags(store, self.marker))
         client.update_run(self.run_id, status="RUNNING")
@@ -161,9 +161,7 @@ class SearchRun:
         """Store a member's nested predictions, ahead of any trial that uses them."""
         self._preview.add(fitted)
         with self._staging(layout.MEMBERS_FOLDER) as folder:
-            formats.write_arrays(
-                formats.to_data(fitted), folder / formats.member_file(fitted.member)
-            )
+            formats.write_arrays(formats.to_data(fitted), folder / f"{fitted.member.key}.npz")
 
     def log_trial(self, trial: Trial) -> None:
         """Log a trial as a child run, unless it has one."""
@@ -208,8 +206,7 @@ class SearchRun:
             layout.MODEL_ID: "",  # and not the one from before a resume
         }
         if result.setup.name is not None or not row_keepers(result):
-            logged, model_tags = self._store_model(result, challenge, logged)
-            tags |= model_tags
+            logged = self._store_model(result, challenge, logged, tags)
         self._mark_winner(result, tags[layout.MODEL_MEMBERS])
         tags[layout.ACTIVE_AT] = timestamp()
         self.store.log(self.run_id, metrics=_result_metrics(result, logged.model_bytes), tags=tags)
@@ -251,12 +248,12 @@ class SearchRun:
                     self._files.log_artifact(str(file), folder)
 
     def _store_model(
-        self, result: Result, challenge: Challenge, logged: Logged
-    ) -> tuple[Logged, dict[str, Any]]:
-        """Log the model, and register it if it has a name. Also return the tags that lead to it."""
-        store, summary = self.store, pages.describe(result)
+        self, result: Result, challenge: Challenge, logged: Logged, tags: dict[str, Any]
+    ) -> Logged:
+        """Log the model, register it if it has a name, and point the run's `tags` at it."""
+        store, summary = self.store, tags[layout.DESCRIPTION]
         model, size = log_model(store, self.run, self.marker, result)
-        tags = {layout.MODEL_ID: model.model_id}
+        tags[layout.MODEL_ID] = model.model_id
         logged = replace(logged, model_uri=f"models:/{model.model_id}", model_bytes=size)
         if result.setup.name is not None:
             name = layout.registered_name(result.setup.name)
@@ -271,7 +268,7 @@ class SearchRun:
             )
         if self._reopened:
             discard_drafts(store, self.run, model)
-        return logged, tags
+        return logged
 
     def end(self, status: str, reason: str | None = None) -> None:
         """End the run with one of MLflow's statuses, and the reason if it failed."""

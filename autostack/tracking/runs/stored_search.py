@@ -80,16 +80,15 @@ class StoredSearch:
         self.version = version or store.version_of(search)
         self.target: str | None = search.data.params.get("target")
         self.derived_from: str | None = tags.get(layout.DERIVED_FROM)
-        self.finished = search.info.status == "FINISHED" or (
-            self.by_version and layout.WINNER in tags
-        )
+        self._winner_number = tags.get(layout.WINNER)  # which a resume leaves until it ends
+        has_ended = self._winner_number is not None
+        self.finished = search.info.status == "FINISHED" or (self.by_version and has_ended)
 
     @cached_property
     def _reader(self) -> SearchReader:
         if not self._search.data.params:
             raise self._nothing_yet()
-        with using(self._store.location):
-            reader = reader_of(self._store, self._search)
+        reader = reader_of(self._store, self._search)
         reader.ending = self._superseded
         return reader
 
@@ -124,16 +123,14 @@ class StoredSearch:
     @property
     def metric(self) -> "Metric":
         """Return the metric. A user's own scorer is not loaded until it scores."""
-        with using(self._store.location):
-            return self._reader.metric
+        return self._reader.metric
 
     @cached_property
     def setup(self) -> Setup:
         """Return the search as it was before its first trial, with the whole encoded table."""
         self._check_has_table()
-        with using(self._store.location):
-            stored = self._reader.facts["setup"] | {"options": self.options, "space": self.space}
-            return Setup(**stored, problem=self._reader.problem)
+        stored = self._reader.facts["setup"] | {"options": self.options, "space": self.space}
+        return Setup(**stored, problem=self._reader.problem)
 
     @property
     def has_old_table(self) -> bool:
@@ -174,7 +171,7 @@ class StoredSearch:
     @property
     def winner(self) -> Trial:
         """Return the trial that was delivered or, in an unfinished search, the one in the lead."""
-        number = self._search.data.tags.get(layout.WINNER)
+        number = self._winner_number
         if self._superseded:
             number = self.result["winner"]["number"]
         if self.finished and number is not None:
@@ -209,13 +206,11 @@ class StoredSearch:
 
     def member(self, member: "Member") -> "NestedMember":
         """Read the nested predictions of one member of a trial."""
-        with using(self._store.location):
-            return self._reader.member(member)
+        return self._reader.member(member)
 
     def members(self) -> list["NestedMember"]:
         """Read the nested predictions of every member that the search fitted."""
-        with using(self._store.location):
-            return self._reader.members()
+        return self._reader.members()
 
     def reusable_members(self) -> list["NestedMember"]:
         """Return the members whose nested predictions a promotion may use without fitting again.
@@ -242,30 +237,26 @@ class StoredSearch:
             self._check_has_table()
         if candidate.meta_learner not in (*META_LEARNERS, UNTOUCHED):  # the user's: do not run it
             candidate = replace(candidate, meta_learner="average", meta_params={})
-        with using(self._store.location):
-            problem = self._reader.problem
         members = [self.member(member) for member in candidate.members]
-        return meta_feature_frame(problem, candidate, members, nested)
+        return meta_feature_frame(self._reader.problem, candidate, members, nested)
 
     def sample(self) -> Any:
         """Read the few raw rows on which a model is timed and checked."""
         self._check_has_table()
-        with using(self._store.location):
-            if not self._reader.has(self._reader.sample_file):
-                raise AutostackError(f"Resume the search {self.run_id} and let it finish first.")
-            return self._reader.sample()
+        if not self._reader.has(self._reader.sample_file):
+            raise AutostackError(f"Resume the search {self.run_id} and let it finish first.")
+        return self._reader.sample()
 
     @cached_property
     def result(self) -> dict[str, Any]:
         """Return the contents of result.json."""
         self._check_ended("result")
-        with using(self._store.location):
-            return self._reader.result()
+        return self._reader.result()
 
     @property
     def estimate(self) -> tuple[float, tuple[float, float]] | None:
         """Return the score to expect on new rows and its 95% interval, or None until the end."""
-        if layout.WINNER not in self._search.data.tags:
+        if self._winner_number is None:
             return None
         return self.result["estimate"]["value"], tuple(self.result["estimate"]["interval"])
 
@@ -284,14 +275,12 @@ class StoredSearch:
             A row for each training row, which is NaN if no outer fold scored that row.
         """
         self._check_ended("predictions")
-        with using(self._store.location):
-            return self._reader.predictions()
+        return self._reader.predictions()
 
     def report_html(self) -> str:
         """Read the report."""
         self._check_ended("report")
-        with using(self._store.location):
-            return self._reader.read(layout.REPORT_FILE, Path.read_bytes).decode()
+        return self._reader.read(layout.REPORT_FILE, Path.read_bytes).decode()
 
     def save_report(self, html: str) -> None:
         """Replace the report. A read-only store is left alone, as the page can be made again."""
@@ -313,7 +302,7 @@ class StoredSearch:
             )
 
     def _check_ended(self, wanted: str) -> None:
-        if layout.WINNER not in self._search.data.tags:
+        if self._winner_number is None:
             raise AutostackError(
                 f"The search {self.run_id} has no {wanted}, as it has not finished."
             )

@@ -16,7 +16,7 @@ from autostack.tracking.models import dependencies
 from autostack.tracking.models.champion import Challenge
 from autostack.tracking.runs.search_run import Logged, SearchRun
 from autostack.tracking.store import layout
-from autostack.tracking.store.isolation import isolated
+from autostack.tracking.store.internals import isolated
 from autostack.tracking.store.location import Location
 from autostack.tracking.store.markers import Marker
 from autostack.tracking.store.store import Store, StoreError, using
@@ -123,9 +123,8 @@ class Tracker(Listener):
             self._run = self._run or SearchRun.create(store, marker, setup)
             self._run.log_setup(setup)
             if setup.name is not None:
-                self._has_champion = bool(
-                    store.catalog.champion(layout.registered_name(setup.name))
-                )
+                name = layout.registered_name(setup.name)
+                self._has_champion = store.catalog.champion(name) is not None
 
         begun = self._log.submit(begin)
         if self._location.remote:

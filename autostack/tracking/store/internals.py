@@ -1,13 +1,15 @@
-"""Do what MLflow's public API cannot: all our SQL on its tables, and all use of its private names.
+"""Do what MLflow's public API cannot: query its tables, use its private names, and quiet it.
 
 This module is the reason why MLflow is pinned to one minor release. Run the tests in
 tests/tracking/store before moving that pin.
 """
 
+import os
 import sqlite3
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -30,6 +32,25 @@ _LOCATION_COLUMNS = [
 ]
 _TAGGED = "SELECT experiment_id FROM experiment_tags WHERE key = ?"
 _LOCK_WAIT_SECONDS = 20  # as long as MLflow's own connections wait for a writer
+
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_UV_AUTO_DETECT": "false",  # or a model would get the working directory's uv.lock
+}
+# MLflow's own defaults retry a dead server for four minutes. The user's values win over these.
+_BRIEF_RETRIES = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "PGCONNECT_TIMEOUT": "10",
+}
+
+_lock = threading.Lock()
+_holders = 0
+_undo = ExitStack()
 
 
 def _connected(database: Path) -> closing[sqlite3.Connection]:
@@ -218,7 +239,32 @@ def logs_suppressed() -> AbstractContextManager[None]:
     return suppress_logs_in_thread()
 
 
-def autologging_paused() -> AbstractContextManager[None]:
-    """Pause autologging, which can be on only if the caller has imported MLflow already."""
-    autologging = sys.modules.get("mlflow.utils.autologging_utils")
-    return autologging.disable_autologging() if autologging else nullcontext()
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Turn MLflow's telemetry, printing and autologging off, and shorten its retries.
+
+    Uses may overlap, in any threads. The caller's environment and autologging are restored when
+    the last one ends. The caller's active run and tracking URI are never touched.
+    """
+    global _holders
+    with _lock:
+        if not _holders:
+            for name, value in (_BRIEF_RETRIES | _ENVIRONMENT).items():
+                if name not in os.environ:
+                    _undo.callback(os.environ.pop, name, None)
+                    os.environ[name] = value
+                elif name in _ENVIRONMENT:
+                    _undo.callback(os.environ.update, {name: os.environ[name]})
+                    os.environ[name] = value
+            # Autologging can be on only if the caller has imported MLflow already.
+            autologging = sys.modules.get("mlflow.utils.autologging_utils")
+            if autologging:
+                _undo.enter_context(autologging.disable_autologging())
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _undo.close()

@@ -13,7 +13,7 @@ import secrets
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -24,7 +24,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from autostack.errors import AutostackError, did_you_mean
 from autostack.tracking.store import internals, layout
 from autostack.tracking.store.catalog import ClientCatalog, unless_missing
-from autostack.tracking.store.isolation import isolated
 from autostack.tracking.store.location import Location, file_path
 from autostack.tracking.store.markers import folder_lock
 
@@ -55,7 +54,7 @@ class StoreError(AutostackError):
 @contextmanager
 def using(location: Location, write: bool = False) -> Iterator[None]:
     """Keep MLflow quiet, and turn its failures into one line that holds no credentials."""
-    with isolated(), ExitStack() as quiet:
+    with internals.isolated(), ExitStack() as quiet:
         try:
             if write or location.remote:  # a local store is read without MLflow
                 quiet.enter_context(internals.logs_suppressed())
@@ -305,29 +304,25 @@ class Store:
             lambda: next(self.catalog.runs([experiment_id], request), None),
         )
 
-    def create_logged_model(self, run: "Run", tags: dict[str, str]) -> "LoggedModel":
-        """Start a logged model of a run, exactly once."""
-        client, experiment, request = self.client, run.info.experiment_id, secrets.token_hex(8)
-        tags, same = tags | {layout.REQUEST: request}, f"tags.`{layout.REQUEST}` = '{request}'"
-        return self.once(
-            lambda: client.create_logged_model(experiment, "model", run.info.run_id, tags),
-            lambda: next(iter(client.search_logged_models([experiment], same)), None),
-        )
-
     def log(
         self,
         run_id: str,
         params: dict[str, Any] | None = None,
-        metrics: list[tuple[str, float | None, int]] | None = None,
+        metrics: Iterable[tuple[str, float | None, int]] = (),
         tags: dict[str, Any] | None = None,
+        model_id: str | None = None,
     ) -> None:
-        """Log one batch. A metric is (key, value, step), and is left out if its value is None."""
+        """Log one batch, whose metrics may also be those of a logged model.
+
+        A metric is (key, value, step), and is left out if its value is None.
+        """
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
+        known = [(key, value, step) for key, value, step in metrics if value is not None]
         self.client.log_batch(
             run_id,
-            [Metric(key, v, now, step) for key, v, step in metrics or [] if v is not None],
+            [Metric(key, value, now, step, model_id=model_id) for key, value, step in known],
             [Param(key, str(v)[: layout.MAX_PARAM_LENGTH]) for key, v in (params or {}).items()],
             [RunTag(key, str(v)[: layout.MAX_TAG_LENGTH]) for key, v in (tags or {}).items()],
             synchronous=True,
