@@ -2,12 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow
+.PHONY: demo docs test test-slow
 
 demo: $(VENV)/.installed
 	$(BIN)/python -c "from sklearn.datasets import load_breast_cancer as load; t = load(as_frame=True); t.data.assign(diagnosis=t.target_names[t.target]).to_csv('$(VENV)/breast-cancer.csv', index=False)"
 	$(BIN)/autostack search $(VENV)/breast-cancer.csv --target diagnosis --time 30s
 	@echo "Run '. $(BIN)/activate' first, to have the autostack command."
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+	@echo "Open build/docs/index.html."
 
 test: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -28,6 +32,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,dask,catboost,embeddings]"
+$(VENV)/.installed-docs: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[docs]"
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev,docs,dask,catboost,embeddings]"
+	touch $@ $(VENV)/.installed $(VENV)/.installed-docs

@@ -402,7 +402,7 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         The search's MLflow run, or None without tracking.
     n_features_in_ : int
         The number of columns of `X`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of those columns. It is defined only if `X` has names.
 
     See Also
@@ -428,6 +428,18 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
     >>> low, high = search.interval_  # the log loss to expect on new rows
     >>> low < search.estimate_ < high
     True
+
+    With two classes, a threshold can be chosen from the costs of the two mistakes.
+
+    >>> search = search.fit(X[::2], y[::2] == 2)
+    >>> search.predict_proba(X.head(3)).shape
+    (3, 2)
+    >>> search.choose_threshold(cost={"fn": 10, "fp": 1}).recall > 0.9
+    True
+    >>> search.evaluate(X[1::2], y[1::2] == 2).rows
+    75
+    >>> search.explain(X.head(3)).shape, search.feature_importance().shape
+    ((3, 4), (4,))
     """
 
     def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
@@ -599,7 +611,7 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
         The search's MLflow run, or None without tracking.
     n_features_in_ : int
         The number of columns of `X`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of those columns. It is defined only if `X` has names.
 
     See Also
@@ -624,6 +636,16 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
     True
     >>> search.predict_interval(X.head(3), coverage=0.8).shape
     (3, 2)
+    >>> search.explain(X.head(3)).shape, search.feature_importance().shape
+    ((3, 10), (10,))
+
+    A search for quantiles predicts each of them, and the median.
+
+    >>> search = search.set_params(quantiles=[0.1, 0.5, 0.9]).fit(X[::2], y[::2])
+    >>> search.predict_quantiles(X.head(3)).shape, search.predict(X.head(3)).shape
+    ((3, 3), (3,))
+    >>> search.evaluate(X[1::2], y[1::2]).rows
+    221
     """
 
     def predict(self, X: Any) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""A linear trend in time, which lets any learner predict past the last date that it saw."""
+"""A linear trend in time, which lets any learner predict past the last date that it saw.
+
+The trend is followed for up to three times the span of the training rows, and then stays level.
+"""
 
 from dataclasses import replace
 

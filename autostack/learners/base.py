@@ -3,6 +3,12 @@
 A learner sees only numbers. Its member's recipe has encoded the features, and the target is either
 class positions or a standardised number. Folds, early stopping, unseen classes and the way back
 to the target's scale are handled for it, by `autostack.model` and `autostack.nesting`.
+
+In a regression, `lightgbm`, `xgboost` and `mlp` train on the loss that follows from the metric. The
+other learners estimate the mean. For a quantile or under MAPE that mean is then shifted, by the
+residuals of a second fit on three quarters of the rows. MAPE is fitted on the target's logarithm.
+If the target has negative values, rows are weighed by ``1 / |y|`` instead, and the learners that
+take no weights are left out.
 """
 
 from abc import ABC, abstractmethod

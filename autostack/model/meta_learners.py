@@ -1,5 +1,20 @@
 """The meta-learners that a search can try, and the wrappers that make estimators into them.
 
+===================  ===========================================  ============================
+Name                 What it does                                 Hyperparameters
+===================  ===========================================  ============================
+`nonnegative`        Gives each member one weight.                `shrinkage`, `min_weight`,
+                                                                  `robust` (regression)
+`greedy`             Selects an ensemble greedily.                `steps`
+`average`, `vote`    Takes the mean, or the majority of classes.
+`logistic`, `ridge`  Fits a linear model to all meta-features.    `C`; `alpha`
+`lightgbm`, `mlp`    Fits a small flexible model.                 `rounds`, and the learner's
+`dynamic`            Weighs members by a row's neighbours.        `n_neighbors`, `method`
+an import path       Fits that estimator.                         its own
+===================  ===========================================  ============================
+
+Those of the last four rows can also read the original features, under `passthrough`.
+
 Every classifier here gives calibrated probabilities: `nonnegative` minimises the log loss, and
 the others are followed by a fitted temperature and bias. In a regression, `ridge`, `lightgbm` and
 `mlp` learn what non-negative weights leave. `ridge` is tried only under the squared error,

@@ -302,6 +302,16 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
     ----------
     classes_ : ndarray
         The labels, as in the training table.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+    >>> model = AutoStackClassifier(**options).fit(X, y).model_
+    >>> model.classes_[model.predict_proba(X[[0, 100]]).argmax(axis=1)].tolist()
+    [0, 2]
     """
 
     threshold_table_: ThresholdTable
@@ -464,6 +474,16 @@ class SearchedRegressor(RegressorMixin, SearchedModel):
     ----------
     quantiles_ : tuple of float
         The levels that the search was for, if it was for any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from autostack import AutoStackRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+    >>> model = AutoStackRegressor(**options).fit(X, y).model_
+    >>> model.predict(X[:3]).shape
+    (3,)
     """
 
     uncertainty_: Uncertainty | None = None

@@ -7,6 +7,10 @@ fold, and the other way round. Five folds then need ten fits, once for each memb
 The rule that everything here keeps: nothing behind the view of an outer fold has read that
 fold's labels. A pair fit watches both of its held-out folds, but keeps a separate curve for
 each, and an outer fold's stopping round is chosen from the curves of its inner folds alone.
+
+Stopping each fit on its own inner fold would flatter the inner predictions. In time order the plan
+is a forward chain instead: the fit on the folds before *k* predicts *k*, after finding its round on
+the latest fifth of its training rows.
 """
 
 import hashlib

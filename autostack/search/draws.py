@@ -11,6 +11,10 @@ a loss that suits the comparison:
   from the leader of their moment.
 
 Optuna's Hyperband pruner shows a sampler one bracket of a study in much the same way.
+
+Any Optuna sampler may draw the values, except the grid, brute-force and genetic ones. Those plan a
+whole study, and are refused before the first fit. A sampler needs many draws of one slot to learn
+anything, so in a short search random draws do about as well as TPE.
 """
 
 import copy

@@ -6,6 +6,17 @@ a rule that was fixed in advance, from that fold's inner predictions alone, and 
 fold. The replay reads nothing about the winner, and fits no base learner.
 
 The estimate is the delivered stack's nested score, made worse by the selection bias.
+
+The replay takes each slot's two best members, 24 at most, under the space's default meta-learner.
+The bias is capped at 1.5 margins of error of the difference, as a larger lead is real.
+
+The 95% interval is a jackknife (`autostack.validation.intervals`), with three allowances:
+
+- It is 15% wider, because rows also train each other's models.
+- The final model trains on more rows than the nested ones. For each doubling, the good end is
+  better by up to 20% of the error: by none where noise rules, and by most where there is little.
+- If a regression's residuals have a heavy tail, the bad end allows for one far residual that the
+  rows at hand lack. Under RMSE that can be several times the estimate; MAE is much steadier.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""The final meta-model, and the members and seeds that are worth their place in the model."""
+"""The final meta-model, and the members and seeds that are worth their place in the model.
+
+The model holds those of the winner's members that have a share and pay for their cost. A member
+must take 0.1% off the loss for each 10 MB and, under a time limit, 0.2% for each 100 ms that it
+needs for 1,000 rows. Further fits with other seeds are held to the same prices. They never take a
+model past 16 MB or, under a time limit, past 12 ms for one row and about 110 ms for 1,000.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

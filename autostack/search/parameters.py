@@ -7,7 +7,8 @@
 ``include.SLOT``                Whether the slot's members are in the stack.
 ``meta_learner``                The meta-learner, by its name in the space.
 ``meta.META_LEARNER.NAME``      One of its hyperparameters.
-``use_probas``, ``passthrough`` What the meta-learner is given.
+``use_probas``                  Whether it reads probabilities or labels.
+``passthrough``                 Whether it also reads the original features.
 ==============================  ===============================================================
 
 The space is conditional: a trial has only the parameters that apply to it.

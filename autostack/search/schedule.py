@@ -3,6 +3,15 @@
 With ``--trials`` alone, and no ``--max-latency``, no decision reads a clock, and the same seed and
 number of workers give the same trials and predictions. A time limit makes a search depend on the
 machine. `TimedSchedule` holds every decision about trials that does.
+
+``--time`` covers the whole command: start-up, reading, the search, the final fits and logging.
+
+- A booster or a network whose nested fits would take over 30% of the time stops training early.
+- A trial is *pruned* if its first fits are far behind the best member's, or the rest cannot end in
+  time. A fit that hangs is killed.
+- On a table too large for the time, the trials see a sample. The final fits still get every row,
+  unless even one member could not end in time. A resume keeps the sample, so that trials compare.
+- A search with no model at its deadline goes on for up to half its limit, or 8 s if that is more.
 """
 
 import math

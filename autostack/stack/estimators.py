@@ -128,6 +128,10 @@ class StackClassifier(ClassifierMixin, BaseStack):
     [0, 1, 2]
     >>> stack.train_meta_features_.columns.tolist()
     ['near_0', 'near_1', 'near_2', 'bayes_0', 'bayes_1', 'bayes_2']
+    >>> stack.predict_meta_features(X).shape
+    (150, 6)
+    >>> stack.predict_proba(X).shape, stack.decision_function(X).shape
+    ((150, 3), (150, 3))
 
     Parameters of the parts are set by name, so a stack can be tuned by `GridSearchCV`.
 
@@ -346,6 +350,8 @@ class StackRegressor(RegressorMixin, BaseStack):
     0.5
     >>> stack.predict_meta_features(X[300:]).columns.tolist()
     ['ridge', 'kneighborsregressor']
+    >>> stack.set_params(ridge__alpha=0.5).fit(X, y).predict(X[:3]).shape
+    (3,)
     """
 
     def __init__(
@@ -400,6 +406,16 @@ class StackRegressor(RegressorMixin, BaseStack):
         -------
         ndarray of shape (n_rows, n_quantiles)
             A column for each quantile of the search. They never cross.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> stack = AutoStackRegressor(quantiles=[0.1, 0.9], **options).fit(X, y).stack_
+        >>> stack.predict_quantiles(X[:3]).shape
+        (3, 2)
         """
         return self.output(X)
 

@@ -4,14 +4,14 @@ A row is left out only if it has no target: the cell is empty, is a word among n
 request"), or holds a number that the user has declared to mean "missing". Where a cell could be
 a value or not, the table is refused, and the target's type settles it:
 
-=========================  ==================================================================
-Type                       Meaning
-=========================  ==================================================================
-``number``                 Every number is real, even -999. Other cells have no target.
-``number:missing:-999,99`` These numbers have no target either.
-``category``               Every label is a class as it is written, even NA.
-``category:join``          Labels that differ in letter case or punctuation are one class.
-=========================  ==================================================================
+==========================  ===============================================================
+Type                        Meaning
+==========================  ===============================================================
+``number``                  Every number is real, even -999. Other cells have no target.
+``number:missing:-999,99``  These numbers have no target either.
+``category``                Every label is a class as it is written, even NA.
+``category:join``           Labels that differ in letter case or punctuation are one class.
+==========================  ===============================================================
 """
 
 import re

@@ -15,6 +15,10 @@ Format  Release  What differs from the next format
 3       0.3      The name of a user's estimator holds its pickle. Sentinels were left out of
                  the target, and labels joined, without a declared type that says so.
 ======  =======  ===========================================================================
+
+Old searches can be reported, promoted and refitted, and ``--resume RUN`` carries one on. It then
+keeps its table as it was first read, and becomes unreadable to older releases. A promotion makes
+the nested fits again. A format that is newer than the installed code is refused.
 """
 
 import io

@@ -1,5 +1,28 @@
 """The built-in metrics, each with the objective that trains for it.
 
+The metric decides what the members minimise, how the meta-learner weighs them, which trial wins
+and what the estimate is of. Scores are in the metric's own units and sign, and are taken per fold
+and averaged. The first metric of each task is its default:
+
+- Two classes: `roc_auc`, `average_precision`, `log_loss`, `brier`, `accuracy`,
+  `balanced_accuracy`, `precision`, `recall`, `f1`, `fbeta`, `f1_macro` and `mcc`.
+- More classes: `log_loss`, `roc_auc` (one against the rest), `brier`, `accuracy`,
+  `balanced_accuracy`, `f1_macro` and `mcc`.
+- Regression: `rmse`, `r2`, `mae`, `mape`, `rmsle`, `poisson` and `tweedie`. Quantiles are scored
+  by the mean pinball loss.
+
+A classification is always trained on the log loss. A regression is trained as follows:
+
+====================  =================================  ========================  ============
+Metric                Loss                               The prediction is         Refuses
+====================  =================================  ========================  ============
+`rmse`, `r2`          squared error                      the mean
+`mae`                 absolute error                     the median
+`mape`, a fraction    absolute error, relative to y      below the median          y = 0
+`rmsle`               squared error of log(1 + y)        about the geometric mean  y < 0
+`poisson`, `tweedie`  that deviance                      the mean, above zero      y < 0
+====================  =================================  ========================  ============
+
 A metric's function takes the encoded target `y`, the predictions `p`, the weights `w` and the
 task. A search scores thousands of small folds, so these functions skip scikit-learn's input
 validation; the tests hold them equal to scikit-learn's.

@@ -2,6 +2,12 @@
 
 A search tunes it inside the nesting, with `tune_threshold`, and saves it with the model. The model
 also keeps a `ThresholdTable`, from which a user can choose another by costs, precision or recall.
+
+- A metric on labels, such as `f1`, gets the threshold with the best score.
+- `precision` and `recall` get the best of those that predict each class between half and twice as
+  often as it occurs. Without that limit, recall would flag every row, and precision one.
+- A metric on probabilities gets 0.5, unless that would predict a class with under 20% of the rows
+  less than a quarter as often as it occurs. That class is then predicted as often as it occurs.
 """
 
 import math

@@ -3,6 +3,14 @@
 The challenger has trained on every row of its table, so it is always represented by its nested
 predictions. The champion predicts the same rows. Where it has trained on one of them, its own
 nested prediction stands in, so that neither model is scored on a label that it has seen.
+
+On the same table and metric, the better estimate wins. Otherwise up to 20,000 rows are compared,
+and the challenger loses if the paired 95% interval shows it to be worse, by more than its nested
+fits lose from training on only part of the rows. A tie goes to the challenger if it has new rows,
+or resumes the champion's search. With under a quarter of the champion's rows, a tie is not enough.
+
+No fair comparison is possible if the target, task, quantiles, groups or order differ, if a new leak
+is suspected, or if the champion cannot be loaded or needs a column that is gone. It then stays.
 """
 
 import warnings

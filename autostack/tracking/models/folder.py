@@ -8,6 +8,12 @@
 `code/`                        A loader, the user's own modules, and the parts of autostack
                                that the model runs.
 =============================  ===============================================================
+
+A model runs with the code that it was saved with, so no upgrade changes its predictions. Unless
+that code is the installed one, it is imported under a private name. The model still raises the
+installed errors and warnings, and it clones and pickles, but `isinstance` with an installed class
+is false. Every search loads its model back through MLflow, and compares the predictions, before it
+registers it. In MLflow, ``models:/NAME@champion`` is the model that `load_best` gives.
 """
 
 import hashlib

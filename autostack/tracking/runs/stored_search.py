@@ -63,10 +63,17 @@ class StoredSearch:
 
     Examples
     --------
-    >>> from autostack.tracking import load_search
-    >>> search = load_search("churn")  # doctest: +SKIP
-    >>> search.winner.score, search.shares  # doctest: +SKIP
-    >>> search.study().trials_dataframe()  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier, tracking
+    >>> X, y = load_iris(return_X_y=True)
+    >>> with TemporaryDirectory() as store:
+    ...     search = AutoStackClassifier(trials=1, include=["linear"], tracking_uri=store)
+    ...     search = search.fit(X, y, name="iris")
+    ...     stored = tracking.load_search("iris", tracking_uri=store)
+    ...     study, nested = stored.study(), stored.predictions()
+    >>> study.best_trial.number, nested.shape
+    (0, (150, 3))
     """
 
     def __init__(

@@ -1,4 +1,17 @@
-"""Record a search in MLflow as it runs, and find an earlier attempt to carry on from."""
+"""Record a search in MLflow as it runs, and find an earlier attempt to carry on from.
+
+If a search dies or fails, the same command in the same folder carries on in the same run, with its
+trials, its fitted members and the budget that was left. The name, data, folds, metric, space and
+seed must be the same, and the first process must be dead. A fit in Python never resumes by itself.
+
+``--resume RUN`` and ``fit(resume=...)`` carry on any search, finished or not, from any machine that
+reaches the store. They are refused if the data, folds, metric, space or a cap has changed. A search
+on another machine counts as dead after 60 seconds of silence. Resuming a finished search adds a
+version, and the earlier one keeps its own result and report.
+
+A trial adds only rows to the database. A new member adds ``4 * folds * rows * classes`` bytes of
+files, or 8 for each value in a regression.
+"""
 
 import threading
 import time

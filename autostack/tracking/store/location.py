@@ -1,4 +1,27 @@
-"""Work out where the store is, without importing MLflow, so that a search need not wait for it."""
+"""Work out where the store is, without importing MLflow, so that a search need not wait for it.
+
+To share a store, run an MLflow server that passes artifacts through, and give everyone its address.
+Serving other machines takes MLflow's ``--host`` and ``--allowed-hosts``, and its authentication.
+
+.. code-block:: sh
+
+    pip install "psycopg[binary]"
+    mlflow server --backend-store-uri postgresql://USER:PASSWORD@localhost/mlflow --port 5000
+    export MLFLOW_TRACKING_URI=http://localhost:5000
+
+A failed request is tried three more times, unless `MLFLOW_HTTP_REQUEST_MAX_RETRIES` says otherwise.
+A password in a URI is never logged or shown. Databricks takes only a fit with no name. Neither it
+nor a plugin's service has been tested.
+
+These limits are MLflow's:
+
+- Plain ``mlflow ui`` needs ``--backend-store-uri sqlite:///mlruns/mlflow.db``.
+- If ``mlruns`` holds its older file store, autostack uses ``mlruns-autostack``.
+- With PostgreSQL and no server, the path of ``mlruns/artifacts`` may have 150 characters at most.
+- Its `load_model` cannot read from a path with ``#``, ``?`` or a ``%`` escape, as `load_best` can.
+- After a move, it finds no files until ``autostack ui`` or a command that writes has run.
+- To write to a database of another MLflow version, back it up and run ``mlflow db upgrade URI``.
+"""
 
 import hashlib
 import os
@@ -67,7 +90,7 @@ class Location:
         Value                        Database              Artifacts
         ===========================  ====================  ==========================
         a folder, or ``file:`` URI   ``mlflow.db`` in it   ``artifacts/`` in it
-        ``sqlite:///x.db``, ``x.db`` that file             ``artifacts/`` beside it
+        ``sqlite:///x.db``, or x.db  that file             ``artifacts/`` beside it
         ``postgresql://...``         that database         ``mlruns/artifacts/``
         ``http://...``, a plugin's   the server's          the server's
         ===========================  ====================  ==========================
