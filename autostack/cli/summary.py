@@ -167,11 +167,8 @@ def _facts(
     if top_columns:
         yield "Top columns", ", ".join(shorten(name, 40) for name in top_columns)
     if result.model.threshold is not None:
-        positive = problem.task.positive_label
-        yield (
-            "Threshold",
-            f"predicts {positive!r} from a probability of {result.model.threshold:.3g}",
-        )
+        positive, threshold = problem.task.positive_label, result.model.threshold
+        yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
 
     speed = f"{number(result.latency_ms, 2)} ms for one row"
     yield "Model", f"{setup.name}, {size(logged.model_bytes)}, {speed}. {logged.champion_note}"

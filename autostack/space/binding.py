@@ -103,7 +103,7 @@ class BoundSpace:
         params = learner.defaults(self.shape, params) | params
         switches.setdefault("codes", self._with_codes is not None)
         switches.setdefault("trend", problem.plan.ordered)
-        X = self._with_codes or problem.data.X
+        X = problem.data.X if self._with_codes is None else self._with_codes
         recipe = Recipe.effective(switches, X, self.y, problem.objective)
         other_task = "regression" if self.classification else "classification"
         if issubclass(learner, Adapter) and other_task in learner.tasks:

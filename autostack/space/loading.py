@@ -201,9 +201,9 @@ def _named(name: str, entry: Any, taken: set[str]) -> Any:
     if not isinstance(entry, Mapping):
         return entry  # a mistake, which the schema reports
     learner = entry.get("learner", name)
-    if isinstance(learner, str) and learner.startswith("__main__"):
-        learner = import_estimator(learner)  # a worker cannot import a script or a notebook
-    if isinstance(learner, NamedEstimator):  # from the space that this one extends
+    # A worker cannot import a script, and a named estimator is from the space that this extends.
+    is_in_script = isinstance(learner, str) and learner.startswith("__main__")
+    if is_in_script or isinstance(learner, NamedEstimator):
         learner = import_estimator(learner)
     if not isinstance(learner, str | None):
         learner = adopt(learner, taken)

@@ -4,6 +4,15 @@ Dask's scheduler queues the tasks by priority, places them, copies the table bet
 runs a task again when its worker dies. This module adds only what Dask lacks: a timeout, and a way
 to abandon a task that has started. All that it keeps on the cluster is futures, which the scheduler
 drops even if this process is killed.
+
+Install the extra `dask` from a clone on every machine, and start one worker for each core.
+``--jobs`` and ``--memory`` do not apply; use ``dask worker --memory-limit``.
+
+.. code-block:: sh
+
+    dask scheduler --host 10.0.0.1
+    dask worker tcp://10.0.0.1:8786 --nworkers 8 --nthreads 1
+    autostack search churn.csv --target churn --cluster tcp://10.0.0.1:8786
 """
 
 import logging

@@ -172,7 +172,7 @@ class LocalExecutor:
             except Exception as error:
                 failures += 1
                 if failures == _STARTS_BEFORE_GIVING_UP:
-                    self._retire(str(error) if type(error) is FailedStart else describe(error))
+                    self._retire(str(error) if isinstance(error, FailedStart) else describe(error))
                     return
 
     def _retire(self, cause: str) -> None:

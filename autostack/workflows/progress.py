@@ -1,5 +1,6 @@
 """How far a search has come, and the bar that shows it in Python."""
 
+import math
 import sys
 
 from tqdm import tqdm
@@ -23,8 +24,9 @@ class Tally(Listener):
 
     def percent_done(self, elapsed: float) -> float:
         """Return how much of the time or of the trials is spent, whichever is more."""
-        spent = (elapsed, self.setup.seconds), (len(self.trials), self.setup.trials)
-        return 100 * min(1, max(used / limit if limit else 0 for used, limit in spent))
+        of_time = elapsed / (self.setup.seconds or math.inf)
+        of_trials = len(self.trials) / (self.setup.trials or math.inf)
+        return 100 * min(1, max(of_time, of_trials))
 
     def status(self, elapsed: float) -> str:
         """Describe the search so far, as in "12s of 60s, 9 trials, best rmse 2.41"."""

@@ -193,13 +193,12 @@ def _set_up(
     return Setup(name, problem, resolved, fingerprints, settings.seconds, settings.trials, options)
 
 
-def _inherit(settings: Settings, earlier: StoredSearch) -> Settings:
+def _inherit(given: Settings, earlier: StoredSearch) -> Settings:
     """Fill in from a stored search every option that the user has not given again.
 
     The record of options lacks a metric that is a function, and an earlier release's lacks more,
     so those are read from the stored problem.
     """
-    given = settings
     settings = given.inherit(earlier.options)
     types = {**(earlier.options.types or {}), **(given.types or {})}
     if given.metric is None and given.quantiles is None:
@@ -207,8 +206,9 @@ def _inherit(settings: Settings, earlier: StoredSearch) -> Settings:
     if earlier.name is not None:  # only then is the table stored
         problem = earlier.setup.problem
         task = "classification" if problem.task.n_classes else "regression"
-        holdout = settings.holdout or float(problem.held_out.mean()) or None
-        settings = replace(settings, task=settings.task or task, holdout=holdout)
+        settings = replace(settings, task=settings.task or task)
+        if settings.holdout is None and problem.held_out.any():
+            settings = replace(settings, holdout=float(problem.held_out.mean()))
         # An array target is called "target" in `types` where a feature has its name.
         is_declared = names.match([problem.data.target, "target"], list(types))
         if problem.data.target_type and not is_declared:
@@ -232,8 +232,8 @@ def _set_up_resume(
     for role in earlier.options.given_as_arrays:
         if getattr(settings, role) is None:
             raise AutostackError(f"That search was given its {role} as an array. Give it again.")
-    is_selected = settings.include or settings.exclude or settings.learners
-    if is_selected or settings.space != DEFAULTS.space:
+    changes_learners = settings.include or settings.exclude or settings.learners
+    if changes_learners or settings.space != DEFAULTS.space:
         space = _load_space(settings)
     else:
         space = Space.model_validate(earlier.space)

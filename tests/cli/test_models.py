@@ -17,7 +17,7 @@ from tables import mixed_table
 
 from autostack import AutostackError, load_best
 from autostack.table.reading import read_table
-from autostack.tracking import find_model, isolated
+from autostack.tracking import StoredModel, find_model, isolated
 
 
 def exported(autostack, folder="served"):
@@ -64,6 +64,19 @@ def test_evaluations_are_steps_of_the_model(autostack, searched):
     months = {m.step: m.value for m in logged.metrics if m.key == "evaluation/score"}
     assert sorted(months) == [1, 2]
     assert months[1] == pytest.approx(found["score"])
+
+
+def test_what_a_model_prints_stays_out_of_the_json(autostack, searched, monkeypatch):
+    load = StoredModel.load_in_service
+
+    def load_aloud(stored):
+        print("[Parallel] Done")
+        return load(stored)
+
+    monkeypatch.setattr(StoredModel, "load_in_service", load_aloud)
+    ran = autostack("evaluate new.csv --json")
+    assert ran.json["rows"] == 200
+    assert "[Parallel] Done" in ran.err
 
 
 def test_a_threshold_is_a_new_version_that_lasts(autostack, searched):
