@@ -17,8 +17,10 @@ decides what is served, so it moves only when the evidence is there:
 import math
 import shlex
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,6 +57,7 @@ SMALL_TABLE_SHARE = 0.25
 # in 150 times, and a challenger's estimate "clearly under" it. The second is asked only of a table
 # that already looks broken, so it needs less evidence.
 FAR_MARGINS, CLEAR_MARGINS = 1.25, 0.7
+IMPOSSIBLE = 1e-6  # far less likely than a month that happens to have no row of a rare class
 
 
 @dataclass(frozen=True)
@@ -262,20 +265,26 @@ class _Judge:
         old = comparison.champion_answers(self.model, earlier.data, nested, problem, raw, overlap)
         is_scored = (new.given & old.given)[overlap.rows]
         is_seen = overlap.twins >= 0
+        seen, unseen = overlap.rows[is_scored & is_seen], overlap.rows[is_scored & ~is_seen]
+        # In time order, the challenger's nested prediction of a row may come from a fit that ends
+        # well before the champion's. The smaller part of the table would then count against any
+        # refit, so only the larger part is compared.
+        is_mostly_seen = is_seen.mean() > 0.5
         subsets = {}
-        # In time order, the challenger's nested predictions of the latest rows come from a fit
-        # that may end well before the champion's, so those rows would count against any refit.
-        if not (problem.plan.ordered and is_seen.mean() > 0.5):
-            subsets["that the old one never saw"] = overlap.rows[is_scored & ~is_seen]
-        subsets["that both trained on, by nested predictions"] = overlap.rows[is_scored & is_seen]
+        if not problem.plan.ordered or not is_mostly_seen:
+            subsets["that the old one never saw"] = unseen
+        if not problem.plan.ordered or is_mostly_seen:
+            subsets["that both trained on, by nested predictions"] = seen
 
         verdict = self._score(subsets, new, old, has_new_rows or self._continues_champion())
         if not verdict.wins:
             return verdict
-        errors = comparison.relative_errors(
-            problem, overlap.rows[is_scored], [old, new], earlier, nested
+        measure = partial(
+            comparison.relative_errors, problem, answers=[old, new], earlier=earlier, nested=nested
         )
-        objection = self._find_breakage(*errors)
+        objection = self._find_breakage(*measure(overlap.rows[is_scored]))
+        if not objection and min(len(seen), len(unseen)) >= comparison.FEWEST_ROWS:
+            objection = self._find_broken_addition(seen, unseen, measure)
         return _Verdict(False, objection) if objection else verdict
 
     def _score(
@@ -374,6 +383,11 @@ class _Judge:
         """
         if challenger.value > usual.value and not challenger.beats_constant:
             return "the new one is not clearly better than a constant"
+        # Swapped labels are as easy to learn as the right ones, so only the champion shows them.
+        half_as_wrong = 1 + abs(1 - usual.value) / 2  # as its ranking is usually right
+        is_backwards = champion.value - champion.margin > half_as_wrong
+        if self.new.problem.task.n_classes == 2 and is_backwards:
+            return "it ranks these rows backwards, so check whether the labels are swapped"
         if not challenger.exceeds(usual, CLEAR_MARGINS):
             return None
         estimate = f"{self.new.problem.metric.name} {number(self.result.estimate.value)}"
@@ -385,6 +399,30 @@ class _Judge:
             return f"it needs {names.shown(emptied)}, now empty, {doubt}"
         if champion.exceeds(usual, FAR_MARGINS):
             return f"it scores far worse than usual on these rows, {doubt}"
+        return None
+
+    def _find_broken_addition(
+        self,
+        seen: np.ndarray,
+        added: np.ndarray,
+        measure: Callable[[np.ndarray], list[comparison.RelativeError]],
+    ) -> str | None:
+        """Return the sign that the rows added to the champion's are broken, if any.
+
+        The sound old rows hide a broken month in any average, so it is measured alone. A season
+        or a trend makes one month harder for both models, so only a gross loss counts.
+        """
+        y, rows = self.new.problem.data.y, f"the {len(added):,} added rows"
+        if np.ptp(y[added]) == 0:
+            by_chance = np.mean(y[seen] == y[added[0]]) ** len(added)
+            if by_chance < IMPOSSIBLE:
+                return f"{rows} all have the same target, so check the table"
+            return None
+        usual, champion, challenger = measure(added)
+        halfway_to_a_constant = (1 + usual.value) / 2
+        are_both_poor = min(champion.value, challenger.value) > halfway_to_a_constant
+        if are_both_poor and champion.exceeds(usual, FAR_MARGINS):
+            return f"both models score far worse than usual on {rows}, so check the table"
         return None
 
     def _continues_champion(self) -> bool:

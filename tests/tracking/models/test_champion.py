@@ -104,6 +104,14 @@ def test_a_refit_on_all_rows_in_time_order_is_not_blamed_for_its_last_fold(lende
     assert_takes_over(lender.refit(table))
 
 
+def test_all_rows_in_time_order_take_over_from_one_month(lender):
+    table = amounts(0, 2_000).assign(day=np.arange(2_000) // 10)
+    table["offer"] = table["day"].between(120, 149) * (np.arange(2_000) % 2)
+    table["y"] += 2 * table["offer"]  # which no nested fit on earlier days can know
+    lender.search(table[1_200:1_500], name="days", order="day")
+    assert_takes_over(lender.refit(table))
+
+
 # Anything else does not
 
 
@@ -130,10 +138,20 @@ def test_a_table_that_the_champion_mostly_cannot_read_stays_out(lender):
         (lambda t: shuffled(t, "a"), "check the table"),
         (lambda t: t.assign(a=0, b=t["b"].mask(t.index < 800)), "check the table"),
         (lambda t: shuffled(t, "y"), "not clearly better than a constant"),
+        (lambda t: t.assign(y=t["y"].map({"yes": "no", "no": "yes"})), "labels are swapped"),
     ],
 )
 def test_a_broken_table_is_left_to_a_person(lender, damage, reason):
     assert_stays(lender.refit(damage(lender.month(1))), reason)
+
+
+def test_a_broken_month_is_not_hidden_by_the_sound_rows_before_it(lender):
+    table = lender.month(0, 2_400).assign(day=np.arange(2_400) // 10)
+    earlier, month = table[:2_100], table[2_100:]
+    lender.search(earlier, name="days", order="day")
+    assert_stays(lender.refit(joined(earlier, shuffled(month, "abcd"))), "300 added rows")
+    assert_stays(lender.refit(joined(earlier, month.assign(y="no"))), "the same target")
+    assert_takes_over(lender.refit(table))
 
 
 def test_an_extract_with_an_edited_cell_has_no_newer_rows(lender):
