@@ -204,7 +204,7 @@ class Number(Quantity):
         """Say which unit a bare number lacks."""
         if self._requires_unit:
             return f"Write them with a unit, such as {self.unit!r}, as in training."
-        return ""
+        return super().advice()
 
     def describe(self, low: float, high: float) -> str:
         """Write a range of values with its currency and unit."""

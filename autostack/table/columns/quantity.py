@@ -53,7 +53,7 @@ class Quantity(ABC):
 
     def advice(self) -> str:
         """Say how to write a cell that could not be read."""
-        return ""
+        return "Correct those cells, or leave them empty."
 
     def with_remarks(self, cells: Cells, irregular: np.ndarray) -> Self:
         """Return this column with the remarks of its irregular training cells as its levels."""
@@ -84,4 +84,4 @@ class Quantity(ABC):
     def unreadable(self, cells: Cells, rows: np.ndarray) -> AutostackError:
         """Return the error that refuses the cells of the rows in a mask."""
         problem = f"Column {cells.name!r} should hold {self.kind}s, but has {cells.examples(rows)}."
-        return AutostackError(f"{problem} {self.advice()}".strip())
+        return AutostackError(f"{problem} {self.advice()}")
