@@ -195,7 +195,7 @@ def test_changed_dtypes_and_unreadable_cells():
     encoder = fitted([1, 2])
     assert_array_equal(encoded(encoder, ["7", None, "n/a"]), [7, NAN, NAN])
     assert_array_equal(encoded(encoder, pd.Categorical([None])), [NAN])
-    with pytest.raises(AutostackError, match="'a' should hold numbers, but has 'seven'. Correct"):
+    with pytest.raises(AutostackError, match=r"'a' should hold numbers, but has 'seven'\. Correct"):
         encoded(encoder, ["7", "seven"])
     with pytest.warns(UnreadableValueWarning):
         assert np.isnan(encoded(fitted([*map(str, range(40)), "about 3"]), ["seven"]))
