@@ -11,6 +11,8 @@ import guide
 import pytest
 from guide import ROOT
 
+from autostack.learners import LEARNERS
+
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 MOST_GUIDE_WORDS = 9_000
@@ -105,6 +107,8 @@ def test_every_public_name_is_in_the_reference():
     for package in ("autostack", "autostack.stack"):
         for name in pkgutil.resolve_name(package).__all__:
             assert re.search(rf":: autostack[\w.]*\.{name}\b", reference), name
+    for learner in LEARNERS.values():
+        assert f"{learner.__module__}.{learner.__name__}()" in reference
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

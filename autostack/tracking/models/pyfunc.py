@@ -3,7 +3,11 @@
 A request takes three params. `output` is "prediction", which gives a 1-D array, or one of
 "proba", "interval", "quantiles" and "explanation", which give a frame. `threshold` replaces the
 saved one for two classes, and `coverage` is that of the interval. A request that cannot be used
-gets the status 400, with the cause in its message.
+gets the status 400, with the cause in its message. Drift warnings go to the server's log.
+
+The rows may be `dataframe_records`, `dataframe_split`, `instances` or `inputs`, with null for a
+missing value. A record that lacks a field is refused, except in a batch of `dataframe_records`,
+where MLflow has already made it a null.
 
 Every model's loader finds `PyfuncModel` in this module of the code that the model carries.
 """

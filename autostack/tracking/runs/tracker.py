@@ -9,6 +9,9 @@ reaches the store. They are refused if the data, folds, metric, space or a cap h
 on another machine counts as dead after 60 seconds of silence. Resuming a finished search adds a
 version, and the earlier one keeps its own result and report.
 
+A search leaves the caller's active run and tracking URI alone. While it runs, MLflow's autologging
+is paused and its telemetry is off.
+
 A trial adds only rows to the database. A new member adds ``4 * folds * rows * classes`` bytes of
 files, or 8 for each value in a regression.
 """
