@@ -27,15 +27,17 @@ SKEW_GAIN = 0.98  # intervals stay symmetric unless they become this much narrow
 REPORTED_LEVELS = (0.5, 0.8, 0.9, 0.95)
 # The levels whose quantiles are kept, in place of the scores themselves.
 LEVELS = np.r_[np.linspace(0, 0.98, 99), 1 - np.geomspace(0.015, 1e-4, 20), 1]
-# Small and strongly penalised, as the size of a residual is mostly noise.
+# Small and penalised, as the size of a residual is mostly noise. The least gain stops the trees
+# where the noise is even, which lets their steps be long enough to fit a clear difference in full.
 BOOSTER = {
     "objective": "gamma",
     "num_iterations": 30,
-    "learning_rate": 0.12,
-    "num_leaves": 6,
+    "learning_rate": 0.25,
+    "num_leaves": 4,
     "min_data_in_leaf": 15,
-    "lambda_l2": 20,
-    "extra_trees": True,
+    "min_gain_to_split": 3,
+    "lambda_l2": 10,
+    "min_data_per_group": 30,  # so that a few hundred rows can split a category
     "max_bin": 31,
     "num_threads": 1,
     "force_col_wise": True,
@@ -161,20 +163,26 @@ def _fit_scale_model(rows: Rows, point: np.ndarray) -> tuple[_ScaleModel, np.nda
     # One outlier should not make its neighbours hard, nor a zero residual make them certain.
     sizes = np.minimum(sizes, np.quantile(sizes[sizes > 0], 0.99))
     sizes = sizes / sizes.mean() + 0.02
-    columns = _informative_columns(rows.X.values, sizes)
+    columns = _informative_columns(rows.X, sizes)
     features = np.column_stack([point, rows.X.values[:, columns]])
+    categories = (1 + np.flatnonzero(rows.X.levels[columns])).tolist()
+    # Rarer levels are not told apart, as some among many would seem hard by chance.
+    parameters = {**BOOSTER, "cat_smooth": max(5, len(point) / 200)}
     boosters, scales = [], []
     for train, test in splits:
-        weight = rows.weights[train]
-        dataset = lightgbm.Dataset(features[train], sizes[train], weight=weight / weight.mean())
-        boosters.append(lightgbm.train(BOOSTER, dataset))
+        weight = rows.weights[train] / rows.weights[train].mean()
+        dataset = lightgbm.Dataset(
+            features[train], sizes[train], weight=weight, categorical_feature=categories
+        )
+        boosters.append(lightgbm.train(parameters, dataset))
         scales.append(_ScaleModel(columns, boosters[-1:])(rows.X.values[test], point[test]))
     held = np.concatenate([test for _, test in splits])
     return _ScaleModel(columns, boosters), held, np.concatenate(scales)
 
 
-def _informative_columns(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Choose the columns between whose low and high values the residuals' sizes differ most."""
+def _informative_columns(X: Matrix, sizes: np.ndarray) -> np.ndarray:
+    """Choose the columns between whose values or levels the residuals' sizes differ most."""
+    values = X.values
     if values.shape[1] <= MAX_COLUMNS:
         return np.arange(values.shape[1])
     some = slice(None, None, 1 + values.size // 1_000_000)
@@ -184,6 +192,10 @@ def _informative_columns(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         above = values > cut
         count = above.sum(axis=0)
         evidence += (centred @ above) ** 2 / (count * (1 - count / len(values)) + 10)
+    for column in np.flatnonzero(X.levels):  # codes have no order, so each level counts apart
+        _, level, count = np.unique(values[:, column], return_inverse=True, return_counts=True)
+        beyond_chance = np.bincount(level, centred) ** 2 - count * centred.var()
+        evidence[column] += np.sum(beyond_chance / (count + 10))
     return np.sort(np.argsort(-evidence)[:MAX_COLUMNS])
 
 

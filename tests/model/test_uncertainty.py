@@ -33,12 +33,27 @@ def test_intervals_cover_new_rows_and_are_wider_where_they_are_harder(columns):
     X, y, mean = noisy(5_000, 1, columns)
     ends, hard = found.interval(X, mean, 0.9), X.values[:, -1] > 0.4
     assert 0.88 < inside(ends, y).mean() < 0.93
-    assert inside(ends, y)[hard].mean() > 0.83
+    assert inside(ends, y)[hard].mean() > 0.86
     assert np.diff(ends[hard]).mean() > 2.5 * np.diff(ends[~hard]).mean()
     narrow = found.interval(X, mean, 0.5)
     assert 0.47 < inside(narrow, y).mean() < 0.55
     assert (np.diff([ends[:, 0], narrow[:, 0], mean, narrow[:, 1], ends[:, 1]], axis=0) >= 0).all()
     assert [c.covered for c in found.coverage] == pytest.approx([0.5, 0.8, 0.9, 0.95], abs=0.02)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1_000, 3), (10_000, 3), (10_000, 100)])
+def test_the_noisy_levels_of_a_category_are_covered_on_a_skewed_target(rows, columns):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(rows + 5_000, columns))
+    values[:, -1] = rng.integers(20, size=len(values))
+    X = Matrix(values, np.r_[np.zeros(columns - 1, int), 20], ())
+    hard, mean = values[:, -1] % 2 == 0, np.exp(0.6 * values[:, 0])
+    variance = np.where(hard, 0.8, 0.2) ** 2
+    y = mean * rng.gamma(1 / variance, variance)
+    ends = fitted(X[:rows], y[:rows], mean[:rows]).interval(X[rows:], mean[rows:])
+    covered = inside(ends, y[rows:])
+    assert covered[hard[rows:]].mean() > 0.86
+    assert 0.88 < covered.mean() < 0.93
 
 
 def test_a_skewed_target_gets_asymmetric_intervals_that_stay_above_zero():
