@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from autostack import formatting
 from autostack.errors import AutostackError
 from autostack.table import names
-from autostack.table.columns import Category, Column, Date, Quantity, Text
+from autostack.table.columns import Category, Column, Date, Number, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.columns.kinds import infer_column
 from autostack.table.matrix import Matrix
@@ -283,17 +283,28 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if isinstance(X, Matrix):  # the search scores its model on rows that it has encoded
             return X
         table = Table(X)
-        matrix, problems = self.encode([table.column(at) for at in self._locate(table)])
+        positions = self._locate(table)
+        kinds = zip(positions, self.kinds_.values(), strict=True)
+        floats = table.floats(at for at, kind in kinds if type(kind) is Number and kind.is_plain)
+        columns = [floats[at] if at in floats else table.column(at) for at in positions]
+        matrix, problems = self.encode(columns)
         for problem in problems:
             warnings.warn(problem, stacklevel=2)
         return matrix
 
-    def encode(self, columns: Sequence[Cells]) -> tuple[Matrix, list[CellWarning]]:
-        """Return the matrix of the `required_` columns, and what had to be treated as missing."""
+    def encode(self, columns: Sequence[Cells | np.ndarray]) -> tuple[Matrix, list[CellWarning]]:
+        """Return the matrix of the `required_` columns, and what had to be treated as missing.
+
+        A column of plain numbers may come as an array of its values.
+        """
         values = np.empty((len(columns[0]), len(self.sources_)))
         lost: _Lost = defaultdict(Counter)
         counts, position = [], 0
         for (name, column), cells in zip(self.kinds_.items(), columns, strict=True):
+            if isinstance(cells, np.ndarray):
+                values[:, position] = cells
+                position += 1
+                continue
             if text := _as_text(column):
                 counts.append(text.count(cells))
             for output in _outputs(name, column, cells, lost):

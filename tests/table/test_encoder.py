@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from autostack.errors import AutostackError
+from autostack.table.columns.cells import Cells
 from autostack.table.dataset import prepare
 from autostack.table.encoder import (
     InfiniteValueWarning,
@@ -293,3 +294,27 @@ def test_text_in_a_row_without_a_target_does_not_stop_predicting_that_file(plain
     table.loc[0, ["u", "y"]] = ["pending", NAN]
     with pytest.warns(UnreadableValueWarning, match="1 in 'u'"):
         prepare(table, "y").encoder.transform(table)
+
+
+def test_the_numbers_of_a_wide_frame_are_converted_together_and_alike(monkeypatch):
+    numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 40))).add_prefix("x")
+    frame = FRAME.join(numbers).assign(
+        single=np.float32([0.1, NAN, 3]),
+        large=np.uint64([2**64 - 1, 2**53 + 1, 0]),
+        nullable=pd.array([1, None, 3], "Int64"),
+        code=pd.Categorical([7, 8, 9]),
+        dose=["1", "<2", "3"],
+        part=["1%", "2%", "3%"],
+    )
+    encoder = TableEncoder({"dose": "number"}).fit(frame)
+    new = frame.assign(code=[9, 8, 7], dose=[1, 2, 3], x0=["1", "2", "3"]).iloc[:, ::-1]
+    expected = encoder.transform(pl.from_pandas(new)).values
+    with pytest.raises(AutostackError, match="'part'"):
+        encoder.transform(new.assign(part=1.5))
+    with pytest.warns(InfiniteValueWarning, match="3 in 'x1'"):
+        encoder.transform(new.assign(x1=np.inf))
+
+    read, wrap = [], Cells.of
+    monkeypatch.setattr(Cells, "of", lambda name, *rest: read.append(name) or wrap(name, *rest))
+    assert_array_equal(encoder.transform(new).values, expected)
+    assert set(read) & set(numbers) == {"x0"}

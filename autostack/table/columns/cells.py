@@ -6,7 +6,7 @@ each row, which is what makes it affordable to parse in Python.
 
 import math
 import re
-from collections.abc import Callable, Container, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -26,6 +26,8 @@ from autostack.table.names import check_distinct, shown, tidy
 from autostack.validation.rows import refuse_lazy
 
 _SAMPLE_ROWS = 200  # enough to tell a column's kind
+# A frame's numbers are converted together where the cost of a column outweighs that of its cells.
+_BLOCK_MIN_COLUMNS, _BLOCK_MAX_ROWS = 32, 1_000
 # The Polars types that Arrow cannot take over, or not as it takes the same values from pandas.
 _POLARS_OBJECTS = ("List", "Array", "Struct", "Object", "Int128", "UInt128")
 
@@ -178,9 +180,14 @@ class Table:
         refuse_lazy(X)
         self.named = hasattr(X, "columns")
         self._column: Callable[[int], Any]
+        self._block: set[int] = set()
         if isinstance(X, pd.DataFrame):
             self.names = [str(name) for name in X.columns.tolist()]
-            self._column = [series for _, series in X.items()].__getitem__
+            self._frame, self._block = X, _block_of_numbers(X)
+            if self._block:
+                self._column = lambda at: X.iloc[:, at]
+            else:  # quicker where most columns will be asked for
+                self._column = [series for _, series in X.items()].__getitem__
         elif hasattr(X, "to_series"):
             self.names, self._column = X.columns, X.to_series
         elif self.named:
@@ -197,6 +204,14 @@ class Table:
         """Return the cells of the column at a position."""
         return Cells.of(self.names[position], self._column(position), self.spelling)
 
+    def floats(self, positions: Iterable[int]) -> dict[int, np.ndarray]:
+        """Return by position those of these columns that are quicker to convert together."""
+        if not self._block:
+            return {}
+        chosen = [at for at in positions if at in self._block]
+        values = self._frame.take(chosen, axis=1).to_numpy(float)
+        return dict(zip(chosen, values.T, strict=True))
+
     def to_pandas(self, names: Container[str]) -> pd.DataFrame:
         """Return some columns as a frame that is encoded alike, and that Parquet can hold."""
         columns = {
@@ -210,6 +225,15 @@ class Table:
         check_distinct(self.names)
         columns = {name: self.column(position) for position, name in enumerate(self.names)}
         return _surveyed(columns, self.spelling)
+
+
+def _block_of_numbers(X: pd.DataFrame) -> set[int]:
+    """Return the positions of NumPy's numbers in a short, wide frame that holds mostly those."""
+    if X.shape[1] < _BLOCK_MIN_COLUMNS or len(X) > _BLOCK_MAX_ROWS:
+        return set()
+    types = enumerate(X.dtypes.tolist())
+    numbers = {at for at, dtype in types if isinstance(dtype, np.dtype) and dtype.kind in "fiu"}
+    return numbers if 2 * len(numbers) > X.shape[1] else set()
 
 
 def _surveyed(columns: dict[str, Cells], known: Spelling) -> dict[str, Cells]:

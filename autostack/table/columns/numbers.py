@@ -148,6 +148,11 @@ class Number(Quantity):
         return values, irregular
 
     @property
+    def is_plain(self) -> bool:
+        """Tell whether numeric cells are encoded as they are, and in one column."""
+        return not self.remarks and not self._requires_unit
+
+    @property
     def _requires_unit(self) -> bool:
         """Tell whether a bare number is in doubt: 13.5 may be 13.5% or 1350%."""
         return self.needs_unit or self.unit == "%"
