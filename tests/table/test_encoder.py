@@ -313,6 +313,8 @@ def test_the_numbers_of_a_wide_frame_are_converted_together_and_alike(monkeypatc
         encoder.transform(new.assign(part=1.5))
     with pytest.warns(InfiniteValueWarning, match="3 in 'x1'"):
         encoder.transform(new.assign(x1=np.inf))
+    year_zero = pd.array([-719_500] * 3, "int32[pyarrow]").astype("date32[pyarrow]")
+    assert_array_equal(encoder.transform(new.assign(extra=year_zero)).values, expected)
 
     read, wrap = [], Cells.of
     monkeypatch.setattr(Cells, "of", lambda name, *rest: read.append(name) or wrap(name, *rest))

@@ -27,7 +27,7 @@ from autostack.validation.rows import refuse_lazy
 
 _SAMPLE_ROWS = 200  # enough to tell a column's kind
 # A frame's numbers are converted together where the cost of a column outweighs that of its cells.
-_BLOCK_MIN_COLUMNS, _BLOCK_MAX_ROWS = 32, 1_000
+_BLOCK_MIN_COLUMNS, _BLOCK_MAX_ROWS = 32, 100
 # The Polars types that Arrow cannot take over, or not as it takes the same values from pandas.
 _POLARS_OBJECTS = ("List", "Array", "Struct", "Object", "Int128", "UInt128")
 
@@ -209,7 +209,8 @@ class Table:
         if not self._block:
             return {}
         chosen = [at for at in positions if at in self._block]
-        values = self._frame.take(chosen, axis=1).to_numpy(float)
+        # Selecting first is slow if each column is stored apart, as after `read_csv`.
+        values = self._frame.to_numpy(object)[:, chosen].astype(float)
         return dict(zip(chosen, values.T, strict=True))
 
     def to_pandas(self, names: Container[str]) -> pd.DataFrame:
@@ -231,8 +232,12 @@ def _block_of_numbers(X: pd.DataFrame) -> set[int]:
     """Return the positions of NumPy's numbers in a short, wide frame that holds mostly those."""
     if X.shape[1] < _BLOCK_MIN_COLUMNS or len(X) > _BLOCK_MAX_ROWS:
         return set()
-    types = enumerate(X.dtypes.tolist())
-    numbers = {at for at, dtype in types if isinstance(dtype, np.dtype) and dtype.kind in "fiu"}
+    numbers = set()
+    for position, dtype in enumerate(X.dtypes.tolist()):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
+            numbers.add(position)
+        elif isinstance(dtype, pd.ArrowDtype | pd.DatetimeTZDtype):
+            return set()  # these can hold dates that no Python object can
     return numbers if 2 * len(numbers) > X.shape[1] else set()
 
 
