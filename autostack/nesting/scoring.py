@@ -19,6 +19,7 @@ from autostack.nesting.problem import Problem
 from autostack.stack import StackClassifier, StackRegressor
 from autostack.stack.meta_model import MetaModel
 from autostack.validation.metrics import METRICS, mean_of_defined
+from autostack.validation.rows import Rows
 from autostack.validation.thresholds import may_need_threshold
 
 COMMON_METRICS = {
@@ -93,10 +94,23 @@ def _fit_with_threshold(
     repeats: int = 1,
 ) -> float | None:
     training = problem.rows(rows, features=bool(model.passthrough))
-    model.fit(outputs, training, repeats)
+    if problem.plan.ordered:
+        model.fit(outputs, _favouring_later_folds(training, problem.plan.fold[rows]), repeats)
+    else:
+        model.fit(outputs, training, repeats)
     if not may_need_threshold(problem.metric, problem.task, training.y, training.sample_weight):
         return None
     return problem.threshold(rows, model.output(outputs, training.X))
+
+
+def _favouring_later_folds(training: Rows, fold: np.ndarray) -> Rows:
+    """Weigh rows in time order by the cube of their fold's number.
+
+    The early folds were predicted from very few rows. A meta-learner would learn to correct the
+    bias of those fits, and so give the final fits the opposite one.
+    """
+    recency = fold.astype(float) ** 3
+    return replace(training, sample_weight=training.weights * recency / recency.mean())
 
 
 def fitted_stack(

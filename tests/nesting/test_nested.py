@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
@@ -13,6 +14,7 @@ from tables import KINDS, fit_member, member_of, mixed_table, problem_of
 from autostack import AutostackError, StackClassifier, nested_score
 from autostack.model.members import MemberClassifier, MemberRegressor
 from autostack.model.meta_learners import META_LEARNERS
+from autostack.nesting import scoring
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.meta_features import meta_feature_frame
 from autostack.nesting.scoring import predict_folds, score_candidate
@@ -156,3 +158,28 @@ def test_labels_as_meta_features_are_one_hot_and_in_row_order():
     assert list(frame.columns) == ["row_id", "fold", "linear_low", "linear_mid", "linear_top"]
     assert list(frame["row_id"]) == list(X.index)
     assert set(frame.iloc[:, 2:].to_numpy().ravel()) == {0, 1}
+
+
+def shops(months):
+    """Make monthly sales of six shops, which grow steadily."""
+    month, shop = (grid.ravel() for grid in np.meshgrid(months, np.arange(6), indexing="ij"))
+    rng = np.random.default_rng(months[0])
+    promotion = rng.integers(0, 2, len(month))
+    level = np.array([0, 90, 30, 200, 10, 140])[shop]
+    sales = 200 + level + 3 * month + 25 * promotion + rng.normal(0, 8, len(month))
+    return pd.DataFrame({"month": month, "shop": shop, "promotion": promotion, "sales": sales})
+
+
+def test_in_time_order_the_meta_learner_does_not_learn_the_bias_of_the_earliest_fits():
+    problem = problem_of(shops(range(35)), "sales", order="month", folds=5)
+    rows, y = problem.plan.predicted_rows, problem.data.y[:, None]
+    too_low_at_first = y[rows] - 30 * (problem.plan.fold[rows, None] <= 2)
+    candidate = Candidate((member_of("linear"),), "nonnegative")
+    model, _ = scoring.fit_meta_model(problem, candidate, [too_low_at_first], rows)
+    assert abs(np.mean(model.output([y[rows]], None) - y[rows])) < 2  # equal weights give 10
+
+
+def test_in_time_order_a_meta_learner_need_not_take_weights(search):
+    meta_learners = {"near": {"learner": "sklearn.neighbors.KNeighborsRegressor"}}
+    space = {"slots": {"linear": {}}, "meta_learners": meta_learners}
+    assert search(shops(range(36)), "sales", space, trials=1, order="month").winner.error is None
