@@ -13,6 +13,7 @@ MAX_RANKING_CLASSES = 24  # each class takes a tree a round, so further ones are
 OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 # How many of the most useful columns are combined. The candidates grow with the square of this.
 CROSSED_COLUMNS, PAIRED_COLUMNS = 7, 8
+CROSSES_PER_COLUMN = 7  # when many crosses are asked for, they come from more columns
 PAIR_RANKING_ROWS = 20_000  # more than a booster needs to rank pairs, as their means need rows too
 PROJECTION_PENALTY = 10.0  # light for standardised columns, but enough for collinear ones
 
@@ -77,8 +78,9 @@ class Crosses:
         gains = _split_gains(rows)[:n_numbers]
         self.generations: list[list[Cross]] = []
         taken: list[Cross] = []
+        n_parents = max(CROSSED_COLUMNS, count // CROSSES_PER_COLUMN)
         for _ in range(2):
-            parents = combinations(sorted(_best(gains, CROSSED_COLUMNS).tolist()), 2)
+            parents = combinations(sorted(_best(gains, n_parents).tolist()), 2)
             offered = [(sign, a, b) for a, b in parents for sign in OPERATIONS]
             offered = [cross for cross in offered if cross not in taken]
             if not offered:

@@ -197,7 +197,9 @@ class Recipe:
         """Guess the seconds that one fit spends on choosing its columns and encoding its rows."""
         ranked_rows = min(shape.rows, RANKING_ROWS)
         selections = bool(self.crosses) + bool(self.pairs)
-        choosing = selections * (0.03 + ranked_rows * 4e-5)
+        # The candidates for crosses grow with the square of the columns that they come from.
+        many_crosses = max(0, min(self.crosses / 50, shape.columns / 7) ** 2 - 1)
+        choosing = (selections + many_crosses) * (0.03 + ranked_rows * 4e-5)
         if self.top_columns or selections:
             choosing += shape.columns * (1e-4 + ranked_rows * 4e-8)
         per_row = shape.columns * 1e-7 + bool(self.pairs) * 1e-5 + shape.terms * 3e-7

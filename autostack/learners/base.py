@@ -109,6 +109,14 @@ class Learner(ABC):
         return {}
 
     @classmethod
+    def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the changes that make a fit slower but probably better, if there are any left.
+
+        A search that has time tries them on the members that have earned a share.
+        """
+        return {}
+
+    @classmethod
     def takes_weights(cls, classification: bool) -> bool:
         """Tell whether the learner can be fitted with sample weights."""
         return True
@@ -151,8 +159,8 @@ class StagedLearner(Learner):
 
     takes_loss = True
     n_classes: int
-    first_rounds: ClassVar[int]
-    max_rounds: ClassVar[int]
+    first_rounds: int
+    max_rounds: int
 
     @abstractmethod
     def advance(self) -> None:

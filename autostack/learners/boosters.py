@@ -16,6 +16,7 @@ from autostack.learners.base import StagedLearner
 # The pinball loss's corner is rounded over this many typical residuals. That spreads the quantiles,
 # which makes up for a booster's residuals being smaller on its own rows than on new ones.
 ROUNDING = 1.0
+SLOW_RATE, SLOWEST_RATE = 0.03, 0.005  # Below the first, a learning rate gets more rounds.
 WIDE = 150  # Past this many columns, LightGBM is quicker on a table laid out by rows.
 # Over half of LightGBM's model file describes the training, and it loads as well without that.
 UNUSED_LINES = re.compile(
@@ -50,17 +51,30 @@ class Booster(StagedLearner):
         return {"learning_rate": round(min(damping * 0.25, rate * max(1, overrun)), 3)}
 
     @classmethod
+    def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Take steps of a third the size."""
+        rate = params["learning_rate"] / 3
+        return {"learning_rate": round(rate, 4)} if rate >= SLOWEST_RATE else {}
+
+    @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         smallest_leaf = params.get("min_child_samples", 8)
         leaves = min(cls._leaves(params), shape.rows / (2 * smallest_leaf + 4) + 2)
         steps = (1.5 if shape.n_classes else 6) * shape.rows**0.3 * min(1, 16 / leaves) ** 0.6
-        rounds = min(cls.max_rounds, steps / params.get("learning_rate", 0.1))
+        rounds = min(
+            cls.max_rounds * cls._slowness(params), steps / params.get("learning_rate", 0.1)
+        )
         bins = (shape.columns - shape.sparse_columns) * min(params.get("max_bin", 255), 300)
         # Deep in a tree, most sparse columns have nothing left to split. Sampling them is slow.
         sparse_bins = shape.sparse_columns * (20 if params.get("colsample_bytree", 1) < 1 else 6)
         splitting = (leaves**0.85 * bins + leaves**0.5 * sparse_bins) * 1.4e-8
         per_tree = 2e-4 + shape.rows * (2.4e-8 + shape.cells * np.log2(leaves) * 3e-10) + splitting
         return float(rounds * shape.outputs**0.85 * per_tree)
+
+    @staticmethod
+    def _slowness(params: Mapping[str, Any]) -> float:
+        """Return the factor by which a very small learning rate stretches the rounds."""
+        return max(1.0, SLOW_RATE / params.get("learning_rate", SLOW_RATE))
 
     @staticmethod
     def _leaves(params: Mapping[str, Any]) -> int:
@@ -77,6 +91,9 @@ class Booster(StagedLearner):
     def _prepare(self, rows: CodedRows) -> None:
         """Note the number of classes, and keep what a custom loss needs in each round."""
         self.n_classes = rows.n_classes
+        # A few very small steps gain so little that early stopping would take them for the end.
+        self.first_rounds = round(Booster.first_rounds * self._slowness(self.params))
+        self.max_rounds = round(Booster.max_rounds * self._slowness(self.params))
         if self.loss is not None:
             self.y, self.weight = rows.as_columns(), rows.weights.astype(np.float32)[:, None]
 

@@ -12,6 +12,7 @@ from autostack.learners.adapter import Adapter
 
 # This many paths, one for each row and tree, descend together and stay in the processor's cache.
 BLOCK_PATHS = 30_000
+MOST_REFINED_TREES = 400
 
 
 class _Forest(Adapter):
@@ -27,6 +28,15 @@ class _Forest(Adapter):
     def defaults(cls, shape: Shape, chosen: Mapping[str, Any] = {}) -> dict[str, Any]:
         """Let the leaves grow with the table, so that the stored model does not."""
         return {"min_samples_leaf": 1 + shape.rows // 4_000}
+
+    @classmethod
+    def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Grow three times as many trees, with leaves of half the size."""
+        trees = 3 * params.get("n_estimators", cls.fixed["n_estimators"])
+        if trees > MOST_REFINED_TREES:
+            return {}
+        leaf = params["min_samples_leaf"]
+        return {"n_estimators": trees, "min_samples_leaf": max(leaf // 2, min(leaf, 1))}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:

@@ -1,7 +1,7 @@
 """A Gaussian process that learns which columns, or which directions, distance should follow."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,7 @@ EXPERT_ROWS = 2_600  # An exact solution takes cubic time, so each expert gets a
 # A squared distance below the first is rounding, and the kernel is zero well before the second.
 MIN_SQUARED, MAX_SQUARED = 1e-10, 400
 MIN_NOISE = 2e-4  # With less, relative to the signal's variance, float32 cannot factorise.
+REFINED_BATCH_SIZE = 640
 MAX_ROTATED_COLUMNS = 200  # A full metric has a parameter for every pair of columns.
 
 
@@ -61,6 +62,14 @@ class GaussianProcess(Learner):
     @classmethod
     def parameter_names(cls, classification: bool) -> Collection[str]:
         return list(DEFAULTS)
+
+    @classmethod
+    def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Learn the metric in twice as many steps, on larger batches."""
+        params = DEFAULTS | dict(params)
+        if params["batch_size"] >= REFINED_BATCH_SIZE:
+            return {}
+        return {"steps": 2 * params["steps"], "batch_size": REFINED_BATCH_SIZE}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:

@@ -1,5 +1,6 @@
 """A multilayer perceptron in NumPy, with its network and its optimiser."""
 
+import copy
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 from typing import Any
@@ -18,12 +19,16 @@ DEFAULTS: dict[str, Any] = {
     "weight_decay": 0.02,
     "dropout": 0.0,
     "input_noise": 0.0,
+    "waves": 0,
+    "frequency": 2.0,
 }
 ROUNDING = 0.4  # The pinball loss's corner is rounded over this many typical residuals.
 INPUT_SCALE_PACE = 4  # Input scales learn this much faster, so that useless columns fade early.
 # Drawing random numbers costs more than a step does, so each dropout mask is cut from one large
 # draw, at one of this many offsets.
 MASK_OFFSETS = 1_000
+MOST_WAVES = 400  # Over all columns, so that a wide table gets fewer for each.
+MOST_REFINED_WIDTH = 512
 
 
 class MLP(StagedLearner):
@@ -50,6 +55,11 @@ class MLP(StagedLearner):
         The part of the hidden units that is dropped in each step.
     input_noise : float, default=0.0
         The standard deviation of the noise that is added to the inputs in training.
+    waves : int, default=0
+        Embed each number as this many sine waves, whose frequencies and phases are learned. They
+        let the network follow sharp changes in one column, as trees do.
+    frequency : float, default=2.0
+        The standard deviation of the waves' first frequencies.
     batch_size : int, optional
         The rows in a step: by default 64, 128 or 256, by the size of the table.
     """
@@ -68,9 +78,22 @@ class MLP(StagedLearner):
         return {"batch_size": _batch_size(shape.rows)}
 
     @classmethod
+    def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Double the width, with more dropout and smaller steps to suit."""
+        params = DEFAULTS | dict(params)
+        if 2 * params["width"] > MOST_REFINED_WIDTH:
+            return {}
+        return {
+            "width": 2 * params["width"],
+            "dropout": max(params["dropout"], 0.15),
+            "learning_rate": round(0.7 * params["learning_rate"], 5),
+        }
+
+    @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         width, depth = (params.get(name, DEFAULTS[name]) for name in ("width", "depth"))
-        weights = width * (shape.columns + (depth - 1) * width + 2 * shape.outputs)
+        inputs = shape.columns + min(MOST_WAVES, shape.columns * params.get("waves", 0))
+        weights = width * (inputs + (depth - 1) * width + 2 * shape.outputs)
         # With more columns or classes, it starts to overfit sooner.
         ends = shape.columns + shape.outputs
         epochs = min(70, 700 / shape.rows**0.3) * min(1, 30 / ends) ** 0.5
@@ -81,8 +104,10 @@ class MLP(StagedLearner):
         if params["activation"] not in ("silu", "relu"):
             raise ValueError(f"activation is silu or relu, not {params['activation']!r}")
         self.n_classes = rows.n_classes
-        sizes = [rows.X.shape[1], *[params["width"]] * params["depth"], self._n_scores]
-        self.network = _Network(sizes, params["activation"])
+        embedded = _embedded_columns(rows.X, params["waves"])
+        hidden = params["depth"] * [params["width"]]
+        sizes = [rows.X.shape[1] + len(embedded), *hidden, self._n_scores]
+        self.network = _Network(sizes, params["activation"], embedded)
         self.trainer: _Trainer | None = _Trainer(self.network, rows, self.loss, params, self.seed)
 
     def advance(self) -> None:
@@ -110,13 +135,36 @@ def _batch_size(n_rows: int) -> int:
     return 128 if n_rows < 6_000 else 256
 
 
+def _embedded_columns(X: np.ndarray, waves: int) -> np.ndarray:
+    """List the column of each wave. Indicators, which have only two values, get none."""
+    if not waves:
+        return np.zeros(0, int)
+    ordered = np.sort(X[:: len(X) // 2_000 + 1], axis=0)
+    columns = np.flatnonzero((np.diff(ordered, axis=0) > 0).sum(axis=0) > 1)
+    return np.repeat(columns, min(waves, MOST_WAVES // max(len(columns), 1)))
+
+
 class _Network:
     """A network whose weights lie in one flat array, so that a step is a few array operations."""
 
-    def __init__(self, sizes: list[int], activation: str) -> None:
+    def __init__(self, sizes: list[int], activation: str, embedded: np.ndarray) -> None:
         self.sizes = sizes
         self.activation = activation
-        self.flat = np.zeros(sizes[0] + sum((a + 1) * b for a, b in pairwise(sizes)), np.float32)
+        self.embedded = embedded  # the column of each wave
+        n_weights = sizes[0] + sum((a + 1) * b for a, b in pairwise(sizes))
+        self.flat = np.zeros(n_weights + 2 * len(embedded), np.float32)
+
+    def waves(self) -> np.ndarray:
+        """Return a view of the waves' frequencies and phases, as two rows."""
+        return self.flat[len(self.flat) - 2 * len(self.embedded) :].reshape(2, -1)
+
+    def angles(self, X: np.ndarray) -> np.ndarray:
+        """Compute each row's angle on each wave."""
+        frequencies, phases = self.waves()
+        angles = X.take(self.embedded, axis=1)
+        angles *= frequencies
+        angles += phases
+        return angles
 
     def parts(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
         """Return views of the input scales, and of each layer's weights and biases."""
@@ -140,7 +188,7 @@ class _Network:
     def forward(self, X: np.ndarray) -> np.ndarray:
         """Compute the raw scores of the rows."""
         scale, layers = self.parts()
-        signal = X * scale
+        signal = np.hstack([X, np.sin(self.angles(X))]) * scale
         for weights, bias in layers[:-1]:
             signal = signal @ weights + bias
             signal *= self.gate(signal)
@@ -163,7 +211,7 @@ class _Trainer:
         self.n_classes = rows.n_classes
         self.weight = rows.weights.astype(np.float32)[:, None]
         self.rng = np.random.default_rng(seed)
-        self.live, self.gradient = (_Network(average.sizes, average.activation) for _ in range(2))
+        self.live, self.gradient = copy.deepcopy(average), copy.deepcopy(average)
         self.momentum, self.variance = np.zeros((2, len(average.flat)), np.float32)
         self.steps = 0
 
@@ -180,6 +228,10 @@ class _Trainer:
         kept = 1 - params["dropout"]
         masks = self.rng.random((params["batch_size"] + MASK_OFFSETS, params["width"])) < kept
         self.masks = (masks / kept).astype(np.float32)
+        if len(average.embedded):
+            frequencies, phases = self.live.waves()
+            frequencies[:] = self.rng.normal(0, params["frequency"], len(frequencies))
+            phases[:] = self.rng.uniform(-np.pi, np.pi, len(phases))
 
     def run_epoch(self) -> None:
         """Take one step on each batch of the shuffled rows."""
@@ -193,7 +245,10 @@ class _Trainer:
         X = self.X[rows]
         if self.params["input_noise"]:
             X += self.params["input_noise"] * self.rng.standard_normal(X.shape, np.float32)
-        signals, derivatives = [X * self.scale], []
+        inputs, angles = X, self.live.angles(X)
+        if angles.size:
+            inputs = np.hstack([X, np.sin(angles)])
+        signals, derivatives = [inputs * self.scale], []
         for weights, bias in self.layers[:-1]:
             signal = signals[-1] @ weights
             signal += bias
@@ -214,8 +269,14 @@ class _Trainer:
             np.matmul(signals[layer].T, error, out=self.layer_gradients[layer][0])
             error.sum(axis=0, out=self.layer_gradients[layer][1])
             error = np.dot(error, self.layers[layer][0].T)
-            error *= derivatives[layer - 1] if layer else X
-        error.sum(axis=0, out=self.scale_gradient)
+            if layer:
+                error *= derivatives[layer - 1]
+        (error * inputs).sum(axis=0, out=self.scale_gradient)
+        if angles.size:
+            by_angle = error[:, X.shape[1] :] * np.cos(angles) * self.scale[X.shape[1] :]
+            by_frequency, by_phase = self.gradient.waves()
+            by_angle.sum(axis=0, out=by_phase)
+            (by_angle * X.take(self.live.embedded, axis=1)).sum(axis=0, out=by_frequency)
 
     def _error(self, output: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return the gradient of each row's weighted loss with respect to its raw scores."""
@@ -248,7 +309,8 @@ class _Trainer:
         np.divide(self.momentum, step, out=step)
         step *= rate * 0.1 / (1 - 0.9**self.steps) * ((1 - 0.98**self.steps) / 0.02) ** 0.5
         step[: len(self.scale)] *= INPUT_SCALE_PACE
-        weights *= 1 - rate * self.params["weight_decay"]
+        decayed = len(weights) - 2 * len(self.live.embedded)  # the waves have no natural zero
+        weights[:decayed] *= 1 - rate * self.params["weight_decay"]
         weights -= step
         # The average spans about the last fifth of the training, however long that has been.
         np.subtract(weights, self.average.flat, out=step)

@@ -23,11 +23,11 @@ def assert_gradient(gradient, loss, at):
     np.testing.assert_allclose(gradient, expected, atol=5e-3 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("activation", ["silu", "relu"])
+@pytest.mark.parametrize(("activation", "waves"), [("silu", 0), ("relu", 0), ("silu", 2)])
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_the_mlp(n_classes, activation):
+def test_the_mlp(n_classes, activation, waves):
     y = np.arange(30) % n_classes if n_classes else Y
-    mlp = MLP({"width": 5, "activation": activation}, 0)
+    mlp = MLP({"width": 5, "activation": activation, "waves": waves}, 0)
     mlp.fit(CodedRows(X, y, WEIGHT, n_classes=n_classes), np.zeros(0))
     trainer = mlp.trainer
     trainer.live.flat += np.random.default_rng(1).normal(0, 0.3, len(trainer.live.flat))
@@ -35,7 +35,7 @@ def test_the_mlp(n_classes, activation):
 
     def loss(flat):
         mlp.network.flat = flat
-        raw = mlp.network.forward(X)
+        raw = mlp.network.forward(X.astype(float))
         if not n_classes:
             return np.mean(WEIGHT * (raw[:, 0] - y) ** 2) / 2
         raw = np.hstack([0 * raw, raw]) if n_classes == 2 else raw
