@@ -47,6 +47,19 @@ slots:
       min_child_samples: {low: 5, high: 150, log: true}
       max_bin: [255, 1023]
 
+  lightgbm_deep_crossed:
+    learner: lightgbm
+    gain: 12
+    min_rows: 8000
+    start: {<<: *deep, crosses: 24, num_leaves: 160, min_child_samples: 8, colsample_bytree: 0.35, max_bin: 127}
+    ranges: {<<: *deep_ranges, crosses: [16, 32, 48], max_bin: [127, 255]}
+
+  lightgbm_ratios:  # for dozens of related quantities, such as a balance sheet's
+    learner: lightgbm
+    gain: 9
+    start: {<<: *booster, crosses: 140, colsample_bytree: 0.15, max_bin: 63}
+    ranges: {<<: *booster_ranges, crosses: [80, 140, 200], colsample_bytree: {low: 0.08, high: 0.4}}
+
   lightgbm_large:
     learner: lightgbm
     gain: 14
@@ -151,6 +164,13 @@ slots:
     start: {scaling: log, splines: 10, activation: relu, dropout: 0.15, weight_decay: 0.05, log_target: auto}
     ranges: {<<: *mlp_ranges, splines: [4, 8, 16, 32], target_encode: [false, true]}
 
+  mlp_waves:
+    learner: mlp
+    gain: 13
+    min_rows: 2000
+    start: {scaling: log, waves: 8, width: 128, depth: 3, activation: relu, weight_decay: 0.1, learning_rate: 0.005, log_target: auto}
+    ranges: {<<: *mlp_ranges, waves: [4, 8, 16], frequency: {low: 0.5, high: 5.0, log: true}}
+
   mlp_noisy:
     learner: mlp
     gain: 3
@@ -197,6 +217,14 @@ slots:
     learner: gaussian_process
     gain: 4
     max_rows: 20000
+    start: {smoothness: 0.5, steps: 22, neighbours: 20, scaling: quantile, target_encode: true, log_target: auto}
+    ranges: *process_ranges
+
+  gaussian_process_local:  # its local experts keep up with large tables of few columns
+    learner: gaussian_process
+    gain: 8
+    min_rows: 20001
+    max_rows: 60000
     start: {smoothness: 0.5, steps: 22, neighbours: 20, scaling: quantile, target_encode: true, log_target: auto}
     ranges: *process_ranges
 
@@ -366,3 +394,4 @@ meta_learners:
 
 use_probas: [true, false]
 passthrough: [false, true]
+refine: true

@@ -26,7 +26,7 @@ from autostack.workflows import Outcome
 from autostack.workflows.progress import FINISHING, Tally
 
 # The kinds of notice that describe how the search works, and ask nothing of the user.
-FOR_THE_REPORT = {"copies"}
+FOR_THE_REPORT = {"copies", "repeats"}
 NAMES_IN_A_LINE = 8
 # In a log, the first line of progress comes after this many seconds. The waits then double, up to
 # the longest, so that a search of a minute prints two lines.

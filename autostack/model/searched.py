@@ -2,7 +2,8 @@
 
 Beside its members a model holds only summaries: each column's range, quantiles and category names,
 the hashes of common words, means of five or more embeddings, and how the nested predictions were
-spread. It has no row labels, no row's prediction, and nothing of a dropped column but its name.
+spread. It has nothing of a dropped column but its name, and no row's prediction or label, except
+where rows repeat (`autostack.model.repeats`).
 
 Commands call `encode`, `watch`, `decide` and `uncertainty_.interval` on stored models that run
 the code of their own release, so those names cannot change.
@@ -19,6 +20,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Bunch
 
 from autostack.errors import AutostackError
+from autostack.model.repeats import Repeats
 from autostack.model.service import drift, explanation
 from autostack.model.service.evaluation import Answers, LabelledTable, Origin, ScoreAndInterval
 from autostack.model.service.sources import Sources
@@ -51,6 +53,7 @@ class SearchedModel(BaseEstimator):
     stack_: Any
     threshold: float | None = None
     origin_: Origin | None = None
+    repeats_: Repeats | None = None
     profile_: drift.ColumnProfile | None = None
     score_profile_: drift.ScoreProfile | None = None
     background_: explanation.Background
@@ -58,7 +61,7 @@ class SearchedModel(BaseEstimator):
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the same recipe on other rows, with no search, and so with no estimate."""
         self.stack_ = clone(self.stack).fit(X, y, **fit_params)
-        self.origin_ = self.score_profile_ = None
+        self.origin_ = self.score_profile_ = self.repeats_ = None
         self._describe(self.encode(X), count_rows(X))
         return self
 
@@ -447,13 +450,13 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
         check_fraction("A threshold", threshold)
 
     def _output(self, X: Any) -> np.ndarray:
-        return self.stack_.predict_proba(X)
+        return _probabilities(self, X)
 
     def _answers_of(self, rival: Any, X: Any) -> Answers:
         threshold = rival.threshold
         if threshold is not None and rival.positive != self.positive:
             threshold = for_other_class(threshold)
-        return Answers(rival.stack_.predict_proba(X), threshold)
+        return Answers(_probabilities(rival, X), threshold)
 
     def _explained_outputs(self, X: Matrix, means: np.ndarray) -> tuple[np.ndarray, Any]:
         if self.positive is not None:
@@ -595,14 +598,14 @@ class SearchedRegressor(RegressorMixin, SearchedModel):
         return self._predict_watching(X, self._metric_input)[1]
 
     def _output(self, X: Any) -> np.ndarray:
-        return self.stack_.predict(X)[:, None]
+        return _values(self, X)
 
     def _metric_input(self, X: Matrix) -> np.ndarray:
         return self.stack_.predict_quantiles(X) if self.quantiles_ else self._output(X)
 
     def _answers_of(self, rival: Any, X: Any) -> Answers:
         if not self.quantiles_:
-            return Answers(rival.stack_.predict(X)[:, None], None)
+            return Answers(_values(rival, X), None)
         theirs = getattr(rival, "quantiles_", ())
         for level in self.quantiles_:
             if level not in theirs:
@@ -656,6 +659,22 @@ def searched_model(
             is_positive, probabilities = data.y[rows] == task.positive, nested[:, task.positive]
             model.threshold_table_ = ThresholdTable.of(is_positive, probabilities, weight)
     return model
+
+
+def _probabilities(model: Any, X: Any) -> np.ndarray:
+    return _allow_for_repeats(model, X, model.stack_.predict_proba(X))
+
+
+def _values(model: Any, X: Any) -> np.ndarray:
+    return _allow_for_repeats(model, X, model.stack_.predict(X)[:, None])
+
+
+def _allow_for_repeats(model: Any, X: Any, predicted: np.ndarray) -> np.ndarray:
+    """Adjust a stack's predictions for rows that its model has copies of, if it keeps any."""
+    repeats = getattr(model, "repeats_", None)  # a rival may be of an older release
+    if repeats is None or not len(predicted):
+        return predicted
+    return repeats.adjust(model.encode(X), predicted)
 
 
 def quantile_columns(model: SearchedRegressor) -> list[str]:

@@ -108,7 +108,9 @@ def default_folds(n_rows: int) -> int:
     """Choose the number of folds. Small tables need rows to train on, and large ones time."""
     if n_rows < 150:
         return min(7, max(3, n_rows // 8))  # a fold's score needs a few rows to mean anything
-    return 5 if n_rows < 10_000 else 4 if n_rows < 50_000 else 3
+    if n_rows < 10_000:
+        return 5
+    return 4 if n_rows < 20_000 else 3
 
 
 def _rows(data: Dataset, features: bool) -> Rows:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import optuna
 
+from autostack.learners import get_learner
 from autostack.model.meta_learners import UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.parameters import Parameters, Params
 from autostack.search.state import State
 from autostack.space.binding import BoundSpace
+from autostack.space.schema import settings_of
 
 MEMBERS_PER_SLOT = 3  # a mix of a slot's members usually beats the best of them
 
@@ -47,6 +49,9 @@ class Pool:
         pooled = self._by_slot.get(member.slot, [])
         return sum(one.share for one in pooled if one.member.key == member.key)
 
+    def share_of_slot(self, slot: str) -> float:
+        return sum(one.share for one in self._by_slot[slot])
+
     def of_slot(self, slot: str) -> list[Member]:
         """List a slot's members, the best first."""
         return [one.member for one in self._by_slot[slot]]
@@ -74,6 +79,10 @@ class Candidates:
         slot = params["slot"]
         if params["kind"] == "start":
             return self.space.starts[slot]
+        if params["kind"] == "refine":
+            best = self.pool.of_slot(slot)[0]
+            changes = get_learner(best.learner).refined(best.params)
+            return self.space.member(slot, settings_of(best, self.space.slots[slot]) | changes)
         return self.space.member(slot, self.parameters.decode(slot, params))
 
     def suggest_stack(self, trial: optuna.Trial, new_member: Member) -> Candidate:
@@ -90,7 +99,7 @@ class Candidates:
             best = self.state.library.best_single(self.state.problem.metric)
             return Candidate((best.member,), UNTOUCHED)
         offered = self.pool.members()
-        if params["kind"] == "grow":
+        if params["kind"] in ("grow", "refine"):
             offered = self.pool.members_with_a_share()
         members = [member for member in offered if params[f"include.{member.slot}"]]
         if new_member is None:

@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -16,6 +17,7 @@ import numpy as np
 from autostack.errors import AutostackError, Notice
 from autostack.model.fit import Fit
 from autostack.model.members import MemberClassifier, MemberRegressor
+from autostack.model.repeats import Repeats, fit_repeats
 from autostack.model.searched import Model, searched_model
 from autostack.model.uncertainty import fit_uncertainty
 from autostack.nesting.candidate import Candidate
@@ -27,11 +29,14 @@ from autostack.search.final_fits import FinalFits
 from autostack.search.final_stack import FinalStack, fit_final_stack
 from autostack.search.records import Estimate, TestScore
 from autostack.search.schedule import Schedule
+from autostack.search.serving import Seeds
 from autostack.search.state import State
 from autostack.stack import StackRegressor
 from autostack.table.dataset import Dataset
 from autostack.validation.intervals import Interval
 from autostack.validation.thresholds import threshold_notice
+
+MOST_REPEATS_BYTES = 8e6  # which is about 300,000 distinct rows
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,8 @@ def deliver(
     """Turn the leader into a fitted model, and estimate its score.
 
     `rule` is the choice that the estimate replays, and `threshold` the user's own, which replaces
-    the tuned one. In a `hurry`, as after Ctrl-C, the final fits are as short as is sound.
+    the tuned one. In a `hurry`, as after Ctrl-C, the final fits get no further seeds, and no more
+    rows than the trials had.
     """
     state, problem = schedule.state, schedule.state.problem
     final_fits.begin(schedule.seconds_left(), hurry)
@@ -106,15 +112,24 @@ def deliver(
         uncertainty,
         problem.plan.rows_per_fold,
     )
+    if not problem.objective.quantiles:
+        model.repeats_ = _affordable_repeats(state, stack, final_fits.seeds, predictions)
+    if model.repeats_ is not None:
+        message = "A row that equals training rows is predicted partly by their labels."
+        notices.append(Notice("repeats", f"{message} The estimate is for rows that do not."))
 
     test_score = None
     if test is not None:
-        figures = _score(replace(problem, data=test), np.arange(len(test.y)), fitted, stack)
+        predicted = fitted.output(test.X)
+        if model.repeats_ is not None:
+            predicted = model.repeats_.adjust(test.X, predicted)
+        figures = _score(replace(problem, data=test), np.arange(len(test.y)), predicted, stack)
         test_score = TestScore("test", *figures, refitted=False)
     elif problem.held_out.any():
         blind = _fitted_stack(problem, stack, [one.fits for one in served])
-        figures = _score(problem, np.flatnonzero(problem.held_out), blind, stack)
-        test_score = TestScore("holdout", *figures, any(one.fits_with_holdout for one in served))
+        rows = np.flatnonzero(problem.held_out)  # which hold all their own copies
+        figures = _score(problem, rows, blind.output(problem.data.X[rows]), stack)
+        test_score = TestScore("holdout", *figures, all(one.fits_with_holdout for one in served))
     return Delivery(stack, model, estimate, test_score, predictions, trained_rows, notices)
 
 
@@ -183,6 +198,20 @@ def _collect(state: State, final_fits: FinalFits) -> tuple[list[_ServedMember], 
     return served, notices
 
 
+def _affordable_repeats(
+    state: State, stack: FinalStack, seeds: Seeds, predictions: np.ndarray
+) -> Repeats | None:
+    """Keep the labels of repeated rows, if they help and the model has room for them."""
+    problem, serving = state.problem, state.serving
+    repeats = fit_repeats(problem.data, predictions, partial(problem.score, metric=problem.loss))
+    if repeats is None or repeats.nbytes > MOST_REPEATS_BYTES * serving.effort:
+        return None
+    footprint = serving.of(stack.candidate, seeds)
+    if serving.objection(replace(footprint, bytes=footprint.bytes + repeats.nbytes)):
+        return None
+    return repeats
+
+
 def _fitted_stack(problem: Problem, stack: FinalStack, fits: Sequence[Sequence[Fit]]) -> Any:
     """Put the meta-model over each member's fits, as a scikit-learn estimator."""
     kind = MemberClassifier if problem.task.n_classes else MemberRegressor
@@ -191,8 +220,7 @@ def _fitted_stack(problem: Problem, stack: FinalStack, fits: Sequence[Sequence[F
 
 
 def _score(
-    problem: Problem, rows: np.ndarray, fitted: Any, stack: FinalStack
+    problem: Problem, rows: np.ndarray, predicted: np.ndarray, stack: FinalStack
 ) -> tuple[int, float, Interval]:
     """Return the number of rows, and the score and interval of a stack that never saw them."""
-    predicted = fitted.output(problem.data.X[rows])
     return len(rows), *score_once(problem, rows, predicted, stack.threshold)

@@ -261,6 +261,7 @@ class FinalFits:
     def _limit_rows(self, candidate: Candidate, seconds: float) -> None:
         """Take fewer rows until the fewest rounds fit the time, but never fewer than the trials."""
         searched, safety = self.state.costs.searched_rows, self.state.policy.safety
+        self.size.n_rows = self.state.costs.all_rows  # an earlier leader may have been slower
         while self.size.n_rows > searched:
             if safety * self._makespan(candidate, fewest_rounds=True) <= seconds:
                 return
@@ -269,7 +270,12 @@ class FinalFits:
     def _plan_seeds(self, candidate: Candidate, shares: dict[str, float], seconds: float) -> Seeds:
         """Plan the seeds that end within `seconds`, and that keep the model quick and small."""
         policy, serving = self.state.policy, self.state.serving
-        most_batch_ms = max(policy.seeds_batch_ms, policy.safety * serving.of(candidate).batch_ms)
+        room = math.sqrt(serving.effort)
+        most_latency_ms, most_batch_ms = (
+            room * policy.seeds_latency_ms,
+            room * policy.seeds_batch_ms,
+        )
+        most_batch_ms = max(most_batch_ms, policy.safety * serving.of(candidate).batch_ms)
         # A fit that is longer than the time is cut to it if it can be, and holds up no other.
         longest = max(seconds, policy.closing_seconds)
         first_loads = self._loads(candidate, fewest_seeds(candidate), longest=longest)
@@ -277,11 +283,11 @@ class FinalFits:
 
         def affords(seeds: Seeds) -> bool:
             footprint = serving.of(candidate, seeds)
-            if footprint.bytes > policy.seeds_bytes:
+            if footprint.bytes > room * policy.seeds_bytes:
                 return False
             if not self.state.costs.measures:  # times have no say, so that the search repeats
                 return True
-            if footprint.latency_ms > policy.seeds_latency_ms or footprint.batch_ms > most_batch_ms:
+            if footprint.latency_ms > most_latency_ms or footprint.batch_ms > most_batch_ms:
                 return False
             loads = self._loads(candidate, seeds, longest=longest).items()
             return all(load <= max(seconds, first_loads.get(job, 0)) + 1e-3 for job, load in loads)

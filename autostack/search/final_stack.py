@@ -6,6 +6,7 @@ needs for 1,000 rows. Further fits with other seeds are held to the same prices.
 model past 16 MB or, under a time limit, past 12 ms for one row and about 110 ms for 1,000.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -120,7 +121,7 @@ def plan_seeds(
         count, most = seeds[member.name], get_learner(member.learner).useful_seeds
         if member.recipe.get("crosses") or member.recipe.get("pairs"):
             most = policy.picking_seeds
-        if count >= most:
+        if count >= most * math.sqrt(serving.effort):
             return 0.0
         variance_part = state.library[member].variance_part
         if variance_part is None:
@@ -128,11 +129,12 @@ def plan_seeds(
         removable = policy.seed_part_of_variance * variance_part * shares[member.name] ** 2
         return removable / (count * (count + 1))  # which is 1/count - 1/(count + 1)
 
+    least_gain = policy.least_seed_gain / serving.effort
     growing = list(candidate.members)
     while growing:
         member = max(growing, key=gain)
         more = seeds | {member.name: seeds[member.name] + 1}
-        is_worthwhile = gain(member) > max(policy.least_seed_gain, serving.price(member))
+        is_worthwhile = gain(member) > max(least_gain, serving.price(member))
         if is_worthwhile and affords(more) and not serving.objection(serving.of(candidate, more)):
             seeds = more
         else:

@@ -56,7 +56,11 @@ class NumberRange:
         """Round a draw to four digits, which keeps the records readable."""
         if isinstance(param, int):
             return param
-        return min(max(float(f"{param:.4g}"), self.distribution.low), self.distribution.high)
+        low, high = self.distribution.low, self.distribution.high
+        rounded = float(f"{param:.4g}")
+        if abs(rounded - param) > (high - low) / 1_000:  # a narrow range, such as 0.999 to 1
+            return param
+        return min(max(rounded, low), high)
 
 
 class ChoiceRange:

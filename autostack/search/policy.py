@@ -13,6 +13,8 @@ class Policy:
 
     # What to try
     starts_part: float = 0.6  # of the trials; also the point by which the baselines are tried
+    refining_part: float = 0.4  # of the time, after which members are refined
+    share_to_refine: float = 0.1  # of a slot
     grow_probability: float = 0.5  # of a retune, against a recombination
     redraw_probability: float = 0.5  # for each hyperparameter, when a slot is retuned
     meta_learner_probability: float = 0.6  # that a recombination changes the meta-learner
@@ -31,7 +33,9 @@ class Policy:
     single_member_penalty: float = 0.5
     member_penalty: float = 1e-4  # it breaks ties
 
-    # Prices: the part of the loss that a fit in the model must take off, to be worth serving
+    # Prices: the part of the loss that a fit in the model must take off, to be worth serving.
+    # They are those of a search of this long, and fall in proportion as the limit grows.
+    priced_seconds: float = 60.0
     price_of_batch_ms: float = 2e-5  # for each millisecond that 1,000 rows take
     price_of_megabyte: float = 1e-4
     worth_of_share: float = 0.1  # a member is guessed to take off this, times its share squared
@@ -71,6 +75,7 @@ class Policy:
     least_seed_gain: float = 6e-5  # as a part of the loss
     picking_seeds: int = 6  # for a member whose seeds each pick their own crosses or pairs
     # Further seeds are a small gain, so they may not take a model past these times, or this size.
+    # All three grow with the square root of the limit, as do the seeds that a learner can use.
     seeds_latency_ms: float = 12.0
     seeds_batch_ms: float = 110.0
     seeds_bytes: float = 16e6

@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 
 StoppedBy = Literal["time", "trials", "interrupt", "exhausted"]
-# `autostack.search.sampler` describes the first five. A refit or a promotion has one "fixed" trial,
+# `autostack.search.sampler` describes the first six. A refit or a promotion has one "fixed" trial,
 # and stored searches may have "explore" trials, which drew a member and a stack at once.
-KINDS = ("start", "grow", "recombine", "single", "average", "fixed", "explore")
+KINDS = ("start", "grow", "refine", "recombine", "single", "average", "fixed", "explore")
 ABANDONED = "the search ended before it did"
 
 

@@ -131,7 +131,9 @@ class Search:
         if self.max_size is not None:
             base_bytes += bytes_without_members(self.setup.problem)
         base = Footprint(reading_ms, 0.0, base_bytes)
-        serving = Serving(library, costs, self.policy, base, self.max_latency, self.max_size)
+        effort = max(1.0, (self.setup.seconds or 0) / self.policy.priced_seconds)
+        caps = self.max_latency, self.max_size
+        serving = Serving(library, costs, self.policy, base, *caps, effort)
         objection = serving.objection(base)
         if objection is not None:
             raise AutostackError(f"The cap leaves no room: even with no members, {objection}.")
@@ -179,7 +181,7 @@ class Search:
             *_notices_about_rows(state, delivery.trained_rows),
             *self._notices_about_outcome(state, latency_ms),
         ]
-        self.clock.wait([probe], self.policy.grace_seconds)
+        self.clock.wait([probe], max(schedule.seconds_left(), self.policy.grace_seconds))
         return Result(
             setup=self.setup,
             trials=state.trials,

@@ -8,6 +8,10 @@ and fits at most one new member. The sampler first chooses the ``kind`` of the t
     the order of their expected gain for their cost.
 ``grow``
     Retunes one slot, and scores the new member beside all that have a share.
+``refine``
+    Fits a member that has earned a share again, with more effort: a booster with smaller steps, a
+    wider network, a larger forest. Cheap trials choose, and these deliver. The longer the time
+    limit, the more of them it affords.
 ``recombine``
     Scores the leader with other include flags or another meta-learner. It fits no member.
 ``single``, ``average``
@@ -63,7 +67,7 @@ class StackSampler(optuna.samplers.BaseSampler):
         self._tried_members: dict[str, Member] = {}
         self._tried_stacks: set[str] = set()
         self._has_averaged = False
-        self._fruitless_moment: tuple[int, ...] | None = None
+        self._fruitless_moment: tuple[int, ...] | None = None  # when a draw last found nothing
 
     def next_search_space(self, study: optuna.Study) -> dict[str, BaseDistribution] | None:
         """Draw the next trial, and return its distributions, or None if there is none to make."""
@@ -101,7 +105,7 @@ class StackSampler(optuna.samplers.BaseSampler):
             return param_distribution.choices[0]  # the space lists its default first
         slot = param_name.removeprefix("include.")
         members = self.pool.of_slot(slot)
-        if trial.params["kind"] == "grow":
+        if trial.params["kind"] != "start":
             members = [member for member in members if self.pool.share(member)]
         return bool(members) or slot == trial.params["slot"]
 
@@ -137,6 +141,8 @@ class StackSampler(optuna.samplers.BaseSampler):
         params = None
         if can_recombine and schedule.progress() >= policy.starts_part:
             params = self._baseline()
+        if params is None and schedule.progress() >= policy.refining_part:
+            params = self._refine()
         if params is None and schedule.begun < policy.starts_part * schedule.trials:
             params = self._start(schedule.affords)
         if params is None and can_recombine:
@@ -144,10 +150,12 @@ class StackSampler(optuna.samplers.BaseSampler):
         if params is not None:
             return params
         if not can_recombine:
-            return self._grow(study, schedule.affords)
-        if self._rng.random() < policy.grow_probability:
-            return self._grow(study, schedule.affords) or self._recombine(study)
-        return self._recombine(study) or self._grow(study, schedule.affords)
+            params = self._grow(study, schedule.affords)
+        elif self._rng.random() < policy.grow_probability:
+            params = self._grow(study, schedule.affords) or self._recombine(study)
+        else:
+            params = self._recombine(study) or self._grow(study, schedule.affords)
+        return params or self._refine()
 
     def _start(self, affords: Affords) -> Params | None:
         """Choose the most promising starting member that is still untried."""
@@ -171,6 +179,21 @@ class StackSampler(optuna.samplers.BaseSampler):
             promise *= (self.policy.idle_share + share) / math.sqrt(1 + len(kin))
         return promise / math.sqrt(self.state.costs.of_member(member))
 
+    def _refine(self) -> Params | None:
+        """Choose the slot with the largest share whose best member can still be refined."""
+        if not self.space.usable.refine:
+            return None
+        for slot in sorted(self.space.slots, key=self.pool.share_of_slot, reverse=True):
+            if self.pool.share_of_slot(slot) < self.policy.share_to_refine:
+                return None
+            params = {"kind": "refine", "slot": slot}
+            member = self.candidates.member(params)
+            assert member is not None
+            if member.key not in self._tried_members and self.schedule.affords_refining(member):
+                self._tried_members[member.key] = member
+                return params
+        return None
+
     def _grow(self, study: optuna.Study, affords: Affords) -> Params | None:
         """Retune a slot, chosen by its share for its cost, or else begin one that is untried."""
         slots = [name for name, slot in self.space.slots.items() if slot.ranges]
@@ -191,8 +214,8 @@ class StackSampler(optuna.samplers.BaseSampler):
         return self._start(affords)
 
     def _promise_of_slot(self, slot: str) -> float:
-        share = sum(self.pool.share(member) for member in self.pool.of_slot(slot))
-        share += 0.01 * self.space.slots[slot].gain  # a slot without a share may yet earn one
+        # A slot without a share may yet earn one.
+        share = self.pool.share_of_slot(slot) + 0.01 * self.space.slots[slot].gain
         return share / math.sqrt(self.state.costs.of_member(self.space.starts[slot]))
 
     def _retune(self, study: optuna.Study, slot: str, uniform: bool) -> Params:

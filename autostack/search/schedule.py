@@ -24,7 +24,7 @@ import numpy as np
 
 from autostack.nesting.candidate import Member
 from autostack.nesting.crossfit import SplitFit, watched_losses
-from autostack.search.costs import is_staged
+from autostack.search.costs import is_staged, member_seconds
 from autostack.search.final_fits import FinalFits
 from autostack.search.records import StoppedBy
 from autostack.search.state import RunningTrial, State
@@ -45,7 +45,7 @@ class FitLimits:
 
 
 class Schedule(ABC):
-    """Answers the loop's and the sampler's questions. By default, there is time for everything."""
+    """Answers the loop's and the sampler's questions. The defaults know of no time limit."""
 
     def __init__(self, state: State, trials: int | None) -> None:
         self.state = state
@@ -93,6 +93,10 @@ class Schedule(ABC):
     def affords(self, member: Member) -> bool:
         """Tell whether there is time for a member's nested fits, and then for its final one."""
         return True
+
+    def affords_refining(self, member: Member) -> bool:
+        """Tell whether the limit is long enough for a member that takes more effort."""
+        return False
 
     def affords_recombining(self) -> bool:
         return True
@@ -203,6 +207,14 @@ class TimedSchedule(Schedule):
         affordable = needed * self.state.costs.of_fit(member) <= self._allowance(member)
         self._has_refused |= not affordable
         return affordable
+
+    def affords_refining(self, member: Member) -> bool:
+        state = self.state
+        usual = member_seconds(self.limit, state.workers, state.policy)
+        has_all_it_needs = state.policy.safety * state.costs.of_fit(member) <= self._allowance(
+            member
+        )
+        return state.costs.of_member(member) <= usual and has_all_it_needs
 
     def affords_recombining(self) -> bool:
         state, policy = self.state, self.state.policy

@@ -37,6 +37,7 @@ class Serving:
     base: Footprint  # of a model without members: reading a raw row, and what it stores for that
     max_latency: float | None = None  # seconds
     max_size: int | None = None  # bytes
+    effort: float = 1.0  # the time limit as a multiple of the one that the prices are for
 
     def of_fit(self, member: Member) -> Footprint:
         """Predict the footprint of one of a member's final fits."""
@@ -65,7 +66,7 @@ class Serving:
         price = self.policy.price_of_megabyte * footprint.bytes / 2**20
         if self.costs.measures:  # otherwise times have no say, so that the search repeats
             price += self.policy.price_of_batch_ms * footprint.batch_ms
-        return price
+        return price / self.effort
 
     def objection(self, footprint: Footprint) -> str | None:
         """Say which cap a model with this footprint would come too close to, if any."""

@@ -182,6 +182,10 @@ class Space(_Strict):
         the allowed choices, with the default first.
     passthrough : list of bool, default=[False, True]
         Whether a meta-learner that can also reads the original features. The default is first.
+    refine : bool, default=False
+        Whether a search with time to spare may fit a useful member again with more effort, even
+        outside its slot's ranges: a booster with smaller steps, a wider network, a larger forest.
+        The default space allows it.
     format : int, default=1
         The version of this file format.
 
@@ -199,6 +203,7 @@ class Space(_Strict):
     )
     use_probas: list[bool] = Field([True, False], min_length=1)
     passthrough: list[bool] = Field([False, True], min_length=1)
+    refine: bool | None = Field(default=None, exclude_if=_is_unset)
 
     @property
     def estimators(self) -> list[NamedEstimator]:

@@ -12,7 +12,7 @@ from scipy import sparse
 from autostack import formatting
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, roles
-from autostack.table.checks.independence import canonical, check_independence
+from autostack.table.checks.independence import check_independence
 from autostack.table.checks.totals import describe_total
 from autostack.table.columns import Category, Number, Quantity, Text, Time
 from autostack.table.columns.cells import Cells, Table
@@ -20,7 +20,7 @@ from autostack.table.encoder import CellWarning, ColumnSummary, InfiniteValueWar
 from autostack.table.files import FileTable
 from autostack.table.identifiers import is_identifier
 from autostack.table.labels import case_twins
-from autostack.table.matrix import Matrix
+from autostack.table.matrix import Matrix, canonical
 from autostack.table.target import TargetType, encode_target, read_target
 from autostack.validation.folds import is_panel
 from autostack.validation.task import Task

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+
+_BLOCK_CELLS = 2**18  # hashed at a time, so that the copies stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,27 @@ class Matrix:
         """Return `levels` without the embeddings."""
         return np.delete(self.levels, self.embedded)
 
+    def row_hashes(self, columns: np.ndarray | None = None, words: bool = True) -> np.ndarray:
+        """Hash each row's values in these columns, and its words, to 64 bits.
+
+        By default all columns count but the embeddings, whose last digits differ between
+        processors. The words of the text stand for them.
+        """
+        if columns is None:
+            columns = np.delete(np.arange(self.shape[1]), self.embedded)
+        odd = pd.util.hash_array(columns) | np.uint64(1)
+        parts = []
+        for block in np.array_split(self.values, 1 + self.values.size // _BLOCK_CELLS):
+            bits = np.ascontiguousarray(canonical(block[:, columns])).view(np.uint64)
+            bits = (bits ^ (bits >> np.uint64(32))) * odd
+            parts.append((bits ^ (bits >> np.uint64(29))) @ odd)
+        hashes = np.concatenate(parts)
+        if words and self.words is not None:
+            terms = self.words.tocoo()
+            term_hashes = pd.util.hash_array(terms.col.astype(np.int64))
+            np.add.at(hashes, terms.row, term_hashes * terms.data.astype(np.uint64))
+        return hashes
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -69,3 +93,8 @@ class Matrix:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "cache": {}}
+
+
+def canonical(values: np.ndarray) -> np.ndarray:
+    """Return the same numbers with one bit pattern for NaN and one for zero, ready for hashing."""
+    return np.where(np.isnan(values), np.nan, values + 0.0)

@@ -5,7 +5,7 @@ them divide rows for a hand-built stack, a holdout or a meta-learner. All of the
 and in time order they let only earlier rows train.
 
 One plan governs a search's outer and inner folds, early stopping, target encoding and interval. By
-default it has 5 folds: 3 to 7 under 150 rows, 4 from 10,000 rows, and 3 from 50,000. In time order,
+default it has 5 folds: 3 to 7 under 150 rows, 4 from 10,000 rows, and 3 from 20,000. In time order,
 two more blocks of the earliest rows only train.
 """
 

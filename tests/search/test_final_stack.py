@@ -40,6 +40,15 @@ def test_further_seeds_must_keep_the_model_quick_and_small(limit):
     assert seeds_of(Policy(**limit)) == 1
 
 
+def test_a_longer_search_may_deliver_a_slower_model():
+    def seeds(seconds):
+        policy = Policy(seeds_latency_ms=0.45)
+        result = simulate(X, Y, {"slots": BOOSTER}, Machine(), seconds, trials=1, policy=policy)
+        return result.model.stack_.members_[0].seeds
+
+    assert seeds(60) < 3 < seeds(600)
+
+
 def test_a_member_is_left_out_if_it_gains_less_than_its_size_costs():
     def served(price):
         space = {"slots": {"linear": {"start": {"splines": 6}}} | FOREST}

@@ -11,7 +11,8 @@ from tables import mixed_table
 
 from autostack import AutostackError
 from autostack.nesting import crossfit
-from autostack.search.parameters import ChoiceRange
+from autostack.search.parameters import ChoiceRange, NumberRange
+from autostack.space.schema import Bounds
 
 
 class Dial(RegressorMixin, BaseEstimator):
@@ -151,6 +152,11 @@ def test_a_sampler_that_cannot_work_is_refused_by_name_before_any_fit(search, ma
     sampler = make()
     with pytest.raises(AutostackError, match=type(sampler).__name__):
         search(*mixed_table("binary"), sampler=sampler)
+
+
+def test_draws_are_rounded_unless_their_range_is_narrow():
+    assert NumberRange(Bounds(low=0.0, high=1.0)).decode(0.999951) == 1
+    assert NumberRange(Bounds(low=0.9999, high=1.0)).decode(0.999951) == 0.999951
 
 
 def test_choices_that_python_finds_equal_stay_apart():

@@ -153,6 +153,19 @@ def test_a_booster_that_is_short_of_time_takes_larger_steps_rather_than_fewer_ro
     assert true_error(paced) < true_error(unpaced)
 
 
+@pytest.mark.parametrize(
+    ("seconds", "refine", "rates"), [(30, True, []), (120, True, [0.1]), (120, False, [])]
+)
+def test_a_long_search_refines_a_useful_member_if_its_space_allows(seconds, refine, rates):
+    start = {"learning_rate": 0.3, "num_leaves": 6}
+    space = {"slots": {"lightgbm": {"start": start}}, "refine": refine}
+    result = search(Machine(), space, seconds=seconds)
+    refined = [trial.member for trial in result.trials if trial.kind == "refine"]
+    assert [member.params["learning_rate"] for member in refined][:1] == rates
+    if rates:
+        assert result.winner.score < 0.99 * result.trials[0].score
+
+
 def test_a_large_cluster_is_kept_busy():
     ranges = {"C": {"low": 0.01, "high": 100.0, "log": True}}
     machine = Machine(workers=16, seconds_per_row=2e-3)

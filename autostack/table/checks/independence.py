@@ -25,10 +25,10 @@ from autostack.validation.task import Task
 _MIN_DIFFERENT_ROWS = 15  # fewer could not fill the folds
 _BEYOND_CHANCE = 4  # copies must be this many times the equal rows that chance explains
 _MAX_REMEASURED = 20  # equal rows with differing targets; more are a history, such as a shop's
+_MOST_TWINS = 30  # or a fiftieth of the rows
 _MAX_SERIAL_COLUMNS = 2  # more columns without repeats are measurements, and no serial numbers
 _MIN_RESTAMPED = 0.01  # of the rows; a smaller share that differs only in a stamp may be chance
 _EPOCH_SECONDS = 1e9  # a time stamp that is written as a number is beyond this
-_BLOCK_CELLS = 2**18  # hashed at a time, so that the copies stay in the processor's cache
 
 # Leaks are sought on a sample of about this many cells, within these numbers of rows.
 _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS = 2_000_000, 300, 4_000
@@ -95,22 +95,6 @@ def names_a_unit(name: str) -> bool:
     return bool(_UNIT_NAME.search(name))
 
 
-def canonical(values: np.ndarray) -> np.ndarray:
-    """Return the same numbers with one bit pattern for NaN and one for zero, ready for hashing."""
-    return np.where(np.isnan(values), np.nan, values + 0.0)
-
-
-def _hash(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Hash each row's values in these columns to 64 bits, by multiplying and shifting."""
-    odd = pd.util.hash_array(columns) | np.uint64(1)
-    hashes = []
-    for block in np.array_split(values, 1 + values.size // _BLOCK_CELLS):
-        bits = np.ascontiguousarray(canonical(block[:, columns])).view(np.uint64)
-        bits = (bits ^ (bits >> np.uint64(32))) * odd
-        hashes.append((bits ^ (bits >> np.uint64(29))) @ odd)
-    return np.concatenate(hashes)
-
-
 def find_copies(
     X: Matrix, y: np.ndarray, encoder: TableEncoder
 ) -> tuple[np.ndarray | None, list[str]]:
@@ -152,12 +136,8 @@ def _equal_rows(X: Matrix, columns: np.ndarray, y: np.ndarray) -> np.ndarray | N
     has_text = -1 in X.word_columns
     if len(columns) < 2 and not has_text:
         return None
-    halves = [_hash(X.values, half) for half in np.split(columns, [len(columns) // 2])]
-    if has_text and X.words is not None:  # text is as telling as many columns: both halves get it
-        terms = X.words.copy()
-        terms.data = terms.data * np.sin(terms.indices + 1.0)
-        text = _hash(np.asarray(terms.sum(axis=1)), np.arange(1))
-        halves = [half + text for half in halves]
+    # Text is as telling as many columns, so both halves get it.
+    halves = [X.row_hashes(half, has_text) for half in np.split(columns, [len(columns) // 2])]
     codes, distinct = pd.factorize(halves[0] * np.uint64(3) + halves[1])
     if not _MIN_DIFFERENT_ROWS <= len(distinct) < len(X):
         return None
@@ -165,8 +145,10 @@ def _equal_rows(X: Matrix, columns: np.ndarray, y: np.ndarray) -> np.ndarray | N
     twins = _rows_sharing(codes)
     left, right = (_rows_sharing(pd.factorize(half)[0]) for half in halves)
     by_chance = (left - twins) * (right - twins) / len(X)
-    # A row that makes up a tenth of the table is a default, such as all zeros, and no copy.
-    copied = (twins > 1) & (by_chance < 1) & (twins <= max(2, len(X) / 10))
+    # A very common row is a default, such as all zeros. New rows will have it too, and as one
+    # group it would fill much of a fold.
+    most_twins = max(2, min(len(X) / 10, _MOST_TWINS), len(X) / 50)
+    copied = (twins > 1) & (by_chance < 1) & (twins <= most_twins)
     expected = -np.expm1(-by_chance).sum()
     if copied.sum() <= _BEYOND_CHANCE * (expected + np.sqrt(expected)):
         return None

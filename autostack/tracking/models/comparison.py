@@ -26,10 +26,9 @@ from autostack.errors import AutostackError
 from autostack.model.service.evaluation import Answers
 from autostack.nesting.problem import Problem
 from autostack.table import names
-from autostack.table.checks.independence import canonical
 from autostack.table.columns.text import SentenceModelError
 from autostack.table.dataset import Dataset
-from autostack.table.matrix import Matrix
+from autostack.table.matrix import Matrix, canonical
 from autostack.validation.intervals import Jackknife, margin, paired_gain
 from autostack.validation.metrics import METRICS
 from autostack.validation.objective import with_unseen_classes
@@ -135,7 +134,7 @@ def find_overlap(
     twice is new. That tells a fresh sample from an old one even where every column is a category.
     """
     rows, features = _hash_readable_rows(encoder, raw_rows, rows, earlier.X.embedded)
-    earlier_features = _hash_rows(earlier.X, earlier.X.embedded)
+    earlier_features = earlier.X.row_hashes()
     distinct, first = np.unique(earlier_features, return_index=True)
     found = pd.Index(distinct).get_indexer(features)
     ours = _number_copies(features + _hash_targets(data)[rows])
@@ -171,18 +170,12 @@ def _hash_readable_rows(
                 waiting += np.array_split(block, 2)
         else:
             readable.append(block)
-            hashes.append(_hash_rows(encoded, embedded))
+            # An older release's matrix cannot hash itself.
+            own = Matrix(encoded.values, encoded.levels, (), encoded.words, embedded=embedded)
+            hashes.append(own.row_hashes())
     if sum(map(len, readable)) <= n_unreadable:
         raise refusals[0]
     return np.concatenate(readable), np.concatenate(hashes)
-
-
-def _hash_rows(X: Matrix, embedded: tuple[int, ...]) -> np.ndarray:
-    """Hash each row, apart from its embeddings, whose last digits differ between processors."""
-    columns = pd.DataFrame(canonical(np.delete(X.values, embedded, axis=1)))
-    if X.words is not None:
-        columns["words"] = X.words @ np.random.default_rng(0).random(X.words.shape[1])
-    return pd.util.hash_pandas_object(columns, index=False).to_numpy()
 
 
 def _hash_targets(data: Dataset) -> np.ndarray:

@@ -27,6 +27,8 @@ def row_keepers(result: "Result") -> list[str]:
     names = [name for name, member in members.items() if member.keeps_rows]
     if get_meta_learner(result.served.meta_learner).keeps_rows:
         names.append("the meta-learner")
+    if result.model.repeats_ is not None:
+        names.append("the labels of repeated rows")
     return names
 
 
