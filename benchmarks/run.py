@@ -3,7 +3,9 @@
     python benchmarks/run.py autostack --data FOLDER --out results.csv [--seconds 60]
 
 FOLDER holds datasets.csv (name, task, target), and NAME/train.csv.gz and NAME/test.csv.gz for
-each table. Use a Python that has the system installed, on a machine that is otherwise idle.
+each table. A table of TabArena is instead NAME.csv.gz, with its splits in NAME.folds.csv.gz: split
+s tests the rows whose column repeat{s // 3} is s % 3. Use a Python that has the system installed,
+on a machine that is otherwise idle.
 """
 
 import argparse
@@ -200,8 +202,17 @@ def timed(function, *arguments):
     return function(*arguments), time.perf_counter() - began
 
 
+def write_split(data, name, split):
+    """Write one of a TabArena table's splits into the current folder, with its cells as written."""
+    table = pd.read_csv(data / f"{name}.csv.gz", dtype=str, keep_default_na=False)
+    is_test = pd.read_csv(data / f"{name}.folds.csv.gz")[f"repeat{split // 3}"] == split % 3
+    for part, rows in {"train": ~is_test, "test": is_test}.items():
+        table[rows].to_csv(f"{part}.csv.gz", index=False)
+    return Path.cwd()
+
+
 def measure(system, folder, table, seconds, seed):
-    X = pd.read_csv(folder / "test.csv.gz")
+    X = pd.read_csv(folder / "test.csv.gz", low_memory=False)
     y = X.pop(table.target)
     train = folder / "train.csv.gz"
     load, fit_seconds = timed(SYSTEMS[system], train, table.target, table.task, seconds, seed)
@@ -230,6 +241,7 @@ def main():
     parser.add_argument("--only", help="comma-separated names of tables")
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--split", type=int, default=0, help="for the tables of TabArena")
     args = parser.parse_args()
     data, out = args.data.resolve(), args.out.resolve()
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -238,7 +250,10 @@ def main():
         if args.only and table.name not in args.only.split(","):
             continue
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-            row = measure(args.system, data / table.name, table, args.seconds, args.seed)
+            folder = data / table.name
+            if not folder.is_dir():
+                folder = write_split(data, table.name, args.split)
+            row = measure(args.system, folder, table, args.seconds, args.seed)
         frame = pd.DataFrame([row], columns=COLUMNS)
         frame.to_csv(out, mode="a", header=not out.exists(), index=False, float_format="%.6g")
         print(frame.to_csv(header=False, index=False, float_format="%.4g"), end="", flush=True)
