@@ -66,7 +66,7 @@ def search(seconds, busy, test):
         wall = time.monotonic() - began
         out.seek(0)
         found = json.load(out)
-    chances = load_best(run_id=found["run_id"]).predict_proba(test)[:, 1]
+    probabilities = load_best(run_id=found["run_id"]).predict_proba(test)[:, 1]
     return {
         "limit": seconds,
         "busy": busy,
@@ -75,7 +75,7 @@ def search(seconds, busy, test):
         "estimate": found["estimate"],
         "low": found["interval"][0],
         "high": found["interval"][1],
-        "test": roc_auc_score(test["y"], chances),
+        "test": roc_auc_score(test["y"], probabilities),
         "notices": " ".join(sorted({notice["kind"] for notice in found["warnings"]})),
     }
 
