@@ -27,7 +27,15 @@ from inline import InlineExecutor
 from autostack.cli.app import run
 
 ROOT = Path(__file__).parents[1]
-NAMES = ["first-search", "which-score", "in-service", "shops-and-dates", "your-own", "stacking"]
+NAMES = [
+    "first-search",
+    "which-score",
+    "in-service",
+    "shops-and-dates",
+    "your-own",
+    "team-rules",
+    "stacking",
+]
 PAGES = [ROOT / "docs" / "guide" / f"{name}.md" for name in NAMES]
 
 BLOCK = re.compile(
