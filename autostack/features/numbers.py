@@ -55,10 +55,10 @@ class Scaler:
         self.centre = trimmed.mean(axis=0)
         self.spread = np.where(np.ptp(trimmed, axis=0) > 0, trimmed.std(axis=0), np.inf)
 
-    def transform(self, values: np.ndarray) -> np.ndarray:
+    def transform(self, values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         """Scale the columns. One that was constant in training becomes zero."""
         z = (self._reshape(values) - self.centre) / self.spread
-        z = np.clip(z, -1e6, 1e6, out=z).astype(np.float32)
+        z = np.clip(z, -1e6, 1e6, out=z).astype(dtype)
         return z / np.sqrt(1 + z * z / SQUEEZE**2)
 
     def _reshape(self, values: np.ndarray) -> np.ndarray:

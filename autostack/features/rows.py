@@ -18,11 +18,13 @@ class CodedRows(Rows):
     """Rows whose `y` has class positions with none missing, or a scaled number.
 
     The weights average one. `n_classes` is 0 in a regression. `seed` draws the features' samples
-    and folds, so that the fits of a member with different seeds also differ in those.
+    and folds, so that the fits of a member with different seeds also differ in those. A
+    learner's prediction must never fall as one of the first `n_increasing` columns of X rises.
     """
 
     n_classes: int = 0
     seed: int = 0
+    n_increasing: int = 0
 
     def take(self, rows: np.ndarray) -> Self:
         """Select rows by their positions or by a mask."""

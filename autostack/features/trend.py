@@ -77,6 +77,10 @@ class Trend:
         if len(np.unique(time[~np.isnan(time)])) >= MIN_MOMENTS:
             coded = CodedRows(**vars(rows), n_classes=objective.n_classes, seed=seed)
             self._fit_slopes(replace(coded, order=self._position(time)).sample(SAMPLE_ROWS))
+        if self.column is not None and rows.X.directions:
+            rise = self.slopes[1] - self.slopes[0] if objective.n_classes else self.slopes[0]
+            if rise * rows.X.directions[self.column] < 0:  # the user has ruled such a trend out
+                self.slopes[:] = 0
 
     def remove(self, rows: Rows) -> Rows:
         """Take the trend out of the target of the training rows, if that is a number."""

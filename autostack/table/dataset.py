@@ -70,6 +70,8 @@ def prepare(
     keep: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
     keep_totals: bool = False,
+    increasing: Sequence[str] = (),
+    decreasing: Sequence[str] = (),
     prefer_regression: bool = False,
 ) -> Dataset:
     """Read a table's columns and target as a search does, and check them.
@@ -111,6 +113,9 @@ def prepare(
         that is given as an array is called "y" here, or "target" if `X` has a column "y".
     keep_totals : bool, default=False
         Whether to train on a row that is the sum of other rows. Otherwise it is refused.
+    increasing, decreasing : sequence of str
+        Columns of numbers or booleans with which the prediction may only rise, or only fall. Of
+        two classes, that is the positive one's probability. They are never taken for identifiers.
     prefer_regression : bool, default=False
         Whether, without `task`, even a few whole numbers pose a regression. A search sets this
         for quantiles, and for a metric that is only for numbers.
@@ -170,7 +175,10 @@ def prepare(
     # These columns describe the rows, and are features as well if their kind allows it.
     offered = ("order", "group") if is_panel(codes, ranks) else ("order",)
     also_features = [name for name, reason in left_out.items() if reason in offered]
-    encoder, notices = _fit_encoder(columns, left_out, also_features, types, keep, table.named)
+    monotonic = _directions(_find(table, increasing), _find(table, decreasing), target.task)
+    encoder, notices = _fit_encoder(
+        columns, left_out, also_features, types, [*keep, *monotonic], table.named, monotonic
+    )
     if not kept.all():
         encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
     if "y" in named:
@@ -264,6 +272,19 @@ def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dic
     return reasons
 
 
+def _directions(increasing: list[str], decreasing: list[str], task: Task) -> dict[str, int]:
+    """Return the way that each monotone column moves a number, or the second of two classes."""
+    if (increasing or decreasing) and task.n_classes > 2:
+        raise AutostackError(
+            f"Monotone columns need a regression or two classes, and there are {task.n_classes}."
+        )
+    both = [name for name in increasing if name in decreasing]
+    if both:
+        raise AutostackError(f"Column {both[0]!r} cannot be both increasing and decreasing.")
+    up = -1 if task.positive == 0 else 1
+    return dict.fromkeys(increasing, up) | dict.fromkeys(decreasing, -up)
+
+
 def _fit_encoder(
     columns: Mapping[str, Cells],
     left_out: Mapping[str, str],
@@ -271,6 +292,7 @@ def _fit_encoder(
     types: Mapping[str, str],
     keep: Sequence[str],
     named: bool,
+    monotonic: dict[str, int],
 ) -> tuple[TableEncoder, list[Notice]]:
     """Fit an encoder of the features, and return it with a notice for each identifier.
 
@@ -281,7 +303,8 @@ def _fit_encoder(
     groups = [name for name in also_features if left_out[name] == "group"]
     types = {name: kind for name, kind in types.items() if name not in dropped}
     types = dict.fromkeys(groups, "category") | types
-    encoder = TableEncoder(types or None, dropped).fit_columns(columns, named=named)
+    encoder = TableEncoder(types or None, dropped, monotonic or None)
+    encoder.fit_columns(columns, named=named)
     features = {name: kind for name, kind in encoder.kinds_.items() if name not in also_features}
     identifiers = [
         name

@@ -132,6 +132,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         "embedded:SOURCE" a sentence model in a folder or on the Hugging Face hub.
     drop : sequence of str
         Columns to leave out. They need not be present.
+    monotonic : mapping of str to int, optional
+        The columns with which a search's members must rise (1) or fall (-1): in their prediction,
+        or in the probability of the second of two classes. An infinity in one of these columns
+        counts as its farthest value, and not as a missing one.
 
     Attributes
     ----------
@@ -167,9 +171,15 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     [[0.25, 1.0]]
     """
 
-    def __init__(self, types: Mapping[str, str] | None = None, drop: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        types: Mapping[str, str] | None = None,
+        drop: Sequence[str] = (),
+        monotonic: Mapping[str, int] | None = None,
+    ) -> None:
         self.types = types
         self.drop = drop
+        self.monotonic = monotonic
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the kind of each column of `X`, and return the encoder. `y` is ignored."""
@@ -215,7 +225,26 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.word_columns_ = tuple(
             -1 if name in texts else self.sources_.index(name) for name in self.word_sources_
         )
+        self.directions_ = self._find_directions()
         return self
+
+    def _find_directions(self) -> tuple[int, ...]:
+        """Return `Matrix.directions`, and refuse a monotone column that is no ordered feature."""
+        if not self.monotonic:
+            return ()
+        columns = {column.name: column for column in self.columns_}
+        directions = [0] * len(self.sources_)
+        found = names.find(self.monotonic, list(columns))
+        for name, direction in zip(found, self.monotonic.values(), strict=True):
+            refusal, kind = f"Column {name!r} cannot be monotone", columns[name].kind
+            if name not in self.kinds_:
+                raise AutostackError(f"{refusal}, as it is not a feature ({kind}).")
+            if isinstance(self.kinds_[name], Category | Date | Text):
+                raise AutostackError(
+                    f"{refusal}, as it is read as a {self.kinds_[name].kind}. Write it as numbers."
+                )
+            directions[self.sources_.index(name)] = direction
+        return tuple(directions)
 
     def leave_out(self, reasons: Mapping[str, str]) -> None:
         """Drop columns after fitting, each with a word for what it is, such as "target"."""
@@ -310,13 +339,21 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             for output in _outputs(name, column, cells, lost):
                 values[:, position] = output
                 position += 1
+        for position in np.flatnonzero(self.directions_).tolist():
+            values[:, position] = values[:, position].clip(-HUGE, HUGE)
         huge = (values > HUGE) | (values < -HUGE)
         for position in np.flatnonzero(huge.any(axis=0)).tolist():
             lost[InfiniteValueWarning][self.sources_[position]] = int(huge[:, position].sum())
             values[huge[:, position], position] = np.nan
         words = sparse.hstack(counts, format="csr") if counts else None
         matrix = Matrix(
-            values, self.levels_, self.names_, words, self.word_columns_, self.embedded_
+            values,
+            self.levels_,
+            self.names_,
+            words,
+            self.word_columns_,
+            self.embedded_,
+            self.directions_,
         )
         return matrix, [warning(counted) for warning, counted in lost.items()]
 

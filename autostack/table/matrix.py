@@ -31,6 +31,9 @@ class Matrix:
         For each block of `words`, the position of its category in `values`, or -1 for free text.
     embedded : tuple of int
         The positions in `values` of the embeddings of text.
+    directions : tuple of int
+        For each column, 1 if the prediction must never fall as it rises, -1 if it must never rise,
+        and otherwise 0. Of two classes, that is the second's probability. Empty if all are 0.
     cache : dict
         Encodings that fits on these rows can share. It is neither copied nor pickled.
     """
@@ -41,6 +44,7 @@ class Matrix:
     words: sparse.csr_matrix | None = None
     word_columns: tuple[int, ...] = ()
     embedded: tuple[int, ...] = ()
+    directions: tuple[int, ...] = ()
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -25,6 +25,7 @@ def encoder_to_data(encoder: TableEncoder) -> dict[str, Any]:
     return {
         "types": encoder.types and {str(name): kind for name, kind in encoder.types.items()},
         "drop": [str(name) for name in encoder.drop],
+        "monotonic": encoder.monotonic,
         "kinds": {name: column_to_data(column) for name, column in encoder.kinds_.items()},
         "columns": [asdict(summary) for summary in encoder.columns_],
         "named": encoder.named_,
@@ -33,7 +34,7 @@ def encoder_to_data(encoder: TableEncoder) -> dict[str, Any]:
 
 def encoder_from_data(data: dict[str, Any]) -> TableEncoder:
     """Rebuild the fitted encoder that `encoder_to_data` was given."""
-    return TableEncoder(data["types"], tuple(data["drop"])).adopt(
+    return TableEncoder(data["types"], tuple(data["drop"]), data.get("monotonic")).adopt(
         {name: column_from_data(column) for name, column in data["kinds"].items()},
         [ColumnSummary(**summary) for summary in data["columns"]],
         named=data["named"],
