@@ -5,9 +5,8 @@ extends: default
 slots:
   catboost:
     gain: 3
-    start: {iterations: 400, learning_rate: 0.06, depth: 6, target_encode: true, log_target: auto}
+    start: {learning_rate: 0.06, depth: 6, all_levels: true, log_target: auto}
     ranges:
-      iterations: [200, 400, 1000]
       learning_rate: {low: 0.02, high: 0.2, log: true}
       depth: {low: 4, high: 8}
       l2_leaf_reg: {low: 1.0, high: 20.0, log: true}

@@ -159,7 +159,8 @@ class Encoder:
         if 0 < recipe.top_columns < len(levels):
             kept = most_useful(table, levels, recipe.top_columns)
         max_levels = MAX_INDICATORS if recipe.encoding == "dense" else MAX_NATIVE_LEVELS
-        averaged = (levels > max_levels) | (recipe.target_encode & (levels > 2))
+        averaged = (levels > max_levels) & (not recipe.all_levels)
+        averaged |= recipe.target_encode & (levels > 2)
         self.numeric = np.flatnonzero(kept & (levels == 0))
         self.averaged = np.flatnonzero(kept & averaged)
         self.coded = np.flatnonzero(kept & (levels > 0) & ~averaged)

@@ -32,6 +32,7 @@ class Shape:
     terms: float = 0  # words and word pairs in a row
     free_text: bool = False
     embedded: bool = False
+    categories: int = 0  # how many of the columns are categories of over two levels
 
     @classmethod
     def of(cls, X: Matrix, rows: int, objective: Objective) -> "Shape":
@@ -48,6 +49,7 @@ class Shape:
             terms=0 if X.words is None else X.words.nnz / len(X),
             free_text=-1 in X.word_columns,
             embedded=bool(X.embedded),
+            categories=int((X.plain_levels > 2).sum()),
         )
 
     @property
@@ -85,7 +87,9 @@ class Recipe:
         learner has its own default.
     target_encode : bool, default=False
         Replace categories by their mean target. A category of over 32 levels (dense) or 250 is
-        always replaced.
+        always replaced, unless `all_levels` is on.
+    all_levels : bool, default=False
+        Keep a category of over 250 levels as codes, for a learner that encodes them itself.
     codes : bool, default=False
         Also read whole numbers as categories where they act like names, as a shop's number does.
         A search turns this on if its table has such a column.
@@ -130,6 +134,7 @@ class Recipe:
 
     encoding: Encoding
     target_encode: bool = False
+    all_levels: bool = False
     codes: bool = False
     top_columns: int = 0
     crosses: int = 0
@@ -181,6 +186,8 @@ class Recipe:
         targets = min(shape.outputs, MAX_TARGET_COLUMNS) if shape.n_classes else 1
         if 0 < self.top_columns < shape.columns:
             shape = replace(shape, columns=self.top_columns, sparse_columns=0, sparse_cells=0)
+        if self.target_encode:
+            shape = replace(shape, categories=0)
         columns = shape.columns + self.crosses + self.pairs * (1 + targets) + self.projections
         columns += self.topics * (shape.free_text + shape.embedded)
         columns += self.word_scores * targets * (2 * bool(shape.terms) + shape.embedded)

@@ -10,6 +10,7 @@ To add a learner, subclass `Adapter`, `Learner` or `StagedLearner`, and name it 
 from autostack.learners import classic
 from autostack.learners.base import Learner
 from autostack.learners.boosters import LightGBM, XGBoost
+from autostack.learners.catboost import CatBoost
 from autostack.learners.forests import ExtraTrees, RandomForest
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.learners.mlp import MLP
@@ -18,7 +19,7 @@ from autostack.learners.own import own_learner
 LEARNERS: dict[str, type[Learner]] = {
     "lightgbm": LightGBM,
     "xgboost": XGBoost,
-    "catboost": classic.CatBoost,
+    "catboost": CatBoost,
     "hist_gradient_boosting": classic.HistGradientBoosting,
     "adaboost": classic.AdaBoost,
     "random_forest": RandomForest,

@@ -4,7 +4,7 @@ A learner sees only numbers. Its member's recipe has encoded the features, and t
 class positions or a standardised number. Folds, early stopping, unseen classes and the way back
 to the target's scale are handled for it, by `autostack.model` and `autostack.nesting`.
 
-In a regression, `lightgbm`, `xgboost` and `mlp` train on the loss that follows from the metric. The
+In a regression, the boosters and `mlp` train on the loss that follows from the metric. The
 other learners estimate the mean. For a quantile or under MAPE that mean is then shifted, by the
 residuals of a second fit on three quarters of the rows. MAPE is fitted on the target's logarithm.
 If the target has negative values, rows are weighed by ``1 / |y|`` instead, and the learners that
@@ -148,8 +148,9 @@ class Learner(ABC):
 class StagedLearner(Learner):
     """A learner that trains in rounds, and leaves it to its caller to say when to stop.
 
-    `fit` only prepares the data. The caller then calls `advance` for each round, `mark` at each
-    round that is the best so far, and `finish` once.
+    `fit` only prepares the data. The caller then calls `train` once, `mark` at each round that is
+    the best so far, and `finish` once. A subclass defines `advance`, or else `train` if its library
+    runs its own loop.
 
     Attributes
     ----------
@@ -162,9 +163,15 @@ class StagedLearner(Learner):
     first_rounds: int
     max_rounds: int
 
-    @abstractmethod
+    def train(self, is_done: Callable[[], bool]) -> None:
+        """Train round after round, and ask `is_done` after each one."""
+        self.advance()
+        while not is_done():
+            self.advance()
+
     def advance(self) -> None:
         """Train one more round."""
+        raise NotImplementedError
 
     @abstractmethod
     def mark(self) -> None:

@@ -1,4 +1,4 @@
-"""The learners that scikit-learn and CatBoost provide whole.
+"""The learners that scikit-learn provides whole.
 
 Each takes the constructor parameters of its estimators, and the docstrings list those that matter
 most. Where a learner has a classifier and a regressor, a parameter that only one of them knows is
@@ -14,49 +14,6 @@ from autostack.features.recipe import Shape
 from autostack.features.rows import CodedRows
 from autostack.learners.adapter import Adapter
 from autostack.learners.base import Deviance
-
-
-class CatBoost(Adapter):
-    """Gradient boosting of symmetric trees, by CatBoost (``catboost``).
-
-    It needs ``pip install catboost``. It reads the ordinal encoding, and trains a fixed number of
-    rounds.
-
-    Parameters
-    ----------
-    iterations : int, default=400
-        The number of trees. CatBoost's aliases for it work too.
-    depth : int, default=6
-        The depth of each tree.
-    learning_rate : float, optional
-        The step size, which CatBoost chooses by default.
-    """
-
-    classifier = "catboost.CatBoostClassifier"
-    regressor = "catboost.CatBoostRegressor"
-    requires = "catboost"
-    family = "booster"
-    encoding = "ordinal"
-    fixed: ClassVar = {"iterations": 400, "verbose": False, "allow_writing_files": False}
-    aliases = (
-        ("iterations", "n_estimators", "num_boost_round", "num_trees"),
-        ("random_state", "random_seed"),
-        ("verbose", "silent", "logging_level"),
-    )
-
-    @classmethod
-    def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
-        per_tree = (shape.rows + 150 * 2 ** params.get("depth", 6)) * shape.columns * 6e-9
-        trees = next((params[name] for name in cls.aliases[0] if name in params), 400)
-        return 0.1 + trees * shape.outputs * per_tree
-
-    def arguments(self, rows: CodedRows) -> dict[str, Any]:
-        """Drop each default that the slot sets under an alias, as CatBoost refuses both names."""
-        arguments = {"thread_count": self.threads} | super().arguments(rows)
-        for names in self.aliases:
-            if not self.params.keys().isdisjoint(names):
-                arguments = {name: value for name, value in arguments.items() if name not in names}
-        return arguments | self.params
 
 
 class HistGradientBoosting(Adapter):

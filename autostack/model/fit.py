@@ -85,13 +85,15 @@ class Fit:
                 self.target.shift_to(test.y - model.predict(test.X)[:, 0], test.weights)
         self.learner = fitted(coded)
 
-    def advance(self, rounds: int, out_of_time: Callable[[], bool] = lambda: False) -> None:
-        """Train a staged learner up to that many rounds in all."""
-        while isinstance(self.learner, StagedLearner) and self.rounds < rounds:
-            self.learner.advance()
+    def advance(self, rounds: int, is_done: Callable[[], bool] = lambda: False) -> None:
+        """Train a staged learner up to that many rounds, or until `is_done` after one of them."""
+
+        def after_round() -> bool:
             self.rounds += 1
-            if out_of_time():
-                return
+            return is_done() or self.rounds >= rounds
+
+        if isinstance(self.learner, StagedLearner) and self.rounds < rounds:
+            self.learner.train(after_round)
 
     def mark(self) -> None:
         """Note the current round, as the one to keep."""

@@ -16,7 +16,6 @@ the latest fifth of its training rows.
 import hashlib
 import math
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -186,16 +185,15 @@ def _start(problem: Problem, member: Member, rows: np.ndarray, split: tuple[int,
     return Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
 
 
-def _stage_rounds(fit: Fit) -> Iterator[int]:
-    """Yield the round counts at which a fit is scored; just 0 if it does not train in rounds."""
+def _stage_rounds(fit: Fit) -> set[int]:
+    """List the round counts at which a fit is scored, if it trains in rounds."""
     if not isinstance(fit.learner, StagedLearner):
-        yield 0
-        return
-    rounds = fit.learner.first_rounds
+        return set()
+    stages, rounds = {fit.learner.max_rounds}, fit.learner.first_rounds
     while rounds < fit.learner.max_rounds:
-        yield rounds
+        stages.add(rounds)
         rounds = max(rounds + 2, round(rounds * STAGE_GROWTH))
-    yield fit.learner.max_rounds
+    return stages
 
 
 def _trace(
@@ -211,23 +209,21 @@ def _trace(
     A curve freezes after `PATIENCE` stages without a gain, and training ends once all have frozen
     or `part` of the allowance is spent. So no fold's labels can shorten another fold's curve.
     """
-
-    def out_of_time() -> bool:
-        return allowance.is_spent(part if any(curves.values()) else FIRST_STAGE_GRACE * part)
-
-    trained = allowance.elapsed()
     current = fit.follow(problem.data.X[held])
     length = max(PATIENCE + 1, MAX_CURVE_CELLS // (len(held) * (problem.objective.width)))
     curves: dict[int, deque[Stage]] = {fold: deque(maxlen=length) for fold in watched}
     record, stale = dict.fromkeys(watched, np.inf), dict.fromkeys(watched, 0)
-    falling = list(watched)
-    for rounds in _stage_rounds(fit):
-        resumed = allowance.elapsed()
-        fit.advance(rounds, out_of_time)
-        trained += allowance.elapsed() - resumed
+    stages, scoring_seconds = _stage_rounds(fit), 0.0
+
+    def falling() -> list[int]:
+        return [fold for fold in watched if stale[fold] < PATIENCE]
+
+    def score_stage() -> None:
+        nonlocal scoring_seconds
+        began = allowance.elapsed()
         predicted = current().astype(_precision(problem))
-        for fold in falling:
-            stage = _stage(problem, fit, predicted, held, watched[fold], trained)
+        for fold in falling():
+            stage = _stage(problem, fit, predicted, held, watched[fold], began - scoring_seconds)
             curves[fold].append(stage)
             if stage.loss < record[fold]:
                 fit.mark()
@@ -235,11 +231,23 @@ def _trace(
             if stage.loss < record[fold] * (1 - MIN_GAIN):
                 stale[fold] = 0
             record[fold] = min(record[fold], stage.loss)
-        falling = [fold for fold in watched if stale[fold] < PATIENCE]
-        if not falling or allowance.is_spent(part):
-            for fold in falling:
+        scoring_seconds += allowance.elapsed() - began
+
+    def is_done() -> bool:
+        is_late = allowance.is_spent(part if any(curves.values()) else FIRST_STAGE_GRACE * part)
+        if fit.rounds not in stages and not is_late:
+            return False
+        score_stage()
+        if allowance.is_spent(part):
+            for fold in falling():
                 curves[fold][-1] = replace(curves[fold][-1], cut=True)
-            break
+            return True
+        return not falling()
+
+    if stages:
+        fit.advance(max(stages), is_done)
+    else:
+        score_stage()
     return {fold: list(curve) for fold, curve in curves.items()}
 
 

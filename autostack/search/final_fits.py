@@ -61,16 +61,13 @@ def fit_finally(
         rows = rows[bag_rows(len(rows), seed)]
     training = shared_rows(problem, rows)
     fit = Fit(member.learner, member.params, member.recipe, problem.objective, seed, training)
-    prepared = allowance.elapsed()
+    prepared, (fewest, best) = allowance.elapsed(), rounds
 
-    def lacks_time_for_a_round() -> bool:
-        per_round = (allowance.elapsed() - prepared) / max(fit.rounds, 1)
-        return allowance.elapsed() + per_round >= allowance.seconds
+    def must_stop() -> bool:
+        per_round = (allowance.elapsed() - prepared) / fit.rounds
+        return fit.rounds >= fewest and allowance.elapsed() + per_round >= allowance.seconds
 
-    fewest, best = rounds
-    fit.advance(fewest)
-    if not lacks_time_for_a_round():
-        fit.advance(best, lacks_time_for_a_round)
+    fit.advance(max(fewest, best), must_stop)
     return FinalFit(fit.finish(), allowance.elapsed())
 
 

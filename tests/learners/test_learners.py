@@ -197,7 +197,7 @@ def test_sparse_columns_cost_a_booster_little_and_do_not_hurry_it():
 def test_catboost_takes_the_aliases_of_what_is_set_for_it():
     params = {"n_estimators": 3, "random_seed": 1, "silent": True}
     member = MemberClassifier("catboost", params).fit(np.eye(4), [0, 1, 0, 1])
-    assert member.fits_[0].learner.estimator.tree_count_ == 3
+    assert member.fits_[0].learner.model.tree_count_ == 3
 
 
 @pytest.mark.parametrize(

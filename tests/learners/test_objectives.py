@@ -16,6 +16,7 @@ KNOWN, NEW = slice(1_000), slice(1_000, None)
 LEARNERS = {
     "lightgbm": {"num_leaves": 3, "min_child_samples": 50},
     "xgboost": {"max_depth": 1, "learning_rate": 0.1},
+    "catboost": {"depth": 2, "learning_rate": 0.2},
     "mlp": {"width": 8, "learning_rate": 0.02},
     "linear": {},
     "extra_trees": {"n_estimators": 20, "min_samples_leaf": 10},
