@@ -63,6 +63,8 @@ class Encoder:
         Whether the output may be a CSR matrix, which it then is if the recipe asks for words.
     """
 
+    n_increasing = 0  # as `MonotoneEncoder` describes
+
     def __init__(self, recipe: Recipe, takes_sparse: bool = False) -> None:
         self.recipe, self.takes_sparse = recipe, takes_sparse
         self.codes: Codes | None = None

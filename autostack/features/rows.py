@@ -64,6 +64,10 @@ class CodedRows(Rows):
         targets = self.as_columns(MAX_TARGET_COLUMNS)
         return targets - np.average(targets, axis=0, weights=self.weights).astype(np.float32)
 
+    def constraints(self) -> list[int]:
+        """Return a 1 for each increasing column and a 0 for any other, as tree libraries ask."""
+        return [1] * self.n_increasing + [0] * (self.X.shape[1] - self.n_increasing)
+
     def lightgbm_task(self) -> dict[str, str | int]:
         """Return the parameters that tell LightGBM what it predicts."""
         if self.n_classes > 2:

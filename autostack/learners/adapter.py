@@ -67,6 +67,8 @@ class Adapter(Learner):
         leaf_rows = arguments.get("min_samples_leaf")
         if isinstance(leaf_rows, int):  # A tree on few rows must still be able to split.
             arguments["min_samples_leaf"] = min(leaf_rows, len(rows.y) // 8 + 1)
+        if rows.n_increasing and "monotonic_cst" in known:
+            arguments["monotonic_cst"] = rows.constraints()
         return arguments
 
     def build(self, rows: CodedRows) -> Any:

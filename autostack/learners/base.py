@@ -64,6 +64,10 @@ class Learner(ABC):
         Whether the learner can train on a `Deviance`, even if on no other loss.
     takes_sparse : bool
         Whether the features may be a CSR matrix.
+    takes_monotone : bool
+        Whether the learner guarantees that no prediction, or no probability of the second of two
+        classes, falls as one of the first `rows.n_increasing` features rises. Those are never
+        missing. A search with monotone columns uses no other learners.
     """
 
     encoding: ClassVar[Encoding] = "dense"
@@ -76,6 +80,7 @@ class Learner(ABC):
     takes_loss: ClassVar[bool] = False
     takes_deviance: ClassVar[bool] = False
     takes_sparse: ClassVar[bool] = False
+    takes_monotone: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -115,6 +120,11 @@ class Learner(ABC):
         A search that has time tries them on the members that have earned a share.
         """
         return {}
+
+    @classmethod
+    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """Return the hyperparameters, changed wherever they would defeat monotone constraints."""
+        return params
 
     @classmethod
     def takes_weights(cls, classification: bool) -> bool:
@@ -279,6 +289,11 @@ class Pinball(RegressionLoss):
         moves = [np.ones(len(levels)), *(tail / np.abs(tail).max() for tail in tails)]
         self.moves = np.array(moves, np.float32)
         self.width = len(moves)
+
+    def keep_order(self) -> None:
+        """Give the centre and each end a score, and interpolate, so that none lowers a quantile."""
+        self.moves = np.abs(self.moves)
+        self.moves[0] -= self.moves[1:].sum(axis=0)
 
     def link(self, raw: np.ndarray) -> np.ndarray:
         return np.dot(raw, self.moves) + self.start

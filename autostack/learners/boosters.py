@@ -30,6 +30,7 @@ class Booster(StagedLearner):
     encoding = "native"
     family = "booster"
     takes_sparse = True
+    takes_monotone = True
     useful_seeds = 3
     first_rounds = 12
     max_rounds = 1_700
@@ -183,6 +184,11 @@ class LightGBM(Booster):
             "subsample",
         ]
 
+    @classmethod
+    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """Leave out linear leaves, whose slopes LightGBM does not constrain."""
+        return {name: value for name, value in params.items() if name != "linear_tree"}
+
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         import lightgbm
 
@@ -208,6 +214,10 @@ class LightGBM(Booster):
             params["objective"] = "fair"
             # Its Hessian vanishes for large residuals, where a free step would overshoot.
             params["max_delta_step"] = 0.5 / params.get("learning_rate", 0.1)
+        if rows.n_increasing:
+            # The other methods judge which leaves adjoin without regard to missing values.
+            params["monotone_constraints_method"] = "basic"
+            params["monotone_constraints"] = rows.constraints()
         categorical = (X.shape[1] - len(levels) + np.flatnonzero(levels > 2)).tolist()
         data = lightgbm.Dataset(
             X, rows.y, weight=rows.sample_weight, categorical_feature=categorical, params=params
@@ -308,6 +318,8 @@ class XGBoost(Booster):
         )
         # A raw score starts from zero, so that the scores of ranges of rounds add up.
         params = {**self.params, **task, "seed": self.seed, "nthread": self.threads, "verbosity": 0}
+        if rows.n_increasing:
+            params["monotone_constraints"] = tuple(rows.constraints())
         self.booster = xgboost.Booster(params, [self.data])
 
     def advance(self) -> None:

@@ -36,6 +36,12 @@ class HistGradientBoosting(Adapter):
     family = "booster"
     encoding = "ordinal"  # It crashes on a column that has only missing values.
     fixed: ClassVar = {"early_stopping": False}  # Its own split would ignore groups and time.
+    takes_monotone = True
+
+    @classmethod
+    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """Use the default loss, as some others set the leaves anew and ignore the constraints."""
+        return {name: value for name, value in params.items() if name != "loss"}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
@@ -98,10 +104,30 @@ class DecisionTree(Adapter):
     family = "tree"
     encoding = "ordinal"
     bagged = True
+    takes_monotone = True
     smoothing = 0.02
 
 
-class Linear(Adapter):
+class _LinearModel(Adapter):
+    """An estimator whose prediction rises with a weighted sum of the features."""
+
+    family = "linear"
+    takes_monotone = True
+
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
+        """Fit again without the increasing features whose weights are negative, until none is."""
+        super().fit(rows, levels)
+        kept = np.ones(rows.X.shape[1], bool)
+        while rows.n_increasing:
+            negative = np.flatnonzero(np.ravel(self.estimator.coef_)[: rows.n_increasing] < 0)
+            if not len(negative):
+                return
+            kept[negative] = False
+            super().fit(rows.on(rows.X * kept), levels)
+            self.estimator.coef_[..., ~kept] = 0
+
+
+class Linear(_LinearModel):
     """Logistic or ridge regression, by the task (``linear``).
 
     Under a Poisson or Tweedie deviance it is that generalised linear model, with a log link.
@@ -119,7 +145,6 @@ class Linear(Adapter):
 
     classifier = "sklearn.linear_model.LogisticRegression"
     regressor = "sklearn.linear_model.Ridge"
-    family = "linear"
     fixed: ClassVar = {"max_iter": 200}
     takes_deviance = True
     takes_sparse = True
@@ -166,7 +191,7 @@ class Logistic(Linear):
     tasks = ("classification",)
 
 
-class Ridge(Adapter):
+class Ridge(_LinearModel):
     """Ridge regression, which also classifies, by regressing on indicators (``ridge``).
 
     Parameters
@@ -177,7 +202,6 @@ class Ridge(Adapter):
 
     classifier = "sklearn.linear_model.RidgeClassifier"
     regressor = "sklearn.linear_model.Ridge"
-    family = "linear"
     seconds_per_cell = 2e-7
 
 
@@ -216,7 +240,7 @@ class KernelSVM(Adapter):
         return {"gamma": factor / float(rows.X.var(axis=0).sum() + 1e-9), **arguments}
 
 
-class LinearSVM(Adapter):
+class LinearSVM(_LinearModel):
     """A linear support vector machine, on the dense encoding (``linear_svm``).
 
     Parameters
@@ -227,7 +251,6 @@ class LinearSVM(Adapter):
 
     classifier = "sklearn.svm.LinearSVC"
     regressor = "sklearn.svm.LinearSVR"
-    family = "linear"
     seconds_per_cell = 3e-6
 
 
@@ -280,7 +303,7 @@ class NaiveBayes(Adapter):
     fixed: ClassVar = {"var_smoothing": 1e-3}
 
 
-class LinearDiscriminant(Adapter):
+class LinearDiscriminant(_LinearModel):
     """Linear discriminant analysis, for classification without sample weights (``lda``).
 
     Parameters
@@ -291,7 +314,6 @@ class LinearDiscriminant(Adapter):
 
     classifier = "sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
     tasks = ("classification",)
-    family = "linear"
     fixed: ClassVar = {"solver": "lsqr", "shrinkage": 0.05}
 
 

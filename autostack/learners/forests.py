@@ -20,6 +20,7 @@ class _Forest(Adapter):
 
     family = "forest"
     encoding = "ordinal"
+    takes_monotone = True
     smoothing = 0.005
     fixed: ClassVar = {"n_estimators": 120}
     seconds_per_split: ClassVar[float]

@@ -37,7 +37,7 @@ class MLP(StagedLearner):
     Unlike scikit-learn's, it has a smooth activation, a learned scale on each input, and dropout.
     It predicts with a running average of its weights, which makes every epoch a fair place to stop.
     The search finds the number of epochs. A regression is trained on the loss that follows from
-    the metric.
+    the metric. With monotone columns the activation is "relu", and some weights keep one sign.
 
     Parameters
     ----------
@@ -65,6 +65,7 @@ class MLP(StagedLearner):
     """
 
     family = "network"
+    takes_monotone = True
     useful_seeds = 5
     first_rounds = 2
     max_rounds = 200
@@ -90,6 +91,11 @@ class MLP(StagedLearner):
         }
 
     @classmethod
+    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """Use the activation that never falls."""
+        return params | {"activation": "relu"}
+
+    @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
         width, depth = (params.get(name, DEFAULTS[name]) for name in ("width", "depth"))
         inputs = shape.columns + min(MOST_WAVES, shape.columns * params.get("waves", 0))
@@ -105,6 +111,7 @@ class MLP(StagedLearner):
             raise ValueError(f"activation is silu or relu, not {params['activation']!r}")
         self.n_classes = rows.n_classes
         embedded = _embedded_columns(rows.X, params["waves"])
+        embedded = embedded[embedded >= rows.n_increasing]
         hidden = params["depth"] * [params["width"]]
         sizes = [rows.X.shape[1] + len(embedded), *hidden, self._n_scores]
         self.network = _Network(sizes, params["activation"], embedded)
@@ -195,6 +202,30 @@ class _Network:
         return signal @ layers[-1][0] + layers[-1][1]
 
 
+def _monotone_bounds(network: _Network, n_increasing: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return bounds on the flat weights, within which no score falls as the first inputs rise.
+
+    A third of the hidden units rise with those inputs, and a third fall, so that the network can
+    bend either way. A weight between two such units has the sign that keeps this so. The last
+    third do not depend on those inputs, and may have any effect.
+    """
+    low, high = copy.deepcopy(network), copy.deepcopy(network)
+    low.flat[:], high.flat[:] = -np.inf, np.inf
+    (low_scales, low_layers), (_, high_layers) = low.parts(), high.parts()
+    low_scales[:n_increasing] = 0
+    inputs, *hidden, scores = network.sizes
+    directions = [
+        np.arange(inputs) < n_increasing,
+        *(np.resize([1, -1, 0], width) for width in hidden),
+        np.ones(scores),
+    ]
+    for layer, (before, after) in enumerate(pairwise(directions)):
+        signs, is_bound = np.outer(before, after), before[:, None] != 0
+        low_layers[layer][0][is_bound & (signs >= 0)] = 0
+        high_layers[layer][0][is_bound & (signs <= 0)] = 0
+    return low.flat, high.flat
+
+
 class _Trainer:
     """AdamW on a live copy of a network. The network itself becomes the copy's running average."""
 
@@ -232,6 +263,7 @@ class _Trainer:
             frequencies, phases = self.live.waves()
             frequencies[:] = self.rng.normal(0, params["frequency"], len(frequencies))
             phases[:] = self.rng.uniform(-np.pi, np.pi, len(phases))
+        self.bounds = _monotone_bounds(average, rows.n_increasing) if rows.n_increasing else None
 
     def run_epoch(self) -> None:
         """Take one step on each batch of the shuffled rows."""
@@ -312,6 +344,8 @@ class _Trainer:
         decayed = len(weights) - 2 * len(self.live.embedded)  # the waves have no natural zero
         weights[:decayed] *= 1 - rate * self.params["weight_decay"]
         weights -= step
+        if self.bounds is not None:  # An average of weights within the bounds is within them too.
+            np.clip(weights, *self.bounds, out=weights)
         # The average spans about the last fifth of the training, however long that has been.
         np.subtract(weights, self.average.flat, out=step)
         step *= min(1, 6 / self.steps)

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from autostack.errors import AutostackError
 from autostack.features.encoder import Encoder
+from autostack.features.monotone import MonotoneEncoder
 from autostack.features.recipe import Recipe, Shape, log_offset
 from autostack.features.rows import CodedRows
 from autostack.features.trend import Trend
@@ -56,6 +58,10 @@ class Fit:
 
         kind, rows = get_learner(learner), _with_weight(rows)
         recipe = _recipe(kind, switches)
+        if rows.X.directions:
+            if not kind.takes_monotone:
+                raise AutostackError(f"The learner {learner} cannot keep columns monotone.")
+            self.params = params = kind.keeping_order(params)
         self.trend: Trend | None = None
         if recipe.trend and rows.order is not None:
             self.trend = Trend(rows, objective, seed)
@@ -70,7 +76,10 @@ class Fit:
         y, weight = self.target.encode(rows.y), self.target.weigh(rows)
         coded = CodedRows(rows.X, y, weight, rows.groups, rows.order, self.target.n_classes, seed)
         self.encoder = Encoder(recipe, kind.takes_sparse)
-        coded = coded.on(self.encoder.fit_transform(coded))
+        if rows.X.directions:
+            self.encoder = MonotoneEncoder(recipe)
+        features = self.encoder.fit_transform(coded)
+        coded = replace(coded, X=features, n_increasing=self.encoder.n_increasing)
 
         def fitted(own: CodedRows) -> Learner:
             model = kind(dict(params), seed, threads, self.target.loss)
@@ -186,6 +195,8 @@ class NumberTarget:
         elif kind.takes_loss and objective.levels:
             log_unit = float(self.spread) if self.log_relative else 0.0
             self.loss = Pinball(objective.levels, self.encode(rows.y), self.weigh(rows), log_unit)
+            if rows.X.directions:
+                self.loss.keep_order()
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """Put the target on the learner's scale."""

@@ -13,7 +13,8 @@ Name                 What it does                                 Hyperparameter
 an import path       Fits that estimator.                         its own
 ===================  ===========================================  ============================
 
-Those of the last four rows can also read the original features, under `passthrough`.
+Those of the last four rows can also read the original features, under `passthrough`. A search
+with monotone columns uses only those of the first three.
 
 Every classifier here gives calibrated probabilities: `nonnegative` minimises the log loss, and
 the others are followed by a fitted temperature and bias. In a regression, `ridge`, `lightgbm` and
@@ -259,6 +260,11 @@ class MetaLearner:
         """Return the tasks that the meta-learner serves."""
         builders = self.classifier, self.regressor
         return tuple(task for task, build in zip(TASKS, builders, strict=True) if build)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Tell whether the prediction never falls as a member's rises, as with fixed weights."""
+        return not self.flexibility
 
     def suits(self, objective: Objective) -> bool:
         """Tell whether the meta-learner can be fitted for this objective."""

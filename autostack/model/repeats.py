@@ -56,6 +56,8 @@ def fit_repeats(
     # Without groups no copies were found. In time order, a row's later copies are not yet known.
     if data.groups is None or data.order is not None:
         return None
+    if data.X.directions:  # the labels of copies would make a bump in a monotone prediction
+        return None
     hashes, code = np.unique(data.X.row_hashes(), return_inverse=True)
     weight = np.ones(len(code)) if data.weight is None else (data.weight > 0).astype(float)
     labels = np.eye(data.task.n_classes)[data.y] if data.task.n_classes else data.y[:, None]

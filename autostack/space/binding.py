@@ -11,6 +11,7 @@ from autostack.errors import AutostackError, Notice
 from autostack.features.categories import Codes
 from autostack.features.recipe import Recipe, Shape
 from autostack.features.rows import CodedRows
+from autostack.formatting import listed
 from autostack.learners import get_learner
 from autostack.learners.adapter import Adapter
 from autostack.model.meta_learners import get_meta_learner
@@ -81,6 +82,8 @@ class BoundSpace:
         self.notices: list[Notice] = []
         self.slots = self._usable_slots(space)
         self.meta_learners = self._usable_meta_learners(space)
+        if problem.data.X.directions:
+            self._keep_order()
         if not self.slots or not self.meta_learners:
             part = "meta-learner" if self.slots else "slot"
             reasons = "".join(f" {notice.message}" for notice in self.notices)
@@ -101,6 +104,8 @@ class BoundSpace:
         learner = get_learner(slot.learner)
         params, switches = split_settings(slot.learner, slot.start | tuned)
         params = learner.defaults(self.shape, params) | params
+        if problem.data.X.directions:
+            params = learner.keeping_order(params)
         switches.setdefault("codes", self._with_codes is not None)
         switches.setdefault("trend", problem.plan.ordered)
         X = problem.data.X if self._with_codes is None else self._with_codes
@@ -124,6 +129,21 @@ class BoundSpace:
         fewest, most = len(self.y), (~self.problem.held_out).sum()
         in_size = fewest >= (entry.min_rows or 0) and most <= (entry.max_rows or math.inf)
         return in_size and self.task in tasks and entry.task in (None, self.task)
+
+    def _keep_order(self) -> None:
+        """Drop the entries that cannot keep columns monotone, with a notice of the learners."""
+        slots, metas = self.slots, self.meta_learners
+        self.slots = {k: v for k, v in slots.items() if get_learner(v.learner).takes_monotone}
+        self.meta_learners = {
+            k: v for k, v in metas.items() if get_meta_learner(v.learner).keeps_order
+        }
+        left_out = [slot.learner for name, slot in slots.items() if name not in self.slots]
+        if not self.meta_learners:
+            left_out += [entry.learner for entry in metas.values()]
+        if left_out:
+            learners = listed(dict.fromkeys(left_out), 8)
+            message = f"Left out {learners}, which cannot keep columns monotone."
+            self.notices.append(Notice("excluded", message))
 
     def _usable_slots(self, space: Space) -> dict[str, Slot]:
         """Keep the slots that can be fitted here, preferring those that train for the metric."""
