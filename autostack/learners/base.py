@@ -122,7 +122,12 @@ class Learner(ABC):
         return {}
 
     @classmethod
-    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+    def keeps_order(cls, objective: Objective) -> bool:
+        """Tell whether the learner holds to monotone columns when it trains for an objective."""
+        return cls.takes_monotone
+
+    @classmethod
+    def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
         """Return the hyperparameters, changed wherever they would defeat monotone constraints."""
         return params
 

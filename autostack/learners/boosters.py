@@ -185,7 +185,7 @@ class LightGBM(Booster):
         ]
 
     @classmethod
-    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+    def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
         """Leave out linear leaves, whose slopes LightGBM does not constrain."""
         return {name: value for name, value in params.items() if name != "linear_tree"}
 

@@ -11,6 +11,7 @@ import pandas as pd
 from autostack.features.recipe import Shape
 from autostack.features.rows import CodedRows
 from autostack.learners.base import Deviance, Pinball, StagedLearner
+from autostack.validation.objective import Objective
 
 DEFAULTS: dict[str, Any] = {
     "iterations": 3_000,
@@ -59,6 +60,7 @@ class CatBoost(StagedLearner):
     encoding = "native"
     family = "booster"
     requires = "catboost"
+    takes_monotone = True
     useful_seeds = 3
 
     @classmethod
@@ -73,6 +75,16 @@ class CatBoost(StagedLearner):
         """Take steps of a third the size."""
         rate = params.get("learning_rate", DEFAULTS["learning_rate"]) / 3
         return {"learning_rate": round(rate, 4)} if rate >= SLOWEST_RATE else {}
+
+    @classmethod
+    def keeps_order(cls, objective: Objective) -> bool:
+        """Refuse several quantiles, for which CatBoost silently ignores the constraints."""
+        return len(objective.quantiles) < 2
+
+    @classmethod
+    def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """Grow symmetric trees, without combinations, which can take in the splits of numbers."""
+        return params | {"grow_policy": "SymmetricTree", "max_ctr_complexity": 1}
 
     @classmethod
     def cost(cls, shape: Shape, params: dict[str, Any]) -> float:
@@ -110,6 +122,8 @@ class CatBoost(StagedLearner):
         if isinstance(self.loss, Pinball) and self.loss.log_unit:  # a relative error
             weight = rows.weights * np.exp(-rows.y * self.loss.log_unit)
         arguments, watched = self._arguments(), None
+        if rows.n_increasing:
+            arguments["monotone_constraints"] = rows.constraints()
         if self._followed is not None:
             # The labels are stand-ins: CatBoost scores these rows, and decides nothing by them.
             watched = self._pool(self._followed, np.resize(rows.y, len(self._followed)))

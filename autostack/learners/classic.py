@@ -39,7 +39,7 @@ class HistGradientBoosting(Adapter):
     takes_monotone = True
 
     @classmethod
-    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+    def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
         """Use the default loss, as some others set the leaves anew and ignore the constraints."""
         return {name: value for name, value in params.items() if name != "loss"}
 

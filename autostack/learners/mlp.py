@@ -91,7 +91,7 @@ class MLP(StagedLearner):
         }
 
     @classmethod
-    def keeping_order(cls, params: dict[str, Any]) -> dict[str, Any]:
+    def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
         """Use the activation that never falls."""
         return params | {"activation": "relu"}
 

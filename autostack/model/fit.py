@@ -59,9 +59,9 @@ class Fit:
         kind, rows = get_learner(learner), _with_weight(rows)
         recipe = _recipe(kind, switches)
         if rows.X.directions:
-            if not kind.takes_monotone:
+            if not kind.keeps_order(objective):
                 raise AutostackError(f"The learner {learner} cannot keep columns monotone.")
-            self.params = params = kind.keeping_order(params)
+            self.params = params = kind.monotone_params(params)
         self.trend: Trend | None = None
         if recipe.trend and rows.order is not None:
             self.trend = Trend(rows, objective, seed)

@@ -105,7 +105,7 @@ class BoundSpace:
         params, switches = split_settings(slot.learner, slot.start | tuned)
         params = learner.defaults(self.shape, params) | params
         if problem.data.X.directions:
-            params = learner.keeping_order(params)
+            params = learner.monotone_params(params)
         switches.setdefault("codes", self._with_codes is not None)
         switches.setdefault("trend", problem.plan.ordered)
         X = problem.data.X if self._with_codes is None else self._with_codes
@@ -132,8 +132,10 @@ class BoundSpace:
 
     def _keep_order(self) -> None:
         """Drop the entries that cannot keep columns monotone, with a notice of the learners."""
-        slots, metas = self.slots, self.meta_learners
-        self.slots = {k: v for k, v in slots.items() if get_learner(v.learner).takes_monotone}
+        slots, metas, objective = self.slots, self.meta_learners, self.problem.objective
+        self.slots = {
+            k: v for k, v in slots.items() if get_learner(v.learner).keeps_order(objective)
+        }
         self.meta_learners = {
             k: v for k, v in metas.items() if get_meta_learner(v.learner).keeps_order
         }
