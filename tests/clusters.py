@@ -38,10 +38,12 @@ class Cluster:
         self.address = json.loads(file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False, timeout=5)
 
-    def add_workers(self, count=1, threads=1):
+    def add_workers(self, count=1, threads=1, resources=None):
         """Start workers that nothing restarts. Returns their processes once they have joined."""
         known = set(self.client.nthreads())
         options = ["--nthreads", threads, "--no-nanny", "--local-directory", "."]
+        if resources:
+            options += ["--resources", resources]
         new = [self._dask("worker", self.address, *options) for _ in range(count)]
         self.workers += new
         wait_until(lambda: len(set(self.client.nthreads()) - known) == count)

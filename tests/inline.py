@@ -14,7 +14,7 @@ class InlineExecutor:
     apply.
     """
 
-    capacity = 1
+    capacity, gpus = 1, 0
 
     def __init__(self) -> None:
         self._shared: object = None
@@ -23,7 +23,12 @@ class InlineExecutor:
         self._shared = shared
 
     def submit(
-        self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
+        self,
+        job: Callable[..., T],
+        *args: Any,
+        urgent: bool = False,
+        timeout: float | None = None,
+        gpu: bool = False,
     ) -> Future[T]:
         future: Future[T] = Future()
         try:

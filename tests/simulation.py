@@ -30,6 +30,7 @@ class _Job:
     function: object
     args: tuple
     timeout: float | None
+    gpu: bool
     future: Future = field(default_factory=Future)
     ends_at: float = math.inf
     outcome: object = None
@@ -39,8 +40,11 @@ class Machine(Clock, Listener):
     """A clock and its workers. A job really runs when it starts, and is done when its time is up.
 
     `stall` is a start and a length, during which nothing gets a core. `mishap(function, args)`
-    may return "crash", or how many times slower that job is.
+    may return "crash", or how many times slower that job is. Each of the `gpus` belongs to one of
+    the workers.
     """
+
+    gpus = 0
 
     def __init__(self, workers=2, seconds_per_row=1e-4, stall=(0, 0), ctrl_c_at=None, mishap=None):
         self.capacity, self.seconds_per_row, self.stall = workers, seconds_per_row, stall
@@ -88,8 +92,8 @@ class Machine(Clock, Listener):
     def share(self, shared):
         self._shared = shared
 
-    def submit(self, job, *args, urgent=False, timeout=None):
-        (self._urgent if urgent else self._ordinary).append(job := _Job(job, args, timeout))
+    def submit(self, job, *args, urgent=False, timeout=None, gpu=False):
+        (self._urgent if urgent else self._ordinary).append(job := _Job(job, args, timeout, gpu))
         return job.future
 
     def abort(self, future):
@@ -98,10 +102,14 @@ class Machine(Clock, Listener):
             future.set_exception(JobFailed("given up"))
 
     def _start_jobs(self):
-        while len(self._running) < self.capacity and (waiting := self._urgent or self._ordinary):
-            if (job := waiting.pop(0)).future.set_running_or_notify_cancel():
-                self._run(job)
-                self._running.append(job)
+        for waiting in (self._urgent, self._ordinary):
+            for job in list(waiting):
+                lacks_gpu = job.gpu and sum(other.gpu for other in self._running) >= self.gpus
+                if len(self._running) < self.capacity and not lacks_gpu:
+                    waiting.remove(job)
+                    if job.future.set_running_or_notify_cancel():
+                        self._run(job)
+                        self._running.append(job)
 
     def _run(self, job):
         began, mishap = self.time, self.mishap(job.function.__name__, job.args)

@@ -13,6 +13,13 @@ Install the extra `dask` from a clone on every machine, and start one worker for
     dask scheduler --host 10.0.0.1
     dask worker tcp://10.0.0.1:8786 --nworkers 8 --nthreads 1
     autostack search churn.csv --target churn --cluster tcp://10.0.0.1:8786
+
+For ``--foundation``, give each GPU one worker of its own, which declares it as a resource. The
+pretrained member's fits then run only there.
+
+.. code-block:: sh
+
+    CUDA_VISIBLE_DEVICES=0 dask worker tcp://10.0.0.1:8786 --nthreads 1 --resources GPU=1
 """
 
 import logging
@@ -46,6 +53,7 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 5  # A wrong address should be reported at once.
 FIRST_WORKER_SECONDS = 15
 MANAGED_WORKER_SECONDS = 300  # A cluster object may first have to start a machine.
+GPU = "GPU"  # The name of the resource that a worker with one declares.
 # Fitted models travel back as pickles, which these must be able to load.
 PACKAGES = ("autostack", "numpy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu")
 
@@ -117,7 +125,12 @@ class DaskExecutor:
             raise AutostackError(f"The data cannot be sent to workers: {describe(error)}") from None
 
     def submit(
-        self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
+        self,
+        job: Callable[..., T],
+        *args: Any,
+        urgent: bool = False,
+        timeout: float | None = None,
+        gpu: bool = False,
     ) -> Future[T]:
         new = Job(job, args, timeout)
         if self._closed.is_set():
@@ -126,7 +139,7 @@ class DaskExecutor:
             new.settle(error=self._lost())
         else:
             try:
-                self._send(new, urgent)
+                self._send(new, urgent, gpu)
             except Exception as error:  # The job does not pickle.
                 new.settle(error=failure_from(error))
         return new
@@ -169,10 +182,11 @@ class DaskExecutor:
         self._count_threads()
 
     def _count_threads(self) -> None:
-        """Set `capacity` to the worker threads, or to 1 while a job would wait for a worker."""
+        """Count the `gpus`, and as `capacity` the worker threads, or 1 while there are none."""
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
-        threads = sum(each["nthreads"] for each in workers if each["status"] == "running")
-        self.capacity = max(1, threads)
+        running = [each for each in workers if each["status"] == "running"]
+        self.capacity = max(1, sum(each["nthreads"] for each in running))
+        self.gpus = sum(int(each["resources"].get(GPU, 0)) for each in running)
 
     def _follow_capacity(self) -> None:
         """Count the threads each second, so that `capacity` never waits for the scheduler."""
@@ -180,15 +194,21 @@ class DaskExecutor:
             with suppress(Exception):  # The jobs report a scheduler that has gone.
                 self._count_threads()
 
-    def _send(self, job: Job, urgent: bool) -> None:
+    def _send(self, job: Job, urgent: bool, gpu: bool) -> None:
         """Submit a job's task, and tie the end of each to the other."""
         key, call = _new_key(), _Packed(job.call)
         arguments = self._table, call, job.timeout, self._versions, self._topic, key
+        resources = {GPU: 1} if gpu else None
         self._jobs[key] = job
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # Users cannot act on it.
             task = self._client.submit(
-                _run_job, *arguments, key=key, priority=int(urgent), fifo_timeout=0
+                _run_job,
+                *arguments,
+                key=key,
+                priority=int(urgent),
+                fifo_timeout=0,
+                resources=resources,
             )
         # Dask has one thread for all callbacks, which a large result must not hold up.
         task.add_done_callback(lambda task: spawn(self._receive, task))

@@ -37,6 +37,10 @@ class Executor(Protocol):
     def capacity(self) -> int:
         """Return the number of jobs that can run at once, now."""
 
+    @property
+    def gpus(self) -> int:
+        """Return the number of jobs that can have a GPU at once. Asking may import PyTorch."""
+
     def share(self, shared: object) -> None:
         """Send the workers the value that every job gets as its first argument.
 
@@ -44,13 +48,19 @@ class Executor(Protocol):
         """
 
     def submit(
-        self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
+        self,
+        job: Callable[..., T],
+        *args: Any,
+        urgent: bool = False,
+        timeout: float | None = None,
+        gpu: bool = False,
     ) -> Future[T]:
         """Queue a job without blocking: first in, first out, with the urgent ones ahead.
 
         `timeout` counts from the job's start, and `future.cancel()` drops a job that has not
         started. A failure of the job is a `JobFailed` on the future. An `AutostackError` there
-        means that the executor can run no more jobs.
+        means that the executor can run no more jobs. A job that needs a `gpu` waits for a worker
+        that holds one, and lets other jobs pass. Ask for that only if there are `gpus`.
         """
 
     def abort(self, future: Future[Any]) -> None:

@@ -54,6 +54,9 @@ class LocalExecutor:
     A worker that dies, runs out of time or passes its part of the memory fails that one job. Memory
     is read every 50 ms, and processes that a learner starts are not counted.
 
+    All jobs that need a GPU go to one worker, so that a single process takes its memory. That is
+    the first GPU that PyTorch sees. The worker runs other jobs when none of those waits.
+
     Parameters
     ----------
     n_workers : int, optional
@@ -84,12 +87,13 @@ class LocalExecutor:
             from joblib import cpu_count
 
             n_workers = max(1, min(cpu_count(), self._memory // _LEAST_USEFUL_MEMORY))
-        self.capacity = n_workers
+        self._seats = list(range(n_workers))  # The first that is still filled holds the GPU.
         self._preload = preload
         self._shared_file = nameless_file()
         self._shared_spans: Future[Spans] = Future()
 
         self._waiting: PriorityQueue[_Place] = PriorityQueue()
+        self._waiting_for_gpu: PriorityQueue[_Place] = PriorityQueue()
         self._arrivals = itertools.count()
         self._closed = threading.Event()
         self._error: AutostackError | None = None  # Why no job can run, if that is so.
@@ -98,18 +102,34 @@ class LocalExecutor:
         self._watched_seconds = 0.0
         self._workers: set[WorkerProcess] = set()
         self._running: dict[WorkerProcess, tuple[Job, float]] = {}  # With the time of its start.
-        self._threads = [spawn(self._keep_a_worker) for _ in range(n_workers)]
+        self._threads = [spawn(self._keep_a_worker, seat) for seat in range(n_workers)]
         spawn(self._watch)
+
+    @property
+    def capacity(self) -> int:
+        return len(self._seats)
+
+    @property
+    def gpus(self) -> int:
+        from autostack.learners.networks import sees_gpu
+
+        return int(sees_gpu())
 
     def share(self, shared: object) -> None:
         if self._shared_spans.set_running_or_notify_cancel():
             spawn(self._write_shared, shared)
 
     def submit(
-        self, job: Callable[..., T], *args: Any, urgent: bool = False, timeout: float | None = None
+        self,
+        job: Callable[..., T],
+        *args: Any,
+        urgent: bool = False,
+        timeout: float | None = None,
+        gpu: bool = False,
     ) -> Future[T]:
         new = Job(job, args, timeout)
-        self._enqueue((0 if urgent else 1, next(self._arrivals), new))
+        queue = self._waiting_for_gpu if gpu else self._waiting
+        self._enqueue(queue, (0 if urgent else 1, next(self._arrivals), new))
         return new
 
     def abort(self, future: Future[Any]) -> None:
@@ -142,50 +162,52 @@ class LocalExecutor:
         except Exception as error:
             self._shared_spans.set_exception(error)
 
-    def _enqueue(self, place: _Place) -> None:
-        self._waiting.put(place)
+    def _enqueue(self, queue: PriorityQueue[_Place], place: _Place) -> None:
+        queue.put(place)
         if self._closed.is_set():
             self._turn_away_waiting()
 
     def _turn_away_waiting(self) -> None:
         """Cancel the waiting jobs, or fail them if the workers could not start."""
-        with suppress(Empty):
-            while True:
-                *_, job = self._waiting.get_nowait()
-                if self._error is None:
-                    give_up(job)
-                else:
-                    job.settle(error=self._error)
+        for queue in (self._waiting, self._waiting_for_gpu):
+            with suppress(Empty):
+                while True:
+                    *_, job = queue.get_nowait()
+                    if self._error is None:
+                        give_up(job)
+                    else:
+                        job.settle(error=self._error)
 
     def _memory_per_worker(self) -> float:
         """Return the private memory that one worker may use."""
         _, shared_size = self._shared_spans.result()[-1]
         return max(0, self._memory - shared_size) / max(1, self.capacity)
 
-    def _keep_a_worker(self) -> None:
+    def _keep_a_worker(self, seat: int) -> None:
         """Start one worker after another, until closed or until they keep failing to start."""
         failures = 0
         while not self._closed.is_set():
             try:
-                self._run_a_worker()
+                self._run_a_worker(seat)
                 failures = 0
             except Exception as error:
                 failures += 1
                 if failures == _STARTS_BEFORE_GIVING_UP:
-                    self._retire(str(error) if isinstance(error, FailedStart) else describe(error))
+                    cause = str(error) if isinstance(error, FailedStart) else describe(error)
+                    self._retire(seat, cause)
                     return
 
-    def _retire(self, cause: str) -> None:
+    def _retire(self, seat: int, cause: str) -> None:
         """Go on with one worker fewer. When none is left, fail every job with the cause."""
         with self._lock:
-            self.capacity -= 1
+            self._seats.remove(seat)
             was_last = self.capacity == 0
         if was_last and not self._closed.is_set():
             self._error = AutostackError(f"The workers could not start: {cause}")
             self._closed.set()
             self._turn_away_waiting()
 
-    def _run_a_worker(self) -> None:
+    def _run_a_worker(self, seat: int) -> None:
         """Start a worker, and give it jobs for as long as it lives."""
         worker = WorkerProcess(self._preload, self._shared_file)
         with self._lock:
@@ -194,11 +216,14 @@ class LocalExecutor:
             if not self._closed.is_set():
                 self._prepare(worker)
             while worker.alive and not self._closed.is_set():
+                queue = self._waiting
+                if seat == self._seats[0] and not self._waiting_for_gpu.empty():
+                    queue = self._waiting_for_gpu
                 with suppress(Empty):
-                    place = self._waiting.get(timeout=0.25)
+                    place = queue.get(timeout=0.25)
                     *_, job = place
                     if not worker.alive:  # It died while idle, which must not cost a job.
-                        self._enqueue(place)
+                        self._enqueue(queue, place)
                     elif job.claim():
                         self._run(job, worker)
         finally:

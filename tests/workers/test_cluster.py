@@ -188,3 +188,14 @@ def test_losing_the_cluster_is_an_error_on_every_future(
     monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
     executor.close()
     assert not [record for record in caplog.records if record.exc_info]
+
+
+@slow
+def test_gpu_jobs_run_only_on_a_worker_that_declares_one(tmp_path):
+    with running_cluster(tmp_path, workers=1) as cluster:
+        [holder] = cluster.add_workers(resources="GPU=1")
+        with closing(DaskExecutor(cluster.address)) as executor:
+            executor.share("table")
+            assert (executor.capacity, executor.gpus) == (2, 1)
+            jobs = [executor.submit(lambda shared: os.getpid(), gpu=True) for _ in range(8)]
+            assert {job.result(60) for job in jobs} == {holder.pid}

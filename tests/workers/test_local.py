@@ -267,3 +267,19 @@ def test_little_memory_means_fewer_workers_by_default(machine):
     executor = LocalExecutor(memory=GB)
     assert executor.capacity == 2
     executor.close()
+
+
+def test_one_worker_takes_the_gpu_jobs_while_another_passes_them(start, tmp_path):
+    def hold(shared):
+        while not (tmp_path / "go").exists():
+            time.sleep(0.01)
+        return os.getpid()
+
+    executor = start(n_workers=2)
+    on_gpu = [executor.submit(hold, gpu=True) for _ in range(3)]
+    wait_until(on_gpu[0].running)
+    other = executor.submit(lambda shared: os.getpid()).result(60)
+    assert [job.running() for job in on_gpu] == [True, False, False]
+    (tmp_path / "go").touch()
+    [holder] = {job.result(60) for job in on_gpu}
+    assert holder != other
