@@ -69,6 +69,7 @@ class _AutoStack(BaseEstimator):
         max_size: int | str | None = None,
         promote: bool = True,
         verbose: bool | None = None,
+        start_from: str | None = None,
     ) -> None:
         self.time = time
         self.trials = trials
@@ -96,6 +97,7 @@ class _AutoStack(BaseEstimator):
         self.max_size = max_size
         self.promote = promote
         self.verbose = verbose
+        self.start_from = start_from
 
     def fit(
         self,
@@ -326,6 +328,9 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
     learners : dict of str to estimator, optional
         Your own estimators by name, which are searched beside the others. A class may be defined
         in the script or notebook itself.
+    start_from : str, optional
+        The run id of an earlier search of the same task, or a name for its champion. That search's
+        members are fitted on these rows first. The estimate allows for rows that both have.
     sampler : {"tpe", "random"} or optuna.samplers.BaseSampler, default="tpe"
         How hyperparameters are drawn.
     folds : int, optional
@@ -540,6 +545,9 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
     learners : dict of str to estimator, optional
         Your own estimators by name, which are searched beside the others. A class may be defined
         in the script or notebook itself.
+    start_from : str, optional
+        The run id of an earlier search of the same task, or a name for its champion. That search's
+        members are fitted on these rows first. The estimate allows for rows that both have.
     sampler : {"tpe", "random"} or optuna.samplers.BaseSampler, default="tpe"
         How hyperparameters are drawn.
     folds : int, optional

@@ -91,6 +91,7 @@ class Settings:
     include: Sequence[str] = field(default=(), metadata=_ONE_RUN)
     exclude: Sequence[str] = field(default=(), metadata=_ONE_RUN)
     learners: Mapping[str, Any] | None = field(default=None, metadata=_ONE_RUN)
+    start_from: str | None = field(default=None, metadata=_ONE_RUN)  # a run's id, or a name
     sampler: Any = "tpe"  # one of SAMPLERS, or an Optuna sampler
     max_latency: float | None = None
     max_size: int | None = None
@@ -115,6 +116,8 @@ class Settings:
             raise AutostackError(f"space must be a name, a path or a dict, not {self.space!r}.")
         if not isinstance(self.learners, Mapping | None):
             raise AutostackError("learners must be a dict by name, such as {'mine': Mine()}.")
+        if not isinstance(self.start_from, str | None) or self.start_from == "":
+            raise AutostackError("start_from must be the name of a search, or the id of its run.")
         if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
             hint = did_you_mean(self.sampler, SAMPLERS)
             raise AutostackError(f"Unknown sampler {self.sampler!r}. {hint}")
@@ -187,6 +190,18 @@ class PromotedTrial:
 
 
 @dataclass(frozen=True)
+class WarmStart:
+    """What a search took over from the one that `start_from` names."""
+
+    run_id: str
+    shares: dict[str, float]  # the slots that hold its members, each with that member's share
+    stack: dict[str, Any]  # its candidate, without the members
+    left_out: dict[str, str]  # its members that the options rule out, each with the reason
+    shared_rows: int | None  # how many rows both searches have, if that can be told
+    bias: float  # the selection bias that those rows bring along, in margins of error
+
+
+@dataclass(frozen=True)
 class RecordedSettings(Settings):
     """The settings that a search stores, and the facts about its run that a later run needs.
 
@@ -198,6 +213,7 @@ class RecordedSettings(Settings):
     max_rows: int | None = None  # the most rows that the time limit allowed in the nested folds
     promoted_trial: PromotedTrial | None = None
     refitted_version: int | None = None  # the version that a refit started from
+    warm_start: WarmStart | None = None
 
 
 def parse_quantiles(written: Any) -> tuple[float, ...]:
@@ -235,6 +251,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "max_size": parse_bytes,
     "quantiles": parse_quantiles,
     "promoted_trial": lambda stored: PromotedTrial(**stored),
+    "warm_start": lambda stored: WarmStart(**stored),
     **dict.fromkeys(("include", "exclude", "drop", "keep", "given_as_arrays"), _as_tuple),
 }
 

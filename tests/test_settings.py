@@ -9,6 +9,7 @@ from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
 from autostack.cli.app import app, run
 from autostack.settings import PromotedTrial, RecordedSettings, Settings
 from autostack.tracking.formats import to_data
+from autostack.workflows.config import config_text
 
 OPTIONS = {option.name for option in fields(Settings)}
 
@@ -27,7 +28,7 @@ def stop_at_the_workers(monkeypatch):
 
 def test_the_command_the_estimators_and_the_record_have_the_same_options():
     flags = {option.name for option in typer.main.get_command(app).commands["search"].params}
-    about_files = {"data", "target", "sheet", "encoding", "test", "as_json"}
+    about_files = {"data", "target", "sheet", "encoding", "test", "as_json", "config"}
     about_the_store = {"name", "tracking_uri", "resume"}
     assert flags - about_files - about_the_store == OPTIONS - {"learners"}
 
@@ -38,12 +39,13 @@ def test_the_command_the_estimators_and_the_record_have_the_same_options():
         assert renamed == OPTIONS - arguments_of_fit - {"task"}
 
 
-def test_every_option_of_the_command_reaches_the_record(stop_at_the_workers):
+def test_every_option_of_the_command_reaches_the_record_and_its_file(stop_at_the_workers, tmp_path):
     line = (
         "--target y --task regression --positive p --group g --order-by o --weight w --drop d "
         "--keep k --type t=text --metric mae --quantiles 0.9,0.1 --folds 4 --holdout 20% --seed 1 "
         "--space fast --include i --exclude e --sampler random --max-latency 5ms --max-size 1MB "
-        "--time 2m --trials 3 --jobs 2 --memory 1GiB --cluster c --no-promote --keep-totals"
+        "--time 2m --trials 3 --jobs 2 --memory 1GiB --cluster c --no-promote --keep-totals "
+        "--start-from r"
     )
     with pytest.raises(Reached) as reached:
         run(["search", __file__, *line.split()], 0.0)
@@ -51,6 +53,12 @@ def test_every_option_of_the_command_reaches_the_record(stop_at_the_workers):
     at_default = {name for name in OPTIONS if getattr(settings, name) == getattr(Settings, name)}
     assert at_default == {"learners"}
     assert (settings.quantiles, settings.holdout, settings.time) == ((0.1, 0.9), 0.2, 120)
+
+    file = tmp_path / "search.yaml"
+    file.write_text(config_text(settings, data=__file__, target="y"))
+    with pytest.raises(Reached) as reached:
+        run(["search", "--config", str(file)], 0.0)
+    assert reached.value.args == (settings,)
 
 
 @pytest.mark.parametrize(

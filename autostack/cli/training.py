@@ -11,14 +11,16 @@ import typer
 
 from autostack import tracking, workflows
 from autostack.cli import options
+from autostack.cli.config import read_config
 from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
 from autostack.cli.terminal import find_search, warn, working
 from autostack.settings import DURATION, FRACTION, LATENCY, Settings, parse_bytes, parse_quantiles
 
 # The parameters of these commands that say what to read and where to write. Every other parameter
 # must be named like a field of `Settings`, which `_train` fills from it.
+ABOUT_FILES = ("data", "sheet", "encoding", "test")
 NOT_SETTINGS = {
-    *("data", "target", "sheet", "encoding", "test"),
+    *(*ABOUT_FILES, "target", "config"),
     *("name", "version", "run", "trial", "resume", "tracking_uri", "as_json"),
 }
 
@@ -26,6 +28,17 @@ Time = Annotated[
     float | None, option("90s", "Limit the whole command: 90s, 2m, 1h.", parse=DURATION.parse)
 ]
 Types = Annotated[list[str] | None, option("COL=KIND", "Read a column as this kind.", "--type")]
+Config = Annotated[
+    Path | None,
+    option(
+        "FILE",
+        "Read options from this YAML file.",
+        exists=True,
+        dir_okay=False,
+        is_eager=True,
+        callback=read_config,
+    ),
+]
 KeepTotals = Annotated[bool, flag("--keep-totals", "Accept a row that sums other rows.")]
 
 
@@ -33,6 +46,7 @@ def search(
     context: typer.Context,
     data: options.Table,
     target: Annotated[str | None, option("COL", "Predict this column. Required.")] = None,
+    config: Config = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     time: Time = None,
@@ -41,6 +55,9 @@ def search(
     memory: options.Memory = None,
     cluster: options.Cluster = None,
     resume: Annotated[str | None, option("RUN", "Extend an earlier search.")] = None,
+    start_from: Annotated[
+        str | None, option("RUN", "Open with the members of this run, or of this name's champion.")
+    ] = None,
     metric: Annotated[str | None, option("NAME", "Score by this metric.")] = None,
     quantiles: Annotated[
         Any, option("0.1,0.5,0.9", "Predict these quantiles of a number.", parse=parse_quantiles)
@@ -101,6 +118,13 @@ def search(
     With both, it stops at whichever comes first. Only a search without a time limit repeats
     exactly. With --resume, --time is added to the time spent, and --trials is the new total. The
     run supplies the target, the name and every other option about the table and the search.
+
+    --config takes any option by its long name without the dashes, and the table as data. A flag
+    is true or false, an option that can be repeated is a list, and a path starts from the file's
+    folder. The command line wins. Every search logs its own options as search.yaml.
+
+    --start-from fits an earlier search's members on this table first, and then searches on. Members
+    that the other options rule out are left out. The estimate allows for rows that both have.
 
     The default metric is roc_auc for two classes, log_loss for more, and rmse for a number.
     --metric also takes the name of a scikit-learn scorer. --quantiles are scored by the pinball
@@ -165,6 +189,7 @@ def search(
         if model is None and resume is None:
             model = registered_name(f"{_stem(data)}-{column}")
         wiring["resumable"] = True  # the same command carries on after a crash
+        wiring["files"] = {option: context.params[option] for option in ABOUT_FILES}
         return workflows.search(
             table, column, settings, name=model, test=unseen, resume=resume, **wiring
         )

@@ -10,6 +10,10 @@ The estimate is the delivered stack's nested score, made worse by the selection 
 The replay takes each slot's two best members, 24 at most, under the space's default meta-learner.
 The bias is capped at 1.5 margins of error of the difference, as a larger lead is real.
 
+A search that starts from another's members adds the bias of their choice, as far as it has the rows
+that chose them (`autostack.workflows.warm_start`). It passes on the larger of the two biases. Their
+sum would grow week by week, though the best of ever more members gains ever less from noise.
+
 The 95% interval is a jackknife (`autostack.validation.intervals`), with three allowances:
 
 - It is 15% wider, because rows also train each other's models.
@@ -66,7 +70,11 @@ class Estimation:
         if len(members) > 1:
             average = Candidate(planned.members, "average")
             self._average = self._errors(predict_folds(problem, average, members))
-        self._selection_bias = self._measure_selection_bias(rule)
+        own_bias = self._measure_selection_bias(rule)
+        inherited = state.warm_start.bias if state.warm_start else 0.0
+        unit = float(np.nan_to_num(state.policy.widening * margin(self._own.left_out)))
+        self._selection_bias = own_bias + inherited * unit
+        self._bias_of_members = max(own_bias / unit, inherited) if unit else 0.0
 
     def finish(
         self, served: Candidate, members: Sequence[NestedMember], trained_rows: int
@@ -92,7 +100,8 @@ class Estimation:
         for fold in folds:
             predictions[fold.rows] = fold.predicted
         comparisons = versus(self._single), versus(self._average)
-        return Estimate(metric.score(error), interval, *comparisons), predictions
+        estimate = Estimate(metric.score(error), interval, *comparisons, self._bias_of_members)
+        return estimate, predictions
 
     def _measure_selection_bias(self, rule: Candidate) -> float:
         """Take the winner's lead over the replayed choice, but no more than noise could explain."""

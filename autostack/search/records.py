@@ -42,6 +42,8 @@ class Setup:
     options: RecordedSettings
     derived_from: str | None = None  # the run that this one refits or promotes
     policy: dict[str, Any] = field(default_factory=lambda: asdict(Policy()))
+    # The options as a YAML file, which is logged for people and not read back.
+    config: str | None = field(default=None, compare=False, metadata={"stored": False})
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ class Estimate:
     interval: tuple[float, float]  # 95%, lower number first
     versus_single: Comparison
     versus_average: Comparison
+    # The selection bias that a search of the same rows would inherit, in margins of error.
+    bias_of_members: float = 0.0
 
 
 @dataclass(frozen=True)

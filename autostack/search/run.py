@@ -16,6 +16,7 @@ import optuna
 
 from autostack.clock import Clock
 from autostack.errors import AutostackError, Notice
+from autostack.formatting import count
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.independence import (
     OtherEstimate,
@@ -87,7 +88,8 @@ class Search:
             if state.leader is None:
                 raise AutostackError(self._why_no_model(state))
             rule = candidates.default_stack([])
-            return self._finish(schedule, final_fits, probe, study, stopped_by, rule)
+            notices = list(_notices_about_warm_start(state, self.space))
+            return self._finish(schedule, final_fits, probe, study, stopped_by, rule, notices)
 
     def run_fixed(self, candidate: Candidate) -> Result:
         """Score and deliver one given candidate, as `refit` and `promote` do."""
@@ -115,6 +117,7 @@ class Search:
             library,
             costs,
             self._serving(library, costs),
+            self.setup.options.warm_start,
         )
         for fitted in earlier.members:
             library.add(fitted)
@@ -159,7 +162,7 @@ class Search:
         study: optuna.Study,
         stopped_by: StoppedBy,
         rule: Candidate,
-        failures: Sequence[Notice] = (),
+        about_members: Sequence[Notice],
     ) -> Result:
         """Deliver the leader, time its model, and gather what is known into a result."""
         state, winner, problem = schedule.state, schedule.state.leader, self.setup.problem
@@ -175,7 +178,7 @@ class Search:
         notices = [
             *problem.data.notices,
             *self.space.notices,
-            *failures,
+            *about_members,
             *delivery.notices,
             *compare_with_naive_forecasts(problem, delivery.predictions),
             *_notices_about_rows(state, delivery.trained_rows),
@@ -259,6 +262,31 @@ def _notices_about_rows(state: State, trained_rows: int) -> Iterator[Notice]:
             "time_order",
             "Too few stretches of time are scored for the interval to cover change between them.",
         )
+
+
+def _notices_about_warm_start(state: State, space: BoundSpace) -> Iterator[Notice]:
+    """Say which of an earlier search's members were scored, and why the others were not."""
+    warm = state.warm_start
+    if warm is None:
+        return
+    errors = {trial.member.key: trial.error for trial in state.trials if trial.member}
+    left_out = dict(warm.left_out)
+    for slot in warm.shares:
+        if slot not in space.starts:
+            left_out[slot] = "it does not suit this table and these options"
+        elif error := errors.get(space.starts[slot].key, "the search had no room for it"):
+            left_out[slot] = error.removeprefix(f"{slot}: ").rstrip(".")
+    offered = len(warm.shares) + len(warm.left_out)
+    used = f"{offered - len(left_out)} of the {count(offered, 'member')} of run {warm.run_id[:8]}"
+    rows = "It had none of these rows."
+    if warm.shared_rows is None:
+        rows = "Its rows cannot be compared with these, so the estimate allows for a full overlap."
+    elif warm.shared_rows:
+        rows = f"It had {warm.shared_rows:,} of these rows, which the estimate allows for."
+    yield Notice("start_from", f"The search started from {used}. {rows}")
+    for reason in dict.fromkeys(left_out.values()):
+        names = [name for name in left_out if left_out[name] == reason]
+        yield Notice("start_from", f"Left out of that start: {', '.join(names)} ({reason}).")
 
 
 @contextmanager

@@ -5,7 +5,8 @@ and fits at most one new member. The sampler first chooses the ``kind`` of the t
 
 ``start``
     Fits a slot's starting member, and scores it beside all that are fitted. These come first, in
-    the order of their expected gain for their cost.
+    the order of their expected gain for their cost. An earlier search's members, if the search
+    starts from one, come before all else.
 ``grow``
     Retunes one slot, and scores the new member beside all that have a share.
 ``refine``
@@ -21,7 +22,7 @@ The values themselves come from TPE or the user's sampler; see `autostack.search
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,7 @@ class StackSampler(optuna.samplers.BaseSampler):
         self._tried_members: dict[str, Member] = {}
         self._tried_stacks: set[str] = set()
         self._has_averaged = False
+        self._has_tried_earlier_stack = False
         self._fruitless_moment: tuple[int, ...] | None = None  # when a draw last found nothing
 
     def next_search_space(self, study: optuna.Study) -> dict[str, BaseDistribution] | None:
@@ -75,7 +77,9 @@ class StackSampler(optuna.samplers.BaseSampler):
         moment = len(self.state.trials), self.schedule.begun, int(50 * self.schedule.progress())
         if self.schedule.begun >= self.schedule.trials or moment == self._fruitless_moment:
             return None
-        params = self._open(study) if self.state.leader is None else self._improve(study)
+        params = self._start_warm()
+        if params is None:
+            params = self._open(study) if self.state.leader is None else self._improve(study)
         if params is None:
             self._fruitless_moment = moment
             return None
@@ -123,6 +127,22 @@ class StackSampler(optuna.samplers.BaseSampler):
         """Let go of the running search, so that the study can be kept and pickled without it."""
         del self.candidates, self.schedule, self.state, self.space
 
+    def _start_warm(self) -> Params | None:
+        """Choose an earlier search's next member, by its share for its cost, and then its stack."""
+        warm, costs = self.state.warm_start, self.state.costs
+        if warm is None:
+            return None
+        members = [self.space.starts[slot] for slot in warm.shares if slot in self.space.starts]
+        members.sort(key=lambda m: warm.shares[m.slot] / math.sqrt(costs.of_member(m)))
+        start = self._first_affordable(reversed(members), self.schedule.affords)
+        is_fitting = any(trial.member in members for trial in self.state.running)
+        if start is not None or is_fitting or self._has_tried_earlier_stack:
+            return start
+        self._has_tried_earlier_stack = True
+        params = {"kind": "recombine"} | self.parameters.of_stack(Candidate.from_dict(warm.stack))
+        params |= self.parameters.including(self.pool.members_with_a_share())
+        return params if "meta_learner" in params and self._claim_stack(params) else None
+
     def _open(self, study: optuna.Study) -> Params | None:
         """Choose a trial while none has a score. Even a member that seems too slow may be tried."""
         start = self._start(self.schedule.affords)
@@ -160,8 +180,13 @@ class StackSampler(optuna.samplers.BaseSampler):
     def _start(self, affords: Affords) -> Params | None:
         """Choose the most promising starting member that is still untried."""
         untried = [m for m in self.space.starts.values() if m.key not in self._tried_members]
-        for member in sorted(untried, key=self._promise_of_start, reverse=True):
-            if affords(member):
+        untried.sort(key=self._promise_of_start, reverse=True)
+        return self._first_affordable(untried, affords)
+
+    def _first_affordable(self, starts: Iterable[Member], affords: Affords) -> Params | None:
+        """Choose the first of these starting members that is untried and fits the time."""
+        for member in starts:
+            if member.key not in self._tried_members and affords(member):
                 self._tried_members[member.key] = member
                 return {"kind": "start"} | self.parameters.of_member(member)
         return None

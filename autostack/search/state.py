@@ -15,6 +15,7 @@ from autostack.search.costs import Costs
 from autostack.search.policy import Policy
 from autostack.search.records import Listener, Trial
 from autostack.search.serving import Serving
+from autostack.settings import WarmStart
 from autostack.workers.executor import Executor, JobFailed
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class State:
     library: Library
     costs: Costs
     serving: Serving
+    warm_start: WarmStart | None = None
     trials: list[Trial] = field(default_factory=list)  # in the order that they ended
     running: list[RunningTrial] = field(default_factory=list)
     leader: Trial | None = None

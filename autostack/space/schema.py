@@ -216,6 +216,10 @@ class Space(_Strict):
         """Return hashes of the `estimators`' settings and code, which their names do not show."""
         return [estimator.digest for estimator in self.estimators]
 
+    def with_slots(self, slots: Mapping[str, Slot]) -> Self:
+        """Return a copy of the space that has these slots too."""
+        return self.model_copy(update={"slots": {**self.slots, **slots}})
+
 
 def switch_named(learner: str, name: str) -> str | None:
     """Return the recipe switch that a slot of this learner means by `name`.

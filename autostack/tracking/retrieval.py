@@ -3,6 +3,7 @@
 Reading a local store imports neither MLflow nor the search, so that a model loads quickly.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -233,6 +234,15 @@ def load_search(
             else:
                 run_id, version = found.run_id, found.version
         return StoredSearch(store, *store.find_run(run_id), version)
+
+
+def load_name_or_run(wanted: str, tracking_uri: str | None) -> StoredSearch:
+    """Open the search of a name's champion or, if no search has that name, of a run's id."""
+    with open_store(tracking_uri) as store:
+        is_name = next(store.searches_named(wanted), None) is not None
+    if is_name or not re.fullmatch("[0-9a-fA-F]+", wanted.strip()):
+        return load_search(wanted, tracking_uri=tracking_uri)
+    return load_search(run_id=wanted, tracking_uri=tracking_uri)
 
 
 class StoredModel:

@@ -19,7 +19,7 @@ from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.costs import affordable_rows
 from autostack.search.records import Setup
-from autostack.settings import PER_ROW, PromotedTrial, Settings
+from autostack.settings import PER_ROW, PromotedTrial, Settings, WarmStart
 from autostack.space.loading import load_space
 from autostack.space.schema import Space
 from autostack.table import names, roles
@@ -29,7 +29,9 @@ from autostack.tracking.retrieval import before_refits, load_search
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
+from autostack.workflows.config import config_text
 from autostack.workflows.session import Outcome, Session
+from autostack.workflows.warm_start import start_from
 
 SAMPLE_ROWS = 200  # enough to time a batch, and few enough to store with the search
 EMBEDDED_SAMPLE_ROWS = 20  # embedding text is slow
@@ -45,6 +47,7 @@ def search(
     name: str | None = None,
     test: Any = None,
     resume: str | None = None,
+    files: Mapping[str, Any] | None = None,
     **wiring: Any,
 ) -> Outcome:
     """Search a table for its best stack.
@@ -63,6 +66,8 @@ def search(
     resume : str, optional
         The run of a search of the same rows to extend. It supplies the name, and every option
         that is at its default in `settings`.
+    files : dict, optional
+        The command's options that say where the tables came from, to log with the settings.
     **wiring
         The arguments of `Session`.
     """
@@ -72,8 +77,15 @@ def search(
         if resume is None:
             space = _load_space(settings)
             data = _prepare(X, y, settings)
+            warm, store = None, session.tracking_uri
+            if settings.start_from is not None:
+                space, warm = start_from(settings, space, data, partial(_raw_rows, X, data), store)
+                # The logged options name the run, as a name's champion will change.
+                settings = replace(settings, start_from=warm.run_id)
             max_rows = affordable_rows(data, settings.seconds, session.workers)
-            setup = _set_up(name, data, space, settings, max_rows)
+            setup = _set_up(name, data, space, settings, max_rows, warm)
+            where = {**(files or {}), "target": data.target, "name": name, "tracking_uri": store}
+            setup = replace(setup, config=config_text(settings, **where))
         else:
             earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
             settings = _inherit(settings, earlier)
@@ -168,7 +180,12 @@ def _prepare(X: Any, y: Any, settings: Settings) -> Dataset:
 
 
 def _set_up(
-    name: str | None, data: Dataset, space: Space, settings: Settings, max_rows: int | None
+    name: str | None,
+    data: Dataset,
+    space: Space,
+    settings: Settings,
+    max_rows: int | None,
+    warm_start: WarmStart | None = None,
 ) -> Setup:
     """Pose the problem, and take the fingerprints that tell whether two runs' trials compare."""
     problem = pose_problem(
@@ -189,7 +206,7 @@ def _set_up(
         "space": digest([resolved, *caps, *space.estimator_digests]),
     }
     positive = None if data.task.positive is None else str(data.task.positive_label)
-    options = settings.record(positive=positive, max_rows=max_rows)
+    options = settings.record(positive=positive, max_rows=max_rows, warm_start=warm_start)
     return Setup(name, problem, resolved, fingerprints, settings.seconds, settings.trials, options)
 
 
@@ -233,10 +250,12 @@ def _set_up_resume(
         if getattr(settings, role) is None:
             raise AutostackError(f"That search was given its {role} as an array. Give it again.")
     changes_learners = settings.include or settings.exclude or settings.learners
+    space, warm = Space.model_validate(earlier.space), earlier.options.warm_start
+    if settings.start_from is not None and warm is None:
+        raise AutostackError("That search started from no other. Leave out --start-from.")
     if changes_learners or settings.space != DEFAULTS.space:
-        space = _load_space(settings)
-    else:
-        space = Space.model_validate(earlier.space)
+        taken_over = {slot: space.slots[slot] for slot in warm.shares} if warm else {}
+        space = _load_space(settings).with_slots(taken_over)
     max_rows = earlier.options.max_rows  # which stays, as more time must not change the folds
     if earlier.has_old_table:
         data = earlier.old_dataset(X, y, settings)
@@ -245,7 +264,7 @@ def _set_up_resume(
     if earlier.name is not None:
         types |= earlier.setup.problem.data.encoder.settled_types()
     data = _prepare(X, y, replace(settings, types=types))
-    return _set_up(earlier.name, data, space, settings, max_rows)
+    return _set_up(earlier.name, data, space, settings, max_rows, warm)
 
 
 def _encode_test(data: Dataset, test: pd.DataFrame, settings: Settings) -> Dataset:

@@ -128,6 +128,16 @@ class StoredSearch:
         return self._reader.facts["setup"]["fingerprints"]
 
     @property
+    def task(self) -> str:
+        """Return the kind of task: binary, multiclass or regression."""
+        return self._reader.task.kind
+
+    @property
+    def rows(self) -> int:
+        """Return the number of rows in the search's table."""
+        return int(self._search.data.params["rows"])
+
+    @property
     def metric(self) -> "Metric":
         """Return the metric. A user's own scorer is not loaded until it scores."""
         return self._reader.metric

@@ -46,6 +46,7 @@ REQUEST = "autostack.request"  # of a run or model: finds it, if the server's an
 
 # Artifacts of a search's run
 SETUP_FILE = "setup.json"
+CONFIG_FILE = "search.yaml"
 PROBLEM_FILE = "problem.npz"
 SCORER_FILE = "scorer.pkl"
 SAMPLE_FILE = "sample.parquet"
