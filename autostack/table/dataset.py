@@ -21,7 +21,9 @@ from autostack.table.files import FileTable
 from autostack.table.identifiers import is_identifier
 from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix, canonical
+from autostack.table.preprocessor import check_step, preprocess
 from autostack.table.target import TargetType, encode_target, read_target
+from autostack.table.user_code import UserCode
 from autostack.validation.folds import is_panel
 from autostack.validation.task import Task
 
@@ -47,10 +49,16 @@ class Dataset:
     fingerprint: str
     target_format: Number | Time = field(default_factory=Number)
     target_type: str | None = None  # as the user declared it
+    raw: Matrix | None = None  # the columns before the user's preprocessor, if there is one
     # The rows' positions in the input.
     kept: np.ndarray = field(default_factory=lambda: np.empty(0, int), metadata={"stored": False})
     # Codes (-1 if missing) of the columns whose values repeat and are not in `X.values`.
     repeating: Mapping[str, np.ndarray] = field(default_factory=dict, metadata={"stored": False})
+
+    @property
+    def as_read(self) -> Matrix:
+        """Return the user's raw columns, as `encoder.reader` encodes them."""
+        return self.X if self.raw is None else self.raw
 
     def encode_target(self, values: Any) -> tuple[np.ndarray, np.ndarray]:
         """Encode another table's target as `y` is, and return the mask of rows that have one."""
@@ -72,6 +80,8 @@ def prepare(
     keep_totals: bool = False,
     increasing: Sequence[str] = (),
     decreasing: Sequence[str] = (),
+    preprocessor: UserCode | None = None,
+    reversible: bool = False,
     prefer_regression: bool = False,
 ) -> Dataset:
     """Read a table's columns and target as a search does, and check them.
@@ -116,6 +126,11 @@ def prepare(
     increasing, decreasing : sequence of str
         Columns of numbers or booleans with which the prediction may only rise, or only fall. Of
         two classes, that is the positive one's probability. They are never taken for identifiers.
+    preprocessor : UserCode, optional
+        The step that a search makes of its `preprocessor`. It is given the table without the
+        target, the weights and `drop`. The other options may also name the columns that it makes.
+    reversible : bool, default=False
+        Whether a learner will ask for the named columns, as for `TableEncoder`.
     prefer_regression : bool, default=False
         Whether, without `task`, even a few whole numbers pose a regression. A search sets this
         for quantiles, and for a metric that is only for numbers.
@@ -137,19 +152,34 @@ def prepare(
     if y is None:
         raise AutostackError("A search requires y to be passed, but the target y is None.")
     table = Table(X)
-    columns = table.surveyed_columns()
+    columns = raw_columns = table.surveyed_columns()
+    made = None
+    if preprocessor is not None:
+        made = preprocess(
+            preprocessor,
+            raw_columns,
+            named=table.named,
+            hidden=_present(table, dropped=drop, weight=weight, target=y),
+            roles=_present(table, group=groups, order=order),
+            keep=list(_present(table, kept=[*keep, *increasing, *decreasing])),
+            types={str(name): kind for name, kind in (types or {}).items()},
+            reversible=reversible,
+        )
+        columns, types = raw_columns | made.columns, made.types
+    set_aside = {} if made is None else made.set_aside
+    header = list(columns)
     named: dict[str, str] = {}
     cells: dict[str, Cells] = {}
     for role, values in {"y": y, "group": groups, "order": order, "weight": weight}.items():
         if isinstance(values, str | Integral):
-            (named[role],) = _find(table, [values])
-            cells[role] = columns[named[role]]
+            (named[role],) = _find(header, [values])
+            cells[role] = raw_columns.get(named[role], columns[named[role]])
         elif values is not None:
             roles.check_aligned(X, values, role)
             cells[role] = roles.as_cells(values, role, table.n_rows)
-    types, key, target_type = _split_types(types or {}, table, cells["y"].name, "y" in named)
-    keep = _find(table, keep)
-    left_out = _left_out(named, _find(table, drop), keep)
+    types, key, target_type = _split_types(types or {}, header, cells["y"].name, "y" in named)
+    keep = _find(header, keep)
+    left_out = set_aside | _left_out(named, _find(header, drop), keep)
 
     _check_rows(table.n_rows)
     declared = TargetType.parse(cells["y"].name, key, target_type)
@@ -157,7 +187,7 @@ def prepare(
     kept = target.kept
     _check_rows(len(target.y), " with a target")
     if not keep_totals:
-        refuse_totals([cells["y"], *columns.values()], kept)
+        refuse_totals([cells["y"], *raw_columns.values()], kept)
 
     weights = ranks = codes = None
     if weight is not None:
@@ -174,17 +204,29 @@ def prepare(
         columns = {name: column.where(kept) for name, column in columns.items()}
     # These columns describe the rows, and are features as well if their kind allows it.
     offered = ("order", "group") if is_panel(codes, ranks) else ("order",)
-    also_features = [name for name, reason in left_out.items() if reason in offered]
-    monotonic = _directions(_find(table, increasing), _find(table, decreasing), target.task)
-    encoder, notices = _fit_encoder(
-        columns, left_out, also_features, types, [*keep, *monotonic], table.named, monotonic
-    )
+    also_features = [
+        name for name in left_out if left_out[name] in offered and name not in set_aside
+    ]
+    monotonic = _directions(_find(header, increasing), _find(header, decreasing), target.task)
+    encoder = TableEncoder(monotonic=monotonic or None, reversible=reversible)
+    is_named = table.named or made is not None
+    notices = _fit_encoder(encoder, columns, left_out, also_features, types, keep, is_named)
     if not kept.all():
         encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
     if "y" in named:
         encoder.describe([ColumnSummary(named["y"], "target", target.detail, used=False)])
     matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
     notices += _about_cells(encoder, columns, problems)
+    raw = None
+    if made is not None:
+        encoder.step = encoder.step_ = made.step
+        raw = made.raw[kept]
+        check_step(encoder, raw, matrix)
+        notices = list(
+            dict.fromkeys(notices + _about_cells(encoder.reader, raw_columns, made.problems))
+        )
+        if ranks is not None:
+            roles.label_time_columns(encoder.reader, raw, ranks)
     if isinstance(X, FileTable):
         notices += X.notices
     if ranks is not None:
@@ -207,6 +249,7 @@ def prepare(
         ),
         target_format=target.form,
         target_type=target_type,
+        raw=raw,
         kept=np.flatnonzero(kept),
         repeating=_repeating(encoder, columns),
     )
@@ -222,13 +265,25 @@ def refuse_totals(columns: Sequence[Cells], labelled: np.ndarray) -> None:
         )
 
 
-def _find(table: Table, wanted: Any) -> list[str]:
+def _find(header: list[str], wanted: Any) -> list[str]:
     """Return the table's own names for one column name or several."""
-    return names.find([wanted] if isinstance(wanted, str) else map(str, wanted), table.names)
+    return names.find([wanted] if isinstance(wanted, str) else map(str, wanted), header)
+
+
+def _present(table: Table, **options: Any) -> dict[str, str]:
+    """Map each of the table's columns that an option names to that option. Arrays name none."""
+    present: dict[str, str] = {}
+    for option, value in options.items():
+        if isinstance(value, str | Integral):
+            value = [value]
+        elif option not in ("dropped", "kept"):
+            continue
+        present |= dict.fromkeys(names.match(map(str, value), table.names).values(), option)
+    return present
 
 
 def _split_types(
-    types: Mapping[str, str], table: Table, target: str, is_column: bool
+    types: Mapping[str, str], header: list[str], target: str, is_column: bool
 ) -> tuple[dict[str, str], str, str | None]:
     """Return the other columns' types by the table's names, and the target's key and type.
 
@@ -237,12 +292,12 @@ def _split_types(
     types = {str(name): kind for name, kind in types.items()}
     key, declared = target, None
     if not is_column:
-        free = [name for name in (target, "y", "target") if not names.match([name], table.names)]
+        free = [name for name in (target, "y", "target") if not names.match([name], header)]
         given = [name for name in free if name in types]
         key = [*given, *free, target][0]
         for name in dict.fromkeys(given):
             declared = types.pop(name)
-    types = dict(zip(_find(table, types), types.values(), strict=True))
+    types = dict(zip(_find(header, types), types.values(), strict=True))
     if is_column:
         declared = types.pop(key, None)
     return types, key, declared
@@ -286,15 +341,15 @@ def _directions(increasing: list[str], decreasing: list[str], task: Task) -> dic
 
 
 def _fit_encoder(
+    encoder: TableEncoder,
     columns: Mapping[str, Cells],
     left_out: Mapping[str, str],
     also_features: Sequence[str],
     types: Mapping[str, str],
     keep: Sequence[str],
     named: bool,
-    monotonic: dict[str, int],
-) -> tuple[TableEncoder, list[Notice]]:
-    """Fit an encoder of the features, and return it with a notice for each identifier.
+) -> list[Notice]:
+    """Fit the encoder on the features, and return a notice for each identifier.
 
     Identifiers are left out unless no other column is there. Of the `also_features`, a group is
     read as a category, and an order is used if it is a date or a number.
@@ -303,8 +358,8 @@ def _fit_encoder(
     groups = [name for name in also_features if left_out[name] == "group"]
     types = {name: kind for name, kind in types.items() if name not in dropped}
     types = dict.fromkeys(groups, "category") | types
-    encoder = TableEncoder(types or None, dropped, monotonic or None)
-    encoder.fit_columns(columns, named=named)
+    encoder.set_params(types=types or None, drop=dropped).fit_columns(columns, named=named)
+    keep = [*keep, *(encoder.monotonic or ())]
     features = {name: kind for name, kind in encoder.kinds_.items() if name not in also_features}
     identifiers = [
         name
@@ -321,7 +376,8 @@ def _fit_encoder(
     if not encoder.required_:
         raise AutostackError("No column is left to learn from, apart from the order.")
     message = "Left out {0!r}, which looks like a row number or ID. --keep {0!r} restores it."
-    return encoder, [Notice("identifier", message.format(name), name) for name in identifiers]
+    identifiers = [name for name, reason in reasons.items() if reason == "identifier"]
+    return [Notice("identifier", message.format(name), name) for name in identifiers]
 
 
 def _about_cells(

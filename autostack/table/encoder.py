@@ -8,11 +8,11 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,10 +21,14 @@ from autostack.errors import AutostackError
 from autostack.table import names
 from autostack.table.columns import Category, Column, Date, Number, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
-from autostack.table.columns.kinds import infer_column
+from autostack.table.columns.kinds import infer_column, level_of
 from autostack.table.matrix import Matrix
 
+if TYPE_CHECKING:
+    from autostack.table.preprocessor import Step
+
 HUGE = 1e30  # larger numbers are missing, like infinities: some learners compute in float32
+_MADE = "preprocessed"  # the key, in a raw matrix's cache, of what the step makes of it
 
 
 class CellWarning(UserWarning):
@@ -136,6 +140,12 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         The columns with which a search's members must rise (1) or fall (-1): in their prediction,
         or in the probability of the second of two classes. An infinity in one of these columns
         counts as its farthest value, and not as a missing one.
+    reversible : bool, default=False
+        Whether to keep what it takes to give the columns back to a user's own code: their strings,
+        and also the columns that are empty or constant.
+    step : Step, optional
+        The user's preprocessor. The other parameters and the attributes are then about the columns
+        that it returns, and `reader` is the encoder of those that it is given.
 
     Attributes
     ----------
@@ -171,18 +181,32 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     [[0.25, 1.0]]
     """
 
+    step_: "Step | None" = None
+
     def __init__(
         self,
         types: Mapping[str, str] | None = None,
         drop: Sequence[str] = (),
         monotonic: Mapping[str, int] | None = None,
+        reversible: bool = False,
+        step: "Step | None" = None,
     ) -> None:
         self.types = types
         self.drop = drop
         self.monotonic = monotonic
+        self.reversible = reversible
+        self.step = step
+
+    @property
+    def reader(self) -> "TableEncoder":
+        """Return the encoder of the user's raw columns, which is this one unless it has a step."""
+        return self if self.step_ is None else self.step_.reader_
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the kind of each column of `X`, and return the encoder. `y` is ignored."""
+        if self.step is not None:
+            self.step_ = clone(self.step).fit(X)
+            X = self.step_.transform(self.reader.read_cells(X)[0])
         table = Table(X)
         return self.fit_columns(table.surveyed_columns(), named=table.named)
 
@@ -199,6 +223,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 continue
             column = infer_column(cells, declared.get(name))
             summaries.append(_summarise(column, cells))
+            if self.reversible:
+                summaries[-1] = replace(summaries[-1], used=True)
             if summaries[-1].used:
                 kinds[name] = column
         if not kinds:
@@ -215,7 +241,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """Become fitted, given the kinds of the columns in use and a summary of every column."""
         self.kinds_, self.columns_, self.named_ = kinds, summaries, named
         self.n_features_in_, self.required_ = len(summaries), list(kinds)
-        outputs = [(name, *part) for name, kind in kinds.items() for part in _parts(kind)]
+        outputs = [(name, *part) for name, kind in kinds.items() for part in parts_of(kind)]
         self.sources_ = tuple(name for name, _, _ in outputs)
         self.names_ = tuple(f"{name} ({part})" if part else name for name, part, _ in outputs)
         self.levels_ = np.array([levels for _, _, levels in outputs], dtype=int)
@@ -309,17 +335,45 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             A row for each row of `X`.
         """
         check_is_fitted(self, "kinds_")
+        X = self.read(X)
+        if not X.is_raw:
+            return X
+        if _MADE not in X.cache:  # these rows were not read, but made up for an explanation
+            X.cache[_MADE] = self._preprocess(X)[0]
+        return X.cache[_MADE]
+
+    def read(self, X: Any) -> Matrix:
+        """Encode a table's raw columns, which `transform` then takes, and warn of lost cells."""
         if isinstance(X, Matrix):  # the search scores its model on rows that it has encoded
             return X
+        matrix, problems = self.reader.read_cells(X)
+        if self.step_ is not None:
+            matrix = replace(matrix, is_raw=True)
+            matrix.cache[_MADE], later = self._preprocess(matrix)
+            problems = with_step(problems, later)
+        for problem in problems:
+            warnings.warn(problem, stacklevel=3)
+        return matrix
+
+    def _preprocess(self, raw: Matrix) -> tuple[Matrix, list[CellWarning]]:
+        """Run the step on the raw columns, and encode those that it returns."""
+        assert self.step_ is not None
+        if not len(raw):  # which scikit-learn's transformers refuse
+            return self.read_cells({name: np.empty(0, object) for name in self.required_})
+        made = self.step_.transform(raw)
+        try:
+            return self.read_cells(made)
+        except AutostackError as error:
+            raise self.step_.error(f"returned other columns than in training. {error}") from None
+
+    def read_cells(self, X: Any) -> tuple[Matrix, list[CellWarning]]:
+        """Find the `required_` columns in a table, and `encode` them."""
         table = Table(X)
         positions = self._locate(table)
         kinds = zip(positions, self.kinds_.values(), strict=True)
         floats = table.floats(at for at, kind in kinds if type(kind) is Number and kind.is_plain)
         columns = [floats[at] if at in floats else table.column(at) for at in positions]
-        matrix, problems = self.encode(columns)
-        for problem in problems:
-            warnings.warn(problem, stacklevel=2)
-        return matrix
+        return self.encode(columns)
 
     def encode(self, columns: Sequence[Cells | np.ndarray]) -> tuple[Matrix, list[CellWarning]]:
         """Return the matrix of the `required_` columns, and what had to be treated as missing.
@@ -355,7 +409,21 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             self.embedded_,
             self.directions_,
         )
+        if self.reversible:
+            matrix = replace(matrix, strings=self._strings(columns), kinds=self.kinds_)
         return matrix, [warning(counted) for warning, counted in lost.items()]
+
+    def _strings(self, columns: Sequence[Any]) -> np.ndarray:
+        """Return `Matrix.strings` for the cells of the `required_` columns."""
+        strings = [np.empty((len(columns[0]), 0), object)]
+        for column, cells in zip(self.kinds_.values(), columns, strict=True):
+            if isinstance(column, Text):
+                strings.append(cells.array.cast("large_string").to_numpy(zero_copy_only=False))
+            elif isinstance(column, Category):
+                texts, rows = cells.distinct
+                levels = np.array([level_of(text) for text in texts], dtype=object)
+                strings.append(np.where(column.read(cells)[1], levels[rows], ""))
+        return np.column_stack(strings)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of `Matrix.values`, such as "joined (month)"."""
@@ -384,7 +452,12 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return tags
 
 
-def _parts(column: Column) -> list[tuple[str, int]]:
+def with_step(raw: list[CellWarning], made: list[CellWarning]) -> list[CellWarning]:
+    """Join the warnings from before and after a step, which gets unseen levels as they came."""
+    return [one for one in raw if not isinstance(one, UnseenCategoryWarning)] + made
+
+
+def parts_of(column: Column) -> list[tuple[str, int]]:
     """Return the name and number of levels of each column of the matrix that a column makes."""
     if isinstance(column, Text):
         return [(f"embedding {number}", 0) for number in range(column.size)]
@@ -397,7 +470,7 @@ def _parts(column: Column) -> list[tuple[str, int]]:
 
 
 def _outputs(name: str, column: Column, cells: Cells, lost: _Lost) -> list[np.ndarray]:
-    """Return the values of each of a column's `_parts`, and count its unread cells in `lost`."""
+    """Return the values of each of a column's parts, and count its unread cells in `lost`."""
     if isinstance(column, Text):
         return list(column.embed(cells).T) if column.model else []
     values, unread = column.read(cells)

@@ -1,5 +1,6 @@
 """A table as learners see it: numbers, category codes and word counts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,6 +35,13 @@ class Matrix:
     directions : tuple of int
         For each column, 1 if the prediction must never fall as it rises, -1 if it must never rise,
         and otherwise 0. Of two classes, that is the second's probability. Empty if all are 0.
+    strings : ndarray of objects, or None
+        What `values` cannot hold, in a column for each category and text: the levels that training
+        lacked, and the texts. Only a `reversible` encoder keeps them.
+    kinds : mapping of str to Column
+        How a `reversible` encoder read each column, by which `to_frame` gives them back.
+    is_raw : bool
+        Whether these are the columns before the user's preprocessor, which no learner reads.
     cache : dict
         Encodings that fits on these rows can share. It is neither copied nor pickled.
     """
@@ -45,6 +53,9 @@ class Matrix:
     word_columns: tuple[int, ...] = ()
     embedded: tuple[int, ...] = ()
     directions: tuple[int, ...] = ()
+    strings: np.ndarray | None = None
+    kinds: Mapping[str, Any] = field(default_factory=dict, repr=False, metadata={"stored": False})
+    is_raw: bool = False
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -90,7 +101,8 @@ class Matrix:
         if isinstance(rows, tuple):  # scikit-learn selects rows as X[rows, ...]
             rows = rows[0]
         words = None if self.words is None else self.words[rows]
-        return replace(self, values=self.values[rows], words=words)
+        strings = None if self.strings is None else self.strings[rows]
+        return replace(self, values=self.values[rows], words=words, strings=strings)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype=dtype, copy=copy)

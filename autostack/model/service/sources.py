@@ -7,6 +7,8 @@ from scipy import sparse
 
 from autostack.table.encoder import TableEncoder
 
+_STRINGS = ("category", "text")
+
 
 @dataclass(frozen=True, eq=False)
 class Sources:
@@ -19,10 +21,13 @@ class Sources:
     kinds: tuple[str, ...]  # "order" for the column that orders the rows, whatever it holds
     of_values: np.ndarray  # for each column of `Matrix.values`, a position in `names`
     with_words: tuple[int, ...]  # for each equal block of `Matrix.words`, a position in `names`
+    of_strings: tuple[int, ...] = ()  # for each column of `Matrix.strings`, likewise
 
     @classmethod
     def of(cls, encoder: TableEncoder) -> "Sources":
-        """Read the sources from a fitted encoder."""
+        """Read the sources from a fitted encoder. They are the columns before any preprocessor."""
+        encoder = encoder.reader
+        strings = [name for name, column in encoder.kinds_.items() if column.kind in _STRINGS]
         kinds = {name: column.kind for name, column in encoder.kinds_.items()}
         kinds |= {
             c.name: "order" for c in encoder.columns_ if c.kind == "order" and c.name in kinds
@@ -33,6 +38,7 @@ class Sources:
             tuple(kinds.values()),
             np.array([position[name] for name in encoder.sources_], dtype=int),
             tuple(position[name] for name in encoder.word_sources_),
+            tuple(position[name] for name in strings if encoder.reversible),
         )
 
     def __len__(self) -> int:

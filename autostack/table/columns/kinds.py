@@ -67,6 +67,8 @@ class Category:
         Whether the levels are many phrases that share words, which are then counted too.
     symbols : bool
         How those words are split, as in `Text`.
+    categorical : bool
+        Whether the column had a categorical type.
     """
 
     kind: ClassVar[str] = "category"
@@ -75,6 +77,7 @@ class Category:
     null_code: int | None = None
     worded: bool = False
     symbols: bool = False
+    categorical: bool = False
 
     @classmethod
     def of(cls, cells: Cells) -> "Category":
@@ -88,7 +91,8 @@ class Category:
         null_code = None
         if len(lost) == 1 and not cells.array.null_count:
             null_code = codes[lost.pop()]
-        return cls(codes, loose_codes, null_code, _share_words(levels), symbols=True)
+        worded = _share_words(levels)
+        return cls(codes, loose_codes, null_code, worded, True, cells.categorical)
 
     def read(self, cells: Cells) -> Reading:
         """Return the code of each row, or NaN, and the mask of the rows with an unseen level."""

@@ -1,0 +1,366 @@
+"""The user's own step from the table's raw columns to those that the members read.
+
+A table is read twice. The step's `reader` types the raw columns, the user's code gets those as a
+frame, and the model's encoder reads what that code returns as it would any table. Drift and
+explanations work on the reader's matrix, and so name the raw columns.
+
+The step sees no labels, so it is fitted once, on all rows, and not in each fold.
+"""
+
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+
+from autostack.errors import AutostackError
+from autostack.formatting import shorten
+from autostack.table import names
+from autostack.table.columns import Boolean, Category, Quantity, Text
+from autostack.table.columns.cells import Cells, Table
+from autostack.table.encoder import CellWarning, TableEncoder, with_step
+from autostack.table.frames import to_frame
+from autostack.table.identifiers import is_identifier
+from autostack.table.matrix import Matrix
+from autostack.table.user_code import UserCode, is_users_file
+
+TRIAL_ROWS = 2_000  # on which the step is tried, to see which columns it can do without
+LONE_ROWS = 30  # that it is given one at a time, to see whether it depends on the batch
+SWEPT_ROWS = 200  # in which a monotone column is moved, to see what moves with it
+
+
+class Step(BaseEstimator):
+    """A user's function or transformer, with the encoder that reads the raw columns for it."""
+
+    def __init__(self, code: UserCode, reader: TableEncoder) -> None:
+        self.code = code
+        self.reader = reader
+
+    def fit(self, X: Any) -> Self:
+        """Learn how the raw columns are written, and fit a transformer on them."""
+        self.reader_ = clone(self.reader).fit(X)
+        return self.fit_frame(to_frame(self.reader_.read_cells(X)[0]))
+
+    def fit_frame(self, frame: pd.DataFrame) -> Self:
+        """Fit a transformer on columns that have been read, and leave a function as it is."""
+        self.fitted_ = self.code
+        with self._running():
+            if hasattr(self.code.value, "fit"):
+                transformer = clone(self.code.value, safe=False)
+                transformer.fit(frame.copy())
+                self.fitted_ = UserCode.of(self.code.name, transformer)
+        return self
+
+    @property
+    def learns(self) -> bool:
+        """Tell whether the step was fitted, and so may hold training rows."""
+        return self.fitted_ != self.code
+
+    def transform(self, raw: Matrix) -> pd.DataFrame:
+        """Return what the user's code makes of the reader's matrix."""
+        return self.apply(to_frame(raw))
+
+    def apply(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Run the user's code on a copy of the frame. Refuse a result that has other rows."""
+        with self._running():
+            code = self.fitted_.value
+            made = getattr(code, "transform", code)(frame.copy())
+            if sparse.issparse(made):
+                made = made.toarray()
+            if isinstance(made, np.ndarray) and hasattr(code, "get_feature_names_out"):
+                made = pd.DataFrame(made, columns=code.get_feature_names_out()).infer_objects()
+        if not isinstance(made, pd.DataFrame):
+            raise self.error(f"must return a pandas DataFrame, not {type(made).__name__}.")
+        if len(made) != len(frame):
+            raise self.error(f"must keep every row, but made {len(made):,} of {len(frame):,}.")
+        if not made.index.equals(frame.index):
+            raise self.error("must keep the rows in their order, under their index.")
+        return made
+
+    def error(self, problem: str) -> AutostackError:
+        """Return an error that says what is wrong with the step."""
+        return AutostackError(f"The preprocessor {self.code.name} {problem}")
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Report whatever the user's code raises in one line, with its place in that code."""
+        try:
+            yield
+        except Exception as error:
+            calls = traceback.extract_tb(error.__traceback__)
+            own = [call for call in calls if is_users_file(call.filename)]
+            place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+            raise self.error(f"failed{place} ({describe_error(error)}).") from error
+
+
+def describe_error(error: Exception) -> str:
+    """Put an error of the user's code in one line."""
+    return shorten(" ".join(f"{type(error).__name__}: {error}".split()), 200)
+
+
+def load_preprocessor(given: Any, seed: int) -> UserCode:
+    """Take a copy of a function, of a transformer or its class, or of what "MODULE:NAME" names.
+
+    A transformer leaves behind what it has learned, which may have come from labels. Any
+    `random_state` of None gets the seed, so that a resumed search makes the same columns.
+    """
+    if isinstance(given, UserCode):
+        return given
+    name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
+    try:
+        step = resolve_name(given.replace(".py:", ":")) if isinstance(given, str) else given
+        if isinstance(step, type):
+            step = step()
+        if hasattr(step, "fit") and hasattr(step, "get_params"):
+            unset = [key for key, value in step.get_params().items() if value is None]
+            step = clone(step).set_params(**{k: seed for k in unset if k.endswith("random_state")})
+        code = UserCode.of(name, step)
+    except Exception as error:  # importing or copying the user's code can raise anything
+        problem = f"The preprocessor {name} cannot be loaded ({describe_error(error)})."
+        if isinstance(given, str):
+            problem += (
+                " Give MODULE:NAME, as in steps:add_ratios for a file steps.py in this folder."
+            )
+        raise AutostackError(problem) from error
+    if not hasattr(step, "transform") and not callable(step):
+        raise AutostackError(f"The preprocessor {name} is neither a function nor a transformer.")
+    return code
+
+
+@dataclass(frozen=True)
+class Preprocessed:
+    """A training table after the step."""
+
+    step: Step
+    raw: Matrix
+    problems: list[CellWarning]  # with the raw cells
+    columns: dict[str, Cells]  # that the step made or passed on
+    types: dict[str, str]  # the user's, as they apply to those and to the columns that it never got
+    set_aside: dict[str, str]  # the other raw columns that were on offer, each with a reason
+
+
+def preprocess(
+    code: UserCode,
+    columns: Mapping[str, Cells],
+    *,
+    named: bool,
+    hidden: Mapping[str, str],
+    roles: Mapping[str, str],
+    keep: Sequence[str],
+    types: Mapping[str, str],
+    reversible: bool,
+) -> Preprocessed:
+    """Fit the step on a training table, and apply it.
+
+    `hidden` gives the reason for each column that the step may not see, and `roles` marks those of
+    the "group" and the "order". `reversible` is that of the encoder that reads the result.
+    """
+    raw_types = {
+        column: "text" if types[name].startswith("embedded") else types[name]
+        for name, column in names.match(types, list(columns)).items()
+        if column not in hidden
+    }
+    reader = TableEncoder(raw_types, tuple(hidden), reversible=True)
+    step = Step(code, reader)
+    step.reader_ = reader.fit_columns(columns, named=named)
+    idle = _idle_columns(reader, columns, roles, reversible)
+    idle = {name: why for name, why in idle.items() if name not in keep}
+    withheld = {name: idle[name] for name in _unneeded(step, columns, list(idle))}
+    reader.leave_out(withheld)
+
+    raw, problems = reader.encode([columns[name] for name in reader.required_])
+    frame = to_frame(raw)
+    try:
+        made = step.fit_frame(frame).apply(frame)
+    except AutostackError as error:
+        raise AutostackError(f"{error} {_advice(error.__cause__, hidden)}".strip()) from error
+    for name in map(str, made.columns):
+        if hidden.get(name, "dropped") != "dropped":
+            raise step.error(f"makes a column {name!r}, which is the {hidden[name]}'s name.")
+    made_columns = Table(made).surveyed_columns()
+
+    made_types = dict(types)
+    declared = {column: name for name, column in names.match(types, list(columns)).items()}
+    for name, kind in reader.kinds_.items():
+        if name in made_columns and made[name].equals(frame[name]):
+            if isinstance(kind, Category | Text) and name not in declared and name not in idle:
+                made_types[name] = kind.kind
+        elif name in declared and roles.get(name) != "order":
+            del made_types[declared[name]]
+    absent = [name for name in [*reader.required_, *withheld] if name not in made_columns]
+    set_aside = {name: withheld.get(name, "preprocessed") for name in absent}
+    return Preprocessed(
+        step,
+        replace(raw, is_raw=True),
+        with_step(problems, []),
+        made_columns,
+        made_types,
+        set_aside,
+    )
+
+
+def _idle_columns(
+    reader: TableEncoder, columns: Mapping[str, Cells], roles: Mapping[str, str], reversible: bool
+) -> dict[str, str]:
+    """Return the columns that would be no features without a step, each with the reason."""
+    idle = {}
+    for column in reader.columns_:
+        name = column.name
+        if not column.used:
+            continue
+        if roles.get(name) == "order":
+            if not isinstance(reader.kinds_[name], Quantity):
+                idle[name] = "order"
+        elif roles.get(name) == "group":
+            if "order" not in roles.values():  # or it may be the group of a panel
+                idle[name] = "group"
+        elif column.kind in ("constant", "empty"):
+            if not reversible:
+                idle[name] = column.kind
+        elif name not in (reader.types or {}) and is_identifier(reader.kinds_[name], columns[name]):
+            idle[name] = "identifier"
+    return idle
+
+
+def _unneeded(step: Step, columns: Mapping[str, Cells], idle: list[str]) -> list[str]:
+    """Return the idle columns that the step runs without, which new rows then need not have."""
+    reader = step.reader_
+    if not idle or len(idle) == len(reader.required_):
+        return []
+    first = [
+        replace(columns[name], array=columns[name].array[:TRIAL_ROWS]) for name in reader.required_
+    ]
+    frame = to_frame(reader.encode(first)[0])
+
+    def runs_without(names: list[str]) -> bool:
+        rest = frame.drop(columns=names)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                step.fit_frame(rest).apply(rest)
+        except AutostackError:
+            return False
+        return True
+
+    if runs_without(idle):
+        return idle
+    unneeded: list[str] = []
+    for name in idle:
+        if runs_without([*unneeded, name]):
+            unneeded.append(name)
+    return unneeded
+
+
+def _advice(error: BaseException | None, hidden: Mapping[str, str]) -> str:
+    """Say what the step is not given, if its error shows that it counted on that."""
+    message = str(error)
+    asked = [hidden[name] for name in hidden if repr(name) in message]
+    if "target" in asked or "argument: 'y'" in message or "requires y" in message:
+        return "It never sees the target. A step that needs labels belongs in a learner's pipeline."
+    if asked:
+        return "It never sees the weights or a dropped column, but it may drop columns itself."
+    if ".str accessor" in message:
+        return "It gets numbers and dates already parsed; --type COL=text gives one as written."
+    return ""
+
+
+def check_step(encoder: TableEncoder, raw: Matrix, made: Matrix) -> None:
+    """Refuse a step that would not serve as it trained, or that breaks a monotone column's promise.
+
+    `made` is what the encoder has made of `raw` in training.
+    """
+    assert encoder.step_ is not None
+    with warnings.catch_warnings(action="ignore"):
+        _check_rows_stand_alone(encoder, encoder.step_, raw, made)
+        if made.directions:
+            _check_monotone(encoder, encoder.step_, raw)
+
+
+def _check_rows_stand_alone(encoder: TableEncoder, step: Step, raw: Matrix, made: Matrix) -> None:
+    """Refuse a step that gives a row other values alone, or in another batch, than in training.
+
+    Filling by the mean shows only in a row with a missing value, and clipping only in an extreme
+    one, so such rows are among those tried.
+    """
+    random = np.random.default_rng(0)
+    batch = random.permutation(len(raw))[: min(TRIAL_ROWS, len(raw) // 2)]
+    missing = np.isnan(raw.values)
+    incomplete = missing.argmax(axis=0)[missing.any(axis=0)]
+    filled = np.nan_to_num(raw.values[batch])
+    extreme = batch[np.concatenate([filled.argmin(axis=0), filled.argmax(axis=0)])]
+    lone = list(dict.fromkeys([*batch[:3], *incomplete, *extreme]))[:LONE_ROWS]
+    cure = "Compute each row from its own cells, or learn what it needs in a transformer's fit."
+    for rows in [batch, *([row] for row in lone)]:
+        try:
+            again = encoder.transform(raw[rows])
+        except AutostackError as error:
+            raise AutostackError(
+                f"{error} It was given fewer rows than in training. {cure}"
+            ) from error
+        changed = _changed_columns(encoder, made[rows], again)
+        if changed:
+            raise step.error(
+                f"gives a row another {changed[0]!r} when other rows come with it. {cure}"
+            )
+
+
+def _check_monotone(encoder: TableEncoder, step: Step, raw: Matrix) -> None:
+    """Sweep each monotone raw column, and refuse a made column that could undo its direction.
+
+    The members keep their promise in the made columns. So it holds in a raw one if every made
+    column that moves with it is monotone too, and moves the prediction the same way.
+    """
+    assert encoder.monotonic is not None
+    reader, rows = step.reader_, raw[np.random.default_rng(0).permutation(len(raw))[:SWEPT_ROWS]]
+    for name in encoder.monotonic:
+        if not isinstance(reader.kinds_.get(name), Quantity | Boolean):
+            continue  # the step makes this number, and the promise is about what it makes
+        column = reader.sources_.index(name)
+        grid = _sweep(raw.values[:, column])
+        swept = rows[np.tile(np.arange(len(rows)), len(grid))]
+        swept.values[:, column] = np.repeat(grid, len(rows))
+        made = encoder.transform(swept)
+        before, after = made[: -len(rows)], made[len(rows) :]
+        towards = encoder.monotonic[name] * np.array(made.directions)
+        for moved in _changed_columns(encoder, before, after):
+            if moved not in encoder.monotonic:
+                raise step.error(
+                    f"makes {moved!r} from the monotone column {name!r}, which could undo its "
+                    f"direction. Name {moved!r} as increasing or decreasing too, or drop it."
+                )
+            at = encoder.sources_.index(moved)
+            low, high = before.values[:, at], after.values[:, at]
+            undone = (towards[at] * (high - low) < 0) | (np.isnan(low) != np.isnan(high))
+            if undone.any():
+                start, end = grid[undone.argmax() // len(rows) :][:2]
+                raise step.error(
+                    f"moves {moved!r} against its direction, or makes it missing, as the monotone "
+                    f"column {name!r} rises from {start:g} to {end:g}. Keep it to one way, as "
+                    "with .clip(lower=1) on a divisor or inside a logarithm."
+                )
+
+
+def _sweep(values: np.ndarray) -> np.ndarray:
+    """Return rising values that cover a column's range, zero, and far beyond on either side."""
+    inside = np.nanquantile(values, np.linspace(0, 1, 50))
+    outside = np.outer([-1, 1], np.abs(inside).max() * np.array([1e-3, 0.5, 1, 2, 10, 1e3]))
+    return np.unique([*inside, 0, *outside.ravel()])
+
+
+def _changed_columns(encoder: TableEncoder, before: Matrix, after: Matrix) -> list[str]:
+    """Name the columns that differ, by more than rounding, between two matrices of one shape."""
+    size = np.nan_to_num(np.abs(before.values)).max(axis=0)
+    same = np.isclose(after.values, before.values, 1e-5, 1e-6 * size, equal_nan=True).all(axis=0)
+    changed = [encoder.sources_[column] for column in np.flatnonzero(~same)]
+    if before.words is not None:
+        width = before.words.shape[1] // len(encoder.word_sources_)
+        blocks = np.unique((before.words != after.words).indices // width)
+        changed += [encoder.word_sources_[block] for block in blocks]
+    return list(dict.fromkeys(changed))
