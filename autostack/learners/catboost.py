@@ -122,6 +122,8 @@ class CatBoost(StagedLearner):
         if isinstance(self.loss, Pinball) and self.loss.log_unit:  # a relative error
             weight = rows.weights * np.exp(-rows.y * self.loss.log_unit)
         arguments, watched = self._arguments(), None
+        if isinstance(self.loss, Pinball) and weight is not None:
+            arguments.setdefault("leaf_estimation_method", "Gradient")  # "Exact" ignores weights
         if rows.n_increasing:
             arguments["monotone_constraints"] = rows.constraints()
         if self._followed is not None:
