@@ -28,6 +28,7 @@ from autostack.learners.base import StagedLearner
 from autostack.model.fit import Fit
 from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
+from autostack.nesting.planning import FEWEST_TRAINING_ROWS
 from autostack.nesting.problem import Problem
 from autostack.validation.folds import assign_folds
 from autostack.validation.metrics import mean_of_defined
@@ -279,8 +280,9 @@ def _forward_rounds(
         return 0
     training = problem.rows(rows)
     block = assign_folds(len(rows), 5, groups=training.groups, order=training.order)
-    head, tail = rows[block < block.max()], rows[block == block.max()]
-    if not len(head):  # the rows are all from one moment
+    tail = rows[block == block.max()]
+    head = rows[~problem.data.too_late_for(tail)[rows]]
+    if len(head) < FEWEST_TRAINING_ROWS:  # as when the rows are all from one moment
         return 5 * learner.first_rounds
     fit, watched = _start(problem, member, head), {0: np.ones(len(tail), bool)}
     curves = _trace(problem, fit, tail, watched, allowance, part=0.5)

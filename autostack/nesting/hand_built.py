@@ -1,6 +1,7 @@
 """Scoring a hand-built stack the way a search scores its candidates."""
 
 import time
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from autostack.nesting.problem import Problem, pose_problem
 from autostack.nesting.scoring import FoldPrediction, NestedScore, member_shares, summarise
 from autostack.stack.base import BaseStack
 from autostack.table.dataset import prepare
-from autostack.validation.folds import splits_by_fold
 from autostack.validation.objective import with_unseen_classes
+from autostack.validation.plans import parse_gap
 from autostack.validation.scorers import MetricChoice
 
 
@@ -27,6 +28,9 @@ def nested_score(
     order: Any = None,
     sample_weight: Any = None,
     random_state: int = 0,
+    *,
+    cv: Any = None,
+    gap: Any = None,
 ) -> NestedScore:
     """Score a hand-built stack by nested cross-validation, on the folds that a search would use.
 
@@ -54,6 +58,10 @@ def nested_score(
         The weight of each row, in fitting and in scoring.
     random_state : int, default=0
         The seed of the folds.
+    cv : int, splitter, iterable of splits or array-like of shape (n_samples,), optional
+        Your own outer folds, as for a search.
+    gap : str, timedelta or float, optional
+        With `order`, the stretch before each fold that does not train for it, as for a search.
 
     Returns
     -------
@@ -75,7 +83,10 @@ def nested_score(
     if prefit := [name for name, one in stack.named_members.items() if stack.is_prefit(one)]:
         raise AutostackError(f"{prefit[0]} is fitted already, and may have seen the rows to score.")
     task = "classification" if is_classifier(stack) else "regression"
-    data = prepare(X, y, task=task, groups=groups, order=order, weight=sample_weight)
+    if isinstance(cv, Integral):
+        folds, cv = int(cv), None
+    per_row = {"groups": groups, "order": order, "weight": sample_weight, "cv": cv}
+    data = prepare(X, y, task=task, gap=parse_gap(gap or 0), seed=random_state, **per_row)
     problem = pose_problem(data, metric=metric, folds=folds, seed=random_state)
     X = _safe_indexing(X, np.flatnonzero(data.encode_target(y)[1]))
     predictions = [_predict_fold(stack, problem, X, outer) for outer in problem.plan.outer_folds]
@@ -87,10 +98,12 @@ def _predict_fold(stack: BaseStack, problem: Problem, X: Any, outer: int) -> Fol
     plan, classes = problem.plan, problem.task.classes
     training, scored = plan.training_rows((outer,)), plan.rows(outer)
     rows, own_X = problem.rows(training, features=False), _safe_indexing(X, training)
+    splits = [
+        (np.isin(training, plan.training_rows((inner, outer))), plan.fold[training] == inner)
+        for inner in plan.inner_folds(outer)
+    ]
     # As in a search, the fold models predict together; in time order, one on all earlier rows.
-    fitted = clone(stack).set_params(
-        cv=splits_by_fold(rows, plan.fold[training]), refit=plan.ordered
-    )
+    fitted = clone(stack).set_params(cv=splits, refit=plan.ordered)
     fitted.fit(own_X, rows.y if classes is None else classes[rows.y], **rows.extras)
 
     def widened(output: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from autostack.model.fit import Fit, guess_seconds
 from autostack.nesting.problem import Problem
 from autostack.table.checks.independence import merge_groups, names_a_unit
 from autostack.table.dataset import Dataset
-from autostack.validation.folds import UNUSED, assign_folds
+from autostack.validation.folds import UNUSED, assign_folds, parted
 from autostack.validation.metrics import METRICS
 
 # The learner, hyperparameters and recipe switches of the quick model's two members. The forest
@@ -306,6 +306,8 @@ def _group_columns(data: Dataset, shuffled: np.ndarray) -> list[_Column]:
         present = ~np.isnan(values)
         if present.mean() < 0.5 or (values[present] % 1).any():
             continue
+        if data.fold is not None and not parted(values[present], data.fold[rows][present]):
+            continue  # the user's own folds hold out whole values already
         named = not column.is_feature or roles[column.name] == "group" or names_a_unit(column.name)
         _, codes, counts = np.unique(values[present], return_inverse=True, return_counts=True)
         same_value = counts @ (counts - 1) / (len(codes) * (len(codes) - 1))  # for two rows
@@ -425,7 +427,8 @@ def _naive_forecasts(
         phase = (series * season + steps % season)[in_order]
         rows, earlier = [], []
         for outer in plan.outer_folds:
-            latest = pd.Series(in_order[fold < outer], index=phase[fold < outer])
+            known = np.isin(in_order, plan.training_rows((outer,)))
+            latest = pd.Series(in_order[known], index=phase[known])
             latest = latest[~latest.index.duplicated(keep="last")]
             found = latest.index.get_indexer(phase[fold == outer])
             rows.append(in_order[fold == outer][found >= 0])

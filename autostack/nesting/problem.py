@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from autostack.errors import AutostackError
+from autostack.nesting.planning import plan_folds
 from autostack.table.dataset import Dataset
-from autostack.validation.folds import UNUSED, FoldPlan, fold_numbers, hold_out, sample
+from autostack.validation.folds import FoldPlan
 from autostack.validation.metrics import Metric, loss_of
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
@@ -25,7 +26,13 @@ class Problem:
     plan: FoldPlan
     metric: Metric
     seed: int
-    held_out: np.ndarray  # True for the rows kept back to score the final model
+    held_out: np.ndarray  # True for the rows kept from the search: the holdout, and its gap
+    holdout_gap: np.ndarray | None = None  # True for the latter
+
+    @property
+    def holdout(self) -> np.ndarray:
+        """Return the mask of the rows on which the final model is scored."""
+        return self.held_out if self.holdout_gap is None else self.held_out & ~self.holdout_gap
 
     @property
     def task(self) -> Task:
@@ -46,7 +53,10 @@ class Problem:
 
     def rows(self, rows: np.ndarray, features: bool = True) -> Rows:
         """Return the features, labels, weights, groups and order of the rows at these positions."""
-        everything = _rows(self.data, features)
+        data = self.data
+        everything = Rows(
+            data.X if features else None, data.y, data.weight, data.groups, data.order
+        )
         if features and len(rows) == len(everything.y) and (np.diff(rows) == 1).all():
             return replace(everything, X=self.data.X[:])  # a view, as a large copy is slow
         return everything.take(rows)
@@ -79,51 +89,12 @@ def pose_problem(
     max_rows: int | None = None,
 ) -> Problem:
     """Set the holdout aside, sample the rest down to about `max_rows`, and plan the folds."""
-    everything, stratify = _rows(data, features=False), bool(data.task.n_classes)
-    rows = np.arange(len(data.y))
-    held_out = np.zeros(len(rows), bool)
-    if holdout:
-        held_out = hold_out(everything, holdout, stratify=stratify, shuffle=True, seed=seed)
-        rows = rows[~held_out]
-        if not 0 < len(rows) < len(held_out):
-            raise AutostackError(f"These rows cannot be split for a holdout of {holdout:g}.")
-    ordered = data.order is not None
-    if ordered and data.weight is not None:  # a weightless stretch of time could train nothing
-        rows = rows[data.weight[rows] > 0]
-    if max_rows is not None and len(rows) > max_rows:
-        rows = rows[sample(data.y[rows] if stratify else np.zeros(len(rows)), max_rows, seed)]
-
-    fold = np.full(len(held_out), UNUSED)
-    n_folds = (folds or default_folds(int((~held_out).sum()))) + 2 * ordered
-    fold[rows] = fold_numbers(everything.take(rows), n_folds, stratify, seed)
+    plan, held_out, holdout_gap = plan_folds(data, folds, seed, holdout, max_rows)
     chosen = get_metric(metric, data.task, data.y, quantiles)
     data = replace(data, notices=(*data.notices, *chosen.notices(data.task)))
-    problem = Problem(data, FoldPlan(fold, ordered), chosen, seed, held_out)
-    _check_plan(problem)
+    problem = Problem(data, plan, chosen, seed, held_out, holdout_gap)
     _check_metric(problem)
     return problem
-
-
-def default_folds(n_rows: int) -> int:
-    """Choose the number of folds. Small tables need rows to train on, and large ones time."""
-    if n_rows < 150:
-        return min(7, max(3, n_rows // 8))  # a fold's score needs a few rows to mean anything
-    if n_rows < 10_000:
-        return 5
-    return 4 if n_rows < 20_000 else 3
-
-
-def _rows(data: Dataset, features: bool) -> Rows:
-    return Rows(data.X if features else None, data.y, data.weight, data.groups, data.order)
-
-
-def _check_plan(problem: Problem) -> None:
-    if problem.plan.n_folds >= 3:
-        return
-    if not problem.plan.ordered:
-        parts = "rows" if problem.data.groups is None else "groups of rows"
-        raise AutostackError(f"Nested folds need at least three {parts}.")
-    raise AutostackError("Folds in time order need at least three moments in time.")
 
 
 def _check_metric(problem: Problem) -> None:

@@ -42,12 +42,16 @@ def scoring(problem: Problem) -> str:
     plan, metric, positive = problem.plan, problem.metric, problem.task.positive
     better = "higher" if metric.greater_is_better else "lower"
     folds = f"{len(plan.outer_folds)} nested folds{' in time order' if plan.ordered else ''}"
+    if problem.data.fold is not None:
+        folds = f"your own {folds}"
+    if problem.data.gap is not None:
+        folds += f", each after a gap of {problem.data.gap}"
     words = f"Metric: {metric.name} ({better} is better), on {folds}."
     if positive is not None:
         share = (problem.data.y == positive).mean()
         words += f" Positive class: {problem.task.positive_label!r} ({share:.1%} of the rows)."
     if problem.held_out.any():
-        words += f" Held out: {count(int(problem.held_out.sum()), 'row')}."
+        words += f" Held out: {count(problem.holdout.sum(), 'row')}."
     return words
 
 

@@ -127,7 +127,7 @@ def deliver(
         test_score = TestScore("test", *figures, refitted=False)
     elif problem.held_out.any():
         blind = _fitted_stack(problem, stack, [one.fits for one in served])
-        rows = np.flatnonzero(problem.held_out)  # which hold all their own copies
+        rows = np.flatnonzero(problem.holdout)  # which hold all their own copies
         figures = _score(problem, rows, blind.output(problem.data.X[rows]), stack)
         test_score = TestScore("holdout", *figures, all(one.fits_with_holdout for one in served))
     return Delivery(stack, model, estimate, test_score, predictions, trained_rows, notices)

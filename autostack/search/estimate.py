@@ -21,6 +21,8 @@ The 95% interval is a jackknife (`autostack.validation.intervals`), with three a
   better by up to 20% of the error: by none where noise rules, and by most where there is little.
 - If a regression's residuals have a heavy tail, the bad end allows for one far residual that the
   rows at hand lack. Under RMSE that can be several times the estimate; MAE is much steadier.
+
+If a user's own folds differ by more than their rows explain, the interval is that of their scores.
 """
 
 import math
@@ -94,7 +96,11 @@ class Estimation:
             return Comparison(metric.score(other.whole), gain, (low, high))
 
         error = own.whole + self._selection_bias
-        interval = self._jackknife.interval(own, state.policy.widening, self._selection_bias)
+        widening = state.policy.widening
+        if problem.data.fold is not None:
+            scores = [fold.score(problem) for fold in folds]
+            widening = max(widening, self._jackknife.widening_for_folds(own, scores))
+        interval = self._jackknife.interval(own, widening, self._selection_bias)
         interval = self._allow_for_more_rows(interval, error, folds, trained_rows)
         predictions = np.full((len(problem.data.y), problem.objective.width), np.nan)
         for fold in folds:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from autostack import formatting
 from autostack.errors import AutostackError, Notice
-from autostack.table import limits, names, roles
+from autostack.table import limits, names, own_folds, roles
 from autostack.table.checks.independence import check_independence
 from autostack.table.checks.totals import describe_total
 from autostack.table.columns import Category, Number, Quantity, Text, Time
@@ -25,6 +25,7 @@ from autostack.table.preprocessor import check_step, preprocess
 from autostack.table.target import TargetType, encode_target, read_target
 from autostack.table.user_code import UserCode
 from autostack.validation.folds import is_panel
+from autostack.validation.plans import Gap
 from autostack.validation.task import Task
 
 _MIN_REPEATING = 8  # distinct values; fewer could not be dealt into folds
@@ -50,6 +51,9 @@ class Dataset:
     target_format: Number | Time = field(default_factory=Number)
     target_type: str | None = None  # as the user declared it
     raw: Matrix | None = None  # the columns before the user's preprocessor, if there is one
+    fold: np.ndarray | None = None  # the user's own, from 0; in time order, the earliest is first
+    gap: Gap | None = None
+    gap_starts: np.ndarray | None = None  # by rank: the first rank in the gap before it
     # The rows' positions in the input.
     kept: np.ndarray = field(default_factory=lambda: np.empty(0, int), metadata={"stored": False})
     # Codes (-1 if missing) of the columns whose values repeat and are not in `X.values`.
@@ -64,6 +68,12 @@ class Dataset:
         """Encode another table's target as `y` is, and return the mask of rows that have one."""
         return encode_target(values, self.task, self.target_format)
 
+    def too_late_for(self, predicted: np.ndarray) -> np.ndarray:
+        """Mask the rows that may not train for these: the rows of their gap, and any later ones."""
+        assert self.order is not None
+        first = self.order[predicted].min()
+        return self.order >= (first if self.gap_starts is None else self.gap_starts[first])
+
 
 def prepare(
     X: Any,
@@ -74,6 +84,9 @@ def prepare(
     groups: Any = None,
     order: Any = None,
     weight: Any = None,
+    cv: Any = None,
+    gap: Gap | None = None,
+    seed: int = 0,
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     types: Mapping[str, str] | None = None,
@@ -112,6 +125,12 @@ def prepare(
         target may lack a value. A date or a number that orders the rows is a feature too, so that
         members can follow its trend. So is the group of a panel, whose groups run through the
         whole time line and will come again. Any other such column is no feature.
+    cv : column name, array-like, splitter or iterable of splits, optional
+        The user's own folds. Their column is no feature.
+    gap : str or float, optional
+        The stretch of the order before each fold that does not train for it, such as "7d".
+    seed : int, default=0
+        The seed of a splitter that shuffles and has none of its own.
     drop : sequence of str
         Columns to leave out of the features, also if they are the order or the group.
     keep : sequence of str
@@ -170,7 +189,11 @@ def prepare(
     header = list(columns)
     named: dict[str, str] = {}
     cells: dict[str, Cells] = {}
-    for role, values in {"y": y, "group": groups, "order": order, "weight": weight}.items():
+    if gap is not None and order is None:
+        raise AutostackError("A gap needs rows in time order: add --order-by (in Python, order=).")
+    labels = cv if own_folds.are_labels(cv) else None
+    given = {"y": y, "fold": labels, "group": groups, "order": order, "weight": weight}
+    for role, values in given.items():
         if isinstance(values, str | Integral):
             (named[role],) = _find(header, [values])
             cells[role] = raw_columns.get(named[role], columns[named[role]])
@@ -189,15 +212,23 @@ def prepare(
     if not keep_totals:
         refuse_totals([cells["y"], *raw_columns.values()], kept)
 
-    weights = ranks = codes = None
+    weights = ranks = gap_starts = codes = fold = None
     if weight is not None:
         weights = roles.read_weights(cells["weight"], kept, types.get(named.get("weight", "")))
         if target.task.n_classes and len(np.unique(target.y[weights > 0])) < 2:
             raise AutostackError("Only one class has rows with a weight above zero.")
     if order is not None:
         ranks = roles.read_order(cells["order"], kept, types.get(named.get("order", "")))
+    if gap is not None:
+        gap_starts = roles.read_gap(cells["order"], kept, types.get(named.get("order", "")), gap)
     if groups is not None:
         codes = roles.read_groups(cells["group"], kept)
+    if labels is not None:
+        fold = own_folds.read_labels(cells["fold"], kept)
+    elif cv is not None:
+        fold = own_folds.read_splits(cv, X, cells["y"], cells.get("group"), kept, seed)
+    if fold is not None:
+        fold = own_folds.check_folds(fold, codes, ranks)
 
     all_rows = columns
     if not kept.all():
@@ -231,7 +262,9 @@ def prepare(
         notices += X.notices
     if ranks is not None:
         roles.label_time_columns(encoder, matrix, ranks)
-    codes, repeats = check_independence(encoder, matrix, target, codes, ordered=order is not None)
+    codes, repeats = check_independence(
+        encoder, matrix, target, codes, ordered=order is not None, fold=fold
+    )
 
     return Dataset(
         encoder=encoder,
@@ -249,6 +282,9 @@ def prepare(
         ),
         target_format=target.form,
         target_type=target_type,
+        fold=fold,
+        gap=gap,
+        gap_starts=gap_starts,
         raw=raw,
         kept=np.flatnonzero(kept),
         repeating=_repeating(encoder, columns),
@@ -316,7 +352,7 @@ def _left_out(named: Mapping[str, str], drop: list[str], keep: list[str]) -> dic
     for role, name in named.items():
         if role != "y" and name == named.get("y"):
             raise AutostackError(f"Column {name!r} cannot be both the target and the {role}.")
-        if name not in keep or role in ("y", "weight"):
+        if name not in keep or role in ("y", "fold", "weight"):
             reasons[name] = "target" if role == "y" else role
         if name in drop and role in ("group", "order"):
             reasons[name] = "dropped"

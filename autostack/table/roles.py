@@ -12,13 +12,14 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from autostack.errors import AutostackError
-from autostack.table.columns import Number, Quantity
+from autostack.table.columns import Number, Quantity, Time
 from autostack.table.columns.cells import Cells
 from autostack.table.columns.kinds import infer_column, level_of
 from autostack.table.columns.spelling import Spelling
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.table.names import shown
+from autostack.validation.plans import Gap, length_of
 
 _COMPARED_ROWS = 2_000  # enough to see that a column sorts the rows as their order does
 # Text that can be put in order: a year and a period, as in 2024-Q1 or 2024W07, or digits alone.
@@ -72,21 +73,45 @@ def read_weights(cells: Cells, kept: np.ndarray, declared: str | None) -> np.nda
     return weights[kept]
 
 
-def read_groups(cells: Cells, kept: np.ndarray) -> np.ndarray:
+def read_groups(cells: Cells, kept: np.ndarray, role: str = "group") -> np.ndarray:
     """Read groups as codes in order of first appearance, which no spelling can change."""
     texts, rows = cells.distinct
     levels = np.array([level_of(text) for text in texts], dtype=object)
-    _refuse(cells, "group", "is missing", kept & (levels == "")[rows])
+    _refuse(cells, role, "is missing", kept & (levels == "")[rows])
     return pd.factorize(pd.factorize(levels)[0][rows[kept]])[0]
 
 
 def read_order(cells: Cells, kept: np.ndarray, declared: str | None) -> np.ndarray:
     """Read dates, numbers or periods such as 2024-Q1 as dense ranks."""
+    return np.unique(_read_times(cells, kept, declared)[0], return_inverse=True)[1]
+
+
+def read_gap(cells: Cells, kept: np.ndarray, declared: str | None, gap: Gap) -> np.ndarray:
+    """Return, for each rank of the order, the first rank that is within the gap before it."""
+    times, are_seconds = _read_times(cells, kept, declared)
+    if are_seconds and not isinstance(gap, str):
+        raise AutostackError(
+            f"The order {cells.name!r} holds dates or times, so the gap needs a unit, as in {gap}d."
+        )
+    if isinstance(gap, str) and not are_seconds:
+        raise AutostackError(
+            f"The order {cells.name!r} holds no dates, so the gap is a plain number, and not {gap}."
+        )
+    moments = np.unique(times)
+    return np.searchsorted(moments, moments - length_of(gap) * (1 + 1e-9))  # despite rounding
+
+
+def _read_times(cells: Cells, kept: np.ndarray, declared: str | None) -> tuple[np.ndarray, bool]:
+    """Read an order as numbers, and tell whether they are seconds. Periods are counted."""
     cells = replace(cells.without(~kept), categorical=False)  # categories are sorted by value too
     column = infer_column(cells, declared)
     values = column.read_strictly(cells) if isinstance(column, Quantity) else _sortable(cells)
     _refuse(cells, "order", "is missing", kept & np.isnan(values))
-    return np.unique(values[kept], return_inverse=True)[1]
+    if not isinstance(column, Quantity):
+        return np.unique(values[kept], return_inverse=True)[1], False
+    if isinstance(column, Time):  # which is read in hours
+        return 3_600 * values[kept], True
+    return values[kept], not isinstance(column, Number)
 
 
 def label_time_columns(encoder: TableEncoder, X: Matrix, order: np.ndarray) -> None:

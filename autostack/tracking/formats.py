@@ -165,7 +165,7 @@ def write_setup(setup: "Setup", folder: Path) -> None:
     data = problem.data
     if setup.config is not None:
         (folder / layout.CONFIG_FILE).write_text(setup.config, encoding="utf-8")
-    folds = {"row_id": data.row_ids, "fold": problem.plan.fold, "held_out": problem.held_out}
+    folds = {"row_id": data.row_ids, "fold": problem.plan.fold, "held_out": problem.holdout}
     _write_parquet(pd.DataFrame(folds), folder / "folds.parquet")
     if setup.name is not None:
         write_json(to_data(data.encoder.columns_), folder / "columns.json")
@@ -257,6 +257,8 @@ def _without_table(problem: "Problem") -> "Problem":
         weight=None,
         groups=None,
         order=None,
+        fold=None,
+        gap_starts=None,
         row_ids=np.arange(rows),
         notices=(),
     )

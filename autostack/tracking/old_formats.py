@@ -195,7 +195,8 @@ def setup_to_resume(old: Setup, new: Setup, hashed_space: Record) -> Setup:
     caps = [new.options.max_latency], [new.options.max_latency, new.options.max_size]
     old_space, new_space = Space.model_validate(old.space), Space.model_validate(new.space)
     is_same = {
-        "folds": _agree(old.options, new.options, ("seed", "folds"))
+        "folds": _agree(old.options, new.options, ("seed", "folds", "cv", "gap"))
+        and "cv" not in new.options.given_as_arrays
         and old.problem.held_out.any() == new.problem.held_out.any(),
         "metric": old_metric.name in metric_names
         and tuple(old_metric.objective.quantiles or ()) == tuple(metric.objective.quantiles or ()),

@@ -6,7 +6,7 @@ and in time order they let only earlier rows train.
 
 One plan governs a search's outer and inner folds, early stopping, target encoding and interval. By
 default it has 5 folds: 3 to 7 under 150 rows, 4 from 10,000 rows, and 3 from 20,000. In time order,
-two more blocks of the earliest rows only train.
+two more blocks of the earliest rows only train. A user may give the folds, and in time order a gap.
 """
 
 import hashlib
@@ -43,6 +43,8 @@ class FoldPlan:
 
     fold: np.ndarray  # each row's fold number, or UNUSED
     ordered: bool = False
+    # With a gap: for each fold, the rows that are too late to train what predicts it.
+    too_late: np.ndarray | None = None  # of shape (n_folds, n_rows)
 
     @cached_property
     def n_folds(self) -> int:
@@ -52,7 +54,9 @@ class FoldPlan:
     @cached_property
     def fingerprint(self) -> str:
         """Return a hash that two plans share only if their nested predictions can be mixed."""
-        return hashlib.sha256(self.fold.astype("<i4").tobytes() + bytes(self.ordered)).hexdigest()
+        gaps = b"" if self.too_late is None else self.too_late.tobytes()
+        written = self.fold.astype("<i4").tobytes() + bytes(self.ordered) + gaps
+        return hashlib.sha256(written).hexdigest()
 
     @property
     def outer_folds(self) -> range:
@@ -86,13 +90,16 @@ class FoldPlan:
         return [fold for fold in folds if fold != outer]
 
     def inner_rows(self, outer: int) -> np.ndarray:
-        """Return the positions of the rows in an outer fold's inner folds."""
-        return np.flatnonzero(np.isin(self.fold, self.inner_folds(outer)))
+        """Return the positions of the rows in an outer fold's inner folds, less its gap."""
+        return self._outside_gap(np.isin(self.fold, self.inner_folds(outer)), outer)
 
     def training_rows(self, split: tuple[int, ...]) -> np.ndarray:
         """Return the positions of the rows on which a split's base fit trains."""
         allowed = self.fold < split[0] if self.ordered else ~np.isin(self.fold, split)
-        return np.flatnonzero(allowed & (self.fold != UNUSED))
+        return self._outside_gap(allowed & (self.fold != UNUSED), split[0])
+
+    def _outside_gap(self, rows: np.ndarray, fold: int) -> np.ndarray:
+        return np.flatnonzero(rows if self.too_late is None else rows & ~self.too_late[fold])
 
 
 def assign_folds(
@@ -133,6 +140,12 @@ def is_panel(groups: np.ndarray | None, order: np.ndarray | None) -> bool:
     periods = _periods(order, groups)
     thirds = np.bincount(_consecutive_blocks(periods, 3), minlength=3)
     return bool(thirds.min() < SMALLEST_THIRD * len(periods))
+
+
+def parted(groups: np.ndarray, fold: np.ndarray) -> int:
+    """Count the groups that have rows in more than one fold."""
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    return len(np.unique(codes[fold != fold[first][codes]]))
 
 
 def _codes(values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from autostack.validation.folds import assign_folds
 from autostack.validation.metrics import Metric, mean_of_defined
@@ -94,6 +94,21 @@ class Jackknife:
             high = max(high, error + 3 / len(self.rows.y))
         ends = sorted(map(metric.score, (min(low, error), min(high, worst))))
         return float(ends[0]), float(ends[1])
+
+    def widening_for_folds(self, errors: Errors, fold_scores: Sequence[float]) -> float:
+        """Return by how much the folds differ more than their rows explain, or 1 if by chance.
+
+        A user's own folds may be sites or years. The evidence is then a few of those, and the
+        interval must be at least that of the mean of their scores.
+        """
+        scores = np.array([score for score in fold_scores if not np.isnan(score)])
+        by_rows, degrees_of_freedom = margin(errors.left_out), len(scores) - 1
+        if degrees_of_freedom < 1 or not by_rows:
+            return 1.0
+        variance_of_a_fold = len(scores) * (by_rows / 2) ** 2  # a margin is two standard errors
+        if len(scores) * scores.var() < chdtri(degrees_of_freedom, 0.05) * variance_of_a_fold:
+            return 1.0
+        return margin((scores.sum() - scores) / degrees_of_freedom) / by_rows
 
     def _score(
         self, rows: np.ndarray, predicted: np.ndarray, thresholds: Sequence[float | None], fold: int

@@ -19,6 +19,7 @@ from autostack.formatting import count, listed
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.table.target import Target
+from autostack.validation.folds import parted
 from autostack.validation.metrics import METRICS
 from autostack.validation.task import Task
 
@@ -46,19 +47,25 @@ _UNIT_NAME = re.compile(
 
 
 def check_independence(
-    encoder: TableEncoder, X: Matrix, target: Target, groups: np.ndarray | None, *, ordered: bool
+    encoder: TableEncoder,
+    X: Matrix,
+    target: Target,
+    groups: np.ndarray | None,
+    *,
+    ordered: bool,
+    fold: np.ndarray | None = None,
 ) -> tuple[np.ndarray | None, list[Notice]]:
     """Return the groups that folds must keep whole, and the notices about copies and leaks.
 
     The groups are the user's own, merged with the copied rows. Copies are left apart if the rows
-    are ordered, or if merging would leave too few groups for folds.
+    are ordered, if the user's own `fold` parts them, or if merging would leave too few groups.
     """
     copies, stamps = find_copies(X, target.y, encoder)
     rows = np.arange(len(X))
     if copies is not None:  # a copy would give its twin's target away through any column
         rows = np.unique(copies, return_index=True)[1]
     notices = _find_leaks(encoder, X, target.y, target.task, rows)
-    if groups is not None:
+    if groups is not None or fold is not None:
         notices = [notice for notice in notices if notice.kind != "repeating"]
     if copies is None or (ordered and stamps):  # in time order, such rows are a history
         return groups, notices
@@ -69,6 +76,9 @@ def check_independence(
     message = f"{count(len(X) - len(rows), 'row repeats', 'rows repeat')} another row's features"
     if stamps:
         message += f", apart from {listed(map(repr, stamps), 3)}"
+    if fold is not None and parted(copies, fold):
+        message += ". Your folds part such copies, which flatters the score unless new rows repeat."
+        return groups, [*notices, Notice("parted_copies", message)]
     if merged is None:
         message += ". Folds follow your order or groups, and may part copies."
         return groups, [*notices, Notice("parted_copies", message)]
