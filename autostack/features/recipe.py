@@ -13,7 +13,7 @@ from autostack.features.rows import MAX_TARGET_COLUMNS, RANKING_ROWS
 from autostack.table.matrix import Matrix
 from autostack.validation.objective import Objective
 
-Encoding = Literal["native", "ordinal", "dense"]
+Encoding = Literal["native", "ordinal", "dense", "frame"]
 
 SHAPE_ROWS = 500  # enough to see which columns are sparse
 MIN_SKEW_REMOVED = 0.5  # for a smaller gain, the logarithm is not worth the bias of its mean
@@ -80,11 +80,12 @@ class Recipe:
 
     Parameters
     ----------
-    encoding : {"native", "ordinal", "dense"}
+    encoding : {"native", "ordinal", "dense", "frame"}
         With "native", missing values stay, and categories are codes that the learner is told
         about. With "ordinal", missing values are filled, and codes pass for numbers. With "dense",
         missing values are filled, numbers are scaled, and categories become indicators. Each
-        learner has its own default.
+        learner has its own default. With "frame", your own estimator gets a DataFrame of the named
+        columns and the target in its own units, and no switch but `log_target` has any effect.
     target_encode : bool, default=False
         Replace categories by their mean target. A category of over 32 levels (dense) or 250 is
         always replaced, unless `all_levels` is on.

@@ -77,11 +77,13 @@ class Adapter(Learner):
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
         self.n_classes, self.estimator = rows.n_classes, self.build(rows)
-        weighted = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
-        self.estimator.fit(rows.X.astype(float), rows.y, **weighted)
+        weighted = {}
+        if rows.sample_weight is not None:
+            weighted[last_step(self.estimator)[0] + "sample_weight"] = rows.sample_weight
+        self.estimator.fit(_as_input(rows.X), rows.y, **weighted)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        X = X.astype(float)  # In float32, a row's rounding would depend on its batch.
+        X = _as_input(X)
         if not self.n_classes:
             return np.reshape(self.estimator.predict(X), (-1, 1))
         if hasattr(self.estimator, "predict_proba"):
@@ -92,3 +94,17 @@ class Adapter(Learner):
 
     def _smooth(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities * (1 - self.smoothing) + self.smoothing / self.n_classes
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """Return the prefix of a pipeline's last step, and that step. Any other estimator is its own."""
+    prefix = ""
+    while isinstance(getattr(estimator, "steps", None), list):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def _as_input(X: Any) -> Any:
+    """Widen an array's floats, since in float32 a row's rounding would depend on its batch."""
+    return X if hasattr(X, "columns") else X.astype(float)

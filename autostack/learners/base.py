@@ -43,7 +43,7 @@ class Learner(ABC):
 
     Attributes
     ----------
-    encoding : {"dense", "ordinal", "native"}
+    encoding : {"dense", "ordinal", "native", "frame"}
         The form in which the learner reads the features, unless its recipe chooses another.
     family : str
         A name shared by learners that tend to suit the same tables.

@@ -16,12 +16,18 @@ from types import CodeType, FunctionType
 from typing import Any, ClassVar, Self
 
 import cloudpickle
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier, is_regressor
+from sklearn.utils.validation import has_fit_parameter
 
 from autostack.errors import AutostackError
 from autostack.features.rows import CodedRows
-from autostack.learners.adapter import Adapter
+from autostack.learners.adapter import Adapter, last_step
 from autostack.learners.base import Learner
+from autostack.table.user_code import describe_error
+
+# What NumPy and scikit-learn say when code that was written for a frame is given an array.
+_NEEDS_NAMES = ("'numpy.ndarray' object has no attribute", "only integers, slices", "dataframe")
 
 
 class OwnLearner(Adapter):
@@ -35,6 +41,10 @@ class OwnLearner(Adapter):
     `random_state` of None, which gets the fit's seed. It is given float arrays in the dense
     encoding, with class labels from 0 or a standardised target. It is assumed to hold its training
     rows.
+
+    With ``start: {encoding: frame}`` in its slot, it is given a DataFrame of the named columns
+    instead, typed as for a `preprocessor`, and a regression's target in its own units. That is the
+    default for a pipeline whose `ColumnTransformer` selects columns by name or by type.
 
     A class or an instance is pickled into the stored search, so that `refit`, `promote` and
     resuming need no source. Leaderboards and MLflow show it under its class's name.
@@ -53,8 +63,36 @@ class OwnLearner(Adapter):
     def parameter_names(cls, classification: bool) -> Collection[str]:
         return list(settings_of(cls.given))
 
+    @classmethod
+    def takes_weights(cls, classification: bool) -> bool:
+        return has_fit_parameter(last_step(cls.given)[1], "sample_weight")
+
     def build(self, rows: CodedRows) -> Any:
         return build_estimator(self.given, self.params, self.seed)
+
+    def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
+        try:
+            super().fit(rows, levels)
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            needs_names = any(sign in str(error).lower() for sign in _NEEDS_NAMES)
+            if not needs_names or not isinstance(rows.X, np.ndarray):
+                raise
+            raise AutostackError(
+                "The learner was given an array. For named columns, put encoding: frame in the "
+                f"start of its slot ({describe_error(error)})."
+            ) from error
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        try:
+            return super().predict(X)
+        except Exception as error:
+            if isinstance(X, np.ndarray):
+                raise
+            # A frame may hold what the estimator refuses, such as a missing value or a new level.
+            name, problem = type(self.estimator).__name__, describe_error(error)
+            raise AutostackError(
+                f"The learner {name} cannot predict these rows ({problem})."
+            ) from error
 
     def __reduce__(self) -> tuple[object, ...]:
         # The subclass exists only in this process, and a fitted learner predicts without it.
@@ -134,7 +172,30 @@ def _make_learner(name: str, pickled: bytes | None) -> type[Learner]:
     if isinstance(given, type) and issubclass(given, Learner):
         return given
     traits = {"given": given, "family": str(name), "tasks": tasks_of(given)}
+    if _selects_by_name(given):
+        traits["encoding"] = "frame"
     return type(OwnLearner.__name__, (OwnLearner,), traits)
+
+
+def _selects_by_name(estimator: Any) -> bool:
+    """Tell whether an estimator holds a `ColumnTransformer` that only a frame would do for."""
+    selections = [one for part in settings_of(estimator).values() for one in _selections(part)]
+    by_type = any(hasattr(one, "dtype_include") for one in selections)  # make_column_selector
+    return by_type or any(isinstance(one, str) for one in selections)
+
+
+def columns_named_by(estimator: Any) -> list[str]:
+    """List the columns that a pipeline's first step selects by name."""
+    while isinstance(getattr(estimator, "steps", None), list):
+        estimator = estimator.steps[0][1]
+    return [one for one in _selections(estimator) if isinstance(one, str)]
+
+
+def _selections(part: Any) -> list[Any]:
+    """List the names, positions and selectors of a `ColumnTransformer`. Anything else has none."""
+    if not hasattr(part, "remainder"):
+        return []
+    return [one for *_, chosen in part.transformers for one in np.ravel(np.array(chosen, object))]
 
 
 def tasks_of(estimator: Any) -> tuple[str, ...]:

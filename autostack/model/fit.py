@@ -12,6 +12,7 @@ import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.features.encoder import Encoder
+from autostack.features.frame import FrameEncoder
 from autostack.features.monotone import MonotoneEncoder
 from autostack.features.recipe import Recipe, Shape, log_offset
 from autostack.features.rows import CodedRows
@@ -70,14 +71,16 @@ class Fit:
         if objective.n_classes:
             self.target = ClassTarget(rows, objective)
         else:
-            self.target = NumberTarget(rows, objective, recipe.log_target, kind)
+            self.target = NumberTarget(rows, objective, recipe, kind)
         if not np.ptp(rows.y):
             return
         y, weight = self.target.encode(rows.y), self.target.weigh(rows)
         coded = CodedRows(rows.X, y, weight, rows.groups, rows.order, self.target.n_classes, seed)
-        self.encoder = Encoder(recipe, kind.takes_sparse)
+        self.encoder: Encoder | FrameEncoder = Encoder(recipe, kind.takes_sparse)
         if rows.X.directions:
             self.encoder = MonotoneEncoder(recipe)
+        elif recipe.encoding == "frame":
+            self.encoder = FrameEncoder()
         features = self.encoder.fit_transform(coded)
         coded = replace(coded, X=features, n_increasing=self.encoder.n_increasing)
 
@@ -176,10 +179,12 @@ class NumberTarget:
 
     n_classes = 0
 
-    def __init__(self, rows: Rows, objective: Objective, log: bool, kind: type[Learner]) -> None:
+    def __init__(
+        self, rows: Rows, objective: Objective, recipe: Recipe, kind: type[Learner]
+    ) -> None:
         self.objective, self.offset = objective, None
         y = objective.transform(rows.y)
-        if log and y.min() >= 0 and np.ptp(y) and not objective.variance_power:
+        if recipe.log_target and y.min() >= 0 and np.ptp(y) and not objective.variance_power:
             self.offset = log_offset(y)
         # On a log scale, a relative error is a plain difference, and needs no weights.
         self.log_relative = objective.relative and self.offset == 0
@@ -187,6 +192,8 @@ class NumberTarget:
         self.centre, self.spread = y.mean(), y.std() or 1.0
         self.highest = y.max() + self.spread / 4
         self.shifts = np.zeros(objective.width)
+        if recipe.encoding == "frame":  # the user's pipeline was written for the target as it is
+            self.centre, self.spread = 0.0, 1.0
 
         self.loss: RegressionLoss | None = None
         if (kind.takes_loss or kind.takes_deviance) and objective.variance_power and y.any():
@@ -236,7 +243,10 @@ class NumberTarget:
 
 def _recipe(kind: type[Learner], switches: dict[str, Any]) -> Recipe:
     """Make a member's recipe, with its learner's encoding unless a switch sets another."""
-    return Recipe(**{"encoding": kind.encoding, **switches})
+    recipe = Recipe(**{"encoding": kind.encoding, **switches})
+    if recipe.encoding == "frame":
+        return Recipe("frame", log_target=recipe.log_target)
+    return recipe
 
 
 def _needs_shifts(kind: type[Learner], objective: Objective) -> bool:

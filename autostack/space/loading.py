@@ -85,7 +85,8 @@ def load_space(
     exclude : collection of str, optional
         Leave out the slots and meta-learners with these names or learners.
     learners : dict of name to estimator, optional
-        Add a slot for each of these estimators. A slot of the same name gives it its ranges.
+        Add a slot for each of these estimators. A slot of the same name gives it its ranges. In
+        place of an estimator there may be a whole slot, as a dict.
 
     Returns
     -------
@@ -175,7 +176,8 @@ def _parse(
     if learners and isinstance(data.setdefault("slots", {}), dict):
         slots = data["slots"] = dict(data["slots"])
         for name, learner in learners.items():
-            slots[name] = {"gain": OWN_GAIN, **(slots.get(name) or {}), "learner": learner}
+            slot = learner if isinstance(learner, Mapping) else {"learner": learner}
+            slots[name] = {"gain": OWN_GAIN, **(slots.get(name) or {}), **slot}
     taken = {*LEARNERS, *META_LEARNERS, UNTOUCHED}
     for section in SECTIONS:
         if isinstance(data.get(section), dict):
@@ -315,6 +317,8 @@ def _check_entry(place: str, entry: Entry) -> None:
                 raise AutostackError(f"{place}.{part}.{name}: unknown parameter. {hint}")
             if is_slot:
                 _check_switch(f"{place}.{part}.{name}", switch_named(entry.learner, name), value)
+    if isinstance(entry, Slot) and entry.reads_frame and not is_own:
+        raise AutostackError(f"{place}: the encoding 'frame' is only for your own estimators.")
 
 
 def _check_switch(place: str, switch: str | None, value: Any) -> None:

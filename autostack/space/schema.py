@@ -156,6 +156,13 @@ class Slot(Entry):
         Field(default=None, exclude_if=_is_unset)
     )
 
+    @property
+    def reads_frame(self) -> bool:
+        """Tell whether a member of this slot may be given the table's named columns."""
+        start = split_settings(self.learner, self.start)[1]
+        others = split_settings(self.learner, self.ranges)[1].get("encoding", [])
+        return "frame" in [start.get("encoding", get_learner(self.learner).encoding), *others]
+
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*$", max_length=60)]
 
@@ -210,6 +217,11 @@ class Space(_Strict):
         """Return the learners and meta-learners that the user gave as objects."""
         entries = [*self.slots.values(), *self.meta_learners.values()]
         return [entry.learner for entry in entries if isinstance(entry.learner, NamedEstimator)]
+
+    @property
+    def reads_frame(self) -> bool:
+        """Tell whether any slot's member may be given the table's named columns."""
+        return any(slot.reads_frame for slot in self.slots.values())
 
     @property
     def estimator_digests(self) -> list[str]:

@@ -22,7 +22,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 from autostack.errors import AutostackError
-from autostack.formatting import shorten
 from autostack.table import names
 from autostack.table.columns import Boolean, Category, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
@@ -30,7 +29,7 @@ from autostack.table.encoder import CellWarning, TableEncoder, with_step
 from autostack.table.frames import to_frame
 from autostack.table.identifiers import is_identifier
 from autostack.table.matrix import Matrix
-from autostack.table.user_code import UserCode, is_users_file
+from autostack.table.user_code import UserCode, describe_error, is_users_file
 
 TRIAL_ROWS = 2_000  # on which the step is tried, to see which columns it can do without
 LONE_ROWS = 30  # that it is given one at a time, to see whether it depends on the batch
@@ -99,11 +98,6 @@ class Step(BaseEstimator):
             own = [call for call in calls if is_users_file(call.filename)]
             place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
             raise self.error(f"failed{place} ({describe_error(error)}).") from error
-
-
-def describe_error(error: Exception) -> str:
-    """Put an error of the user's code in one line."""
-    return shorten(" ".join(f"{type(error).__name__}: {error}".split()), 200)
 
 
 def load_preprocessor(given: Any, seed: int) -> UserCode:

@@ -17,6 +17,8 @@ from typing import Any, Self
 
 import cloudpickle
 
+from autostack.formatting import shorten
+
 
 @dataclass(frozen=True)
 class UserCode:
@@ -48,6 +50,11 @@ class UserCode:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def describe_error(error: Exception) -> str:
+    """Put an error of the user's code in one line."""
+    return shorten(" ".join(f"{type(error).__name__}: {error}".split()), 200)
 
 
 def is_users_file(file: str) -> bool:

@@ -1,8 +1,8 @@
 """Write the files of a search in the present format, and read them back.
 
 A search is stored as data: JSON, CSV, Parquet and NumPy arrays. Reading it runs no stored code.
-The two exceptions, a user's own scorer and estimators, are pickles that stay unopened until
-something is scored or fitted with them.
+The exceptions, a user's own scorer, estimators and preprocessor, are pickles that stay unopened
+until something is scored or fitted with them.
 
 ==========================  ==================================================================
 File                        Contents
@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from autostack.nesting.problem import Problem
     from autostack.search.records import Result, Setup
     from autostack.table.encoder import TableEncoder
+    from autostack.table.matrix import Matrix
     from autostack.validation.metrics import Metric
 
 Record = dict[str, Any]
@@ -176,7 +177,7 @@ def write_sample(sample: Any, encoder: "TableEncoder", path: Path) -> None:
     """Write a few raw rows, without their labels or any cell that the model does not read."""
     from autostack.table.columns.cells import Table
 
-    frame = Table(sample).to_pandas(encoder.kinds_)
+    frame = Table(sample).to_pandas(encoder.reader.kinds_)
     frame.attrs = getattr(sample, "attrs", {})  # how its file spelled numbers
     with path.open("wb") as file:
         frame.to_parquet(file)
@@ -253,6 +254,7 @@ def _without_table(problem: "Problem") -> "Problem":
         problem.data,
         encoder=None,  # type: ignore[arg-type]
         X=Matrix(np.empty((rows, 0)), np.empty(0, int), ()),
+        raw=None,
         y=np.empty(0),
         weight=None,
         groups=None,
@@ -273,36 +275,47 @@ def _problem_to_data(problem: "Problem") -> Record:
     stored["data"]["target_format"] = records.column_to_data(data.target_format)
     if data.encoder is not None:
         stored["data"]["encoder"] = records.encoder_to_data(data.encoder)
-    if data.X.words is not None:
-        parts = ("data", "indices", "indptr", "shape")
-        stored["data"]["X"]["words"] = {part: getattr(data.X.words, part) for part in parts}
+    for name, matrix in {"X": data.X, "raw": data.raw}.items():
+        if matrix is not None and matrix.words is not None:
+            parts = ("data", "indices", "indptr", "shape")
+            stored["data"][name]["words"] = {part: getattr(matrix.words, part) for part in parts}
     return stored
 
 
 def _problem_from_data(stored: Record, metric: "Metric") -> "Problem":
     """Rebuild what `_problem_to_data` was given."""
-    from scipy import sparse
-
     from autostack.nesting.problem import Problem
     from autostack.table import records
     from autostack.table.dataset import Dataset
-    from autostack.table.matrix import Matrix
     from autostack.validation.folds import FoldPlan
 
     data = dict(stored["data"])
-    matrix: Record = {key: tuple(v) if isinstance(v, list) else v for key, v in data["X"].items()}
-    if matrix["words"] is not None:
-        words = matrix["words"]
-        counts = words["data"], words["indices"], words["indptr"]
-        matrix["words"] = sparse.csr_matrix(counts, shape=tuple(words["shape"]))
-    data["X"] = Matrix(**matrix)
     data["task"] = Task(**data["task"])
     data["notices"] = tuple(Notice(**notice) for notice in data["notices"])
     data["target_format"] = records.column_from_data(data["target_format"])
     if data["encoder"] is not None:
         data["encoder"] = records.encoder_from_data(data["encoder"])
+    data["X"] = _matrix_from_data(data["X"], data["encoder"])
+    if data.get("raw"):
+        data["raw"] = _matrix_from_data(data["raw"], data["encoder"].reader)
     parts: Record = {"data": Dataset(**data), "plan": FoldPlan(**stored["plan"]), "metric": metric}
     return Problem(**stored | parts)
+
+
+def _matrix_from_data(stored: Record, encoder: Any) -> "Matrix":
+    """Rebuild a matrix that this encoder made."""
+    from scipy import sparse
+
+    from autostack.table.matrix import Matrix
+
+    matrix: Record = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
+    if matrix["words"] is not None:
+        words = matrix["words"]
+        counts = words["data"], words["indices"], words["indptr"]
+        matrix["words"] = sparse.csr_matrix(counts, shape=tuple(words["shape"]))
+    if matrix.get("strings") is not None:
+        matrix["kinds"] = encoder.kinds_
+    return Matrix(**matrix)
 
 
 # Reading

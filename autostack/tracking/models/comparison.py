@@ -133,8 +133,10 @@ def find_overlap(
     Identical rows are matched one for one, so a third copy of a row that the earlier table has
     twice is new. That tells a fresh sample from an old one even where every column is a category.
     """
-    rows, features = _hash_readable_rows(encoder, raw_rows, rows, earlier.X.embedded)
-    earlier_features = earlier.X.row_hashes()
+    # A row is known by its raw columns. An older release's encoder has no preprocessor.
+    reader = getattr(encoder, "reader", encoder)
+    rows, features = _hash_readable_rows(reader, raw_rows, rows, earlier.as_read.embedded)
+    earlier_features = earlier.as_read.row_hashes()
     distinct, first = np.unique(earlier_features, return_index=True)
     found = pd.Index(distinct).get_indexer(features)
     ours = _number_copies(features + _hash_targets(data)[rows])

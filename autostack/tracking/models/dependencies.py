@@ -14,6 +14,7 @@ import cloudpickle
 
 from autostack.errors import AutostackError
 from autostack.table.columns.text import EMBEDDING_PACKAGES, Text
+from autostack.table.user_code import UserCode
 from autostack.tracking.models import carried
 
 # What autostack's own code may import to predict, whichever learners the model has.
@@ -94,6 +95,8 @@ class _NotingPickler(cloudpickle.Pickler):
             self.modules |= _modules_of(map(type, getattr(obj, "__dict__", {}).values()))
         if isinstance(obj, Text) and obj.model:
             self.modules |= set(EMBEDDING_PACKAGES)
+        if isinstance(obj, UserCode):
+            self.modules.update(obj.modules)
         return super().reducer_override(obj)
 
 
