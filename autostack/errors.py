@@ -3,7 +3,8 @@
 Stored models find these classes by this module's path, so the module must not move.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
@@ -77,6 +78,17 @@ class Notice:
         if self.kind in _ALARMS:
             return "alarm"
         return "caution" if self.kind in _CAUTIONS else "note"
+
+
+@contextmanager
+def about_target(target: str) -> Iterator[None]:
+    """Say which of several targets an error is about, unless its message does."""
+    try:
+        yield
+    except AutostackError as error:
+        if repr(target) not in str(error):
+            error.args = (f"For the target {target!r}: {error}",)
+        raise
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:

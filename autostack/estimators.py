@@ -18,8 +18,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from autostack import workflows
 from autostack.errors import AutostackError
+from autostack.model.multi_target import MultiTargetModel
 from autostack.report.page import notebook_html
 from autostack.search.leaderboard import leaderboard
+from autostack.search.records import Result
 from autostack.settings import MAX_SEED, Settings
 from autostack.validation.rows import count_rows
 from autostack.workflows.progress import ProgressBar
@@ -30,6 +32,18 @@ _NOT_SETTINGS = ("tracking", "tracking_uri", "verbose", "n_jobs", "random_state"
 
 class SearchWarning(UserWarning):
     """Something about the table or the search that bears on how the score should be read."""
+
+
+def _leaderboard(result: Result) -> pd.DataFrame:
+    return leaderboard(result.trials, result.setup.problem.metric, result.winner.number)
+
+
+def _nested_predictions(result: Result, n_rows: int) -> np.ndarray:
+    """Lay out a search's nested predictions with a row for each row that the user gave."""
+    problem = result.setup.problem
+    nested = np.full((n_rows, result.predictions.shape[1]), np.nan)
+    nested[problem.data.kept] = result.predictions
+    return nested if problem.task.n_classes or problem.objective.quantiles else nested[:, 0]
 
 
 class _AutoStack(BaseEstimator):
@@ -116,8 +130,11 @@ class _AutoStack(BaseEstimator):
         ----------
         X : DataFrame, array-like or sparse matrix of shape (n_samples, n_features)
             The training table.
-        y : array-like of shape (n_samples,) or str
-            The target, or the name of its column in `X`. Rows with no target are left out.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), str or list of str
+            The target, or the name of its column in `X`. Rows with no target are left out. Several
+            targets get a stack each, within one `time`, and `model_` is a `MultiTargetModel`. Its
+            methods stand in for those here, and each attribute that describes a search, such as
+            `estimate_`, is a dict by target.
         sample_weight : array-like of shape (n_samples,) or str, optional
             The rows' weights, in the fits, the metric and the threshold; or their column.
         groups : array-like of shape (n_samples,) or str, optional
@@ -164,7 +181,10 @@ class _AutoStack(BaseEstimator):
                 listeners=[progress],
             )
         self._set_attributes(outcome, count_rows(X))
-        for notice in self.warnings_:
+        notices = self.warnings_
+        if isinstance(notices, dict):
+            notices = dict.fromkeys(notice for each in notices.values() for notice in each)
+        for notice in notices:
             if notice.severity != "note":
                 warnings.warn(notice.message, SearchWarning, stacklevel=2)
         logged = outcome.logged
@@ -248,24 +268,27 @@ class _AutoStack(BaseEstimator):
         return Settings.from_data(shared | own | per_row)
 
     def _set_attributes(self, outcome: workflows.Outcome, n_rows: int) -> None:
-        result, problem = outcome.result, outcome.result.setup.problem
-        self.model_, self.stack_ = result.model, result.model.stack_
-        self.estimate_, self.interval_ = result.estimate.value, result.estimate.interval
-        self.other_estimates_ = list(result.other_estimates)
-        self.selection_score_ = result.winner.score
-        self.holdout_score_ = result.test.score if result.test else None
-        self.leaderboard_ = leaderboard(result.trials, problem.metric, result.winner.number)
-        self.study_ = result.study
-        self.warnings_ = result.notices
+        results = outcome.results
+
+        def of_each(read: Callable[[Result], Any]) -> Any:
+            values = {result.setup.problem.data.target: read(result) for result in results}
+            return values if len(values) > 1 else values.popitem()[1]
+
+        self.model_ = outcome.model
+        self.stack_ = of_each(lambda result: result.model.stack_)
+        self.estimate_ = of_each(lambda result: result.estimate.value)
+        self.interval_ = of_each(lambda result: result.estimate.interval)
+        self.other_estimates_ = of_each(lambda result: list(result.other_estimates))
+        self.selection_score_ = of_each(lambda result: result.winner.score)
+        self.holdout_score_ = of_each(lambda result: result.test.score if result.test else None)
+        self.leaderboard_ = of_each(_leaderboard)
+        self.study_ = of_each(lambda result: result.study)
+        self.warnings_ = of_each(lambda result: result.notices)
+        self.oof_predictions_ = of_each(lambda result: _nested_predictions(result, n_rows))
         self.run_id_ = outcome.logged.run_id if outcome.logged else None
-        self._summary_html = notebook_html(result)
+        self._summary_html = "".join(map(notebook_html, results))
 
-        nested = np.full((n_rows, result.predictions.shape[1]), np.nan)
-        nested[problem.data.kept] = result.predictions
-        has_columns = is_classifier(self) or problem.objective.quantiles
-        self.oof_predictions_ = nested if has_columns else nested[:, 0]
-
-        encoder = problem.data.encoder
+        encoder = results[0].setup.problem.data.encoder
         self.n_features_in_ = encoder.n_features_in_
         if encoder.named_:
             self.feature_names_in_ = np.array([c.name for c in encoder.columns_], dtype=object)
@@ -286,6 +309,7 @@ class _AutoStack(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
         tags.non_deterministic = self.time is not None or self.trials is None
         return tags
 
@@ -496,6 +520,29 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
             `flagged` to expect of it.
         """
         return self._fitted().choose_threshold(**goal)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. Of several targets, a row is right if all of them are.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The rows, their labels and their weights.
+
+        Returns
+        -------
+        float
+            The share of the rows that are right.
+        """
+        if not isinstance(self._fitted(), MultiTargetModel):
+            return super().score(X, y, sample_weight)
+        is_right = (self.predict(X) == np.asarray(y)).all(axis=1)
+        return float(np.average(is_right, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     @property
     def classes_(self) -> np.ndarray:

@@ -66,6 +66,7 @@ Name = Annotated[
 ]
 Version = Annotated[int | None, option("N", "Use this version instead.", "--version", min=1)]
 Run = Annotated[str | None, option("RUN", "Use the search with this run id instead.", "--run")]
+Target = Annotated[str | None, option("COL", "Use this one of several targets.", "--target")]
 TrackingUri = Annotated[
     str | None, option("URI", "The MLflow store. Default: MLFLOW_TRACKING_URI, or else ./mlruns.")
 ]

@@ -6,7 +6,7 @@ still stop and mend it. What the user cannot act on is left to the report.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -50,19 +50,31 @@ class SearchProgress(Tally):
         columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=err, transient=True, refresh_per_second=4)
         self._task = self._bar.add_task("Fitting")
+        self.said: list[Notice] = []  # before the first fit
+
+    def planned(self, setups: Sequence[Setup]) -> None:
+        super().planned(setups)
+        for setup in setups:
+            self._describe(setup, with_columns=setup is setups[-1])
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         super().started(setup, resumed)
-        problem = setup.problem
-        say(err, text(wording.goal(problem), "bold"), f": {wording.task(problem)}.")
-        say(err, wording.scoring(problem))
-        _show_columns(problem.data)
-        warn(_actionable(problem.data.notices))
+        if not self.targets:
+            self._describe(setup, with_columns=True)
         if resumed:
             self._started_at -= resumed.elapsed
             say(err, f"Resuming after {count(len(resumed.trials), 'trial')}.")
         if err.is_interactive:
             self._bar.start()
+
+    def _describe(self, setup: Setup, with_columns: bool) -> None:
+        problem = setup.problem
+        say(err, text(wording.goal(problem), "bold"), f": {wording.task(problem)}.")
+        say(err, wording.scoring(problem))
+        if with_columns:
+            _show_columns(problem.data)
+        warn(notice for notice in _actionable(problem.data.notices) if notice not in self.said)
+        self.said += problem.data.notices
 
     def tick(self, elapsed: float) -> None:
         status = text(self.status(elapsed)).plain
@@ -110,25 +122,33 @@ def summarise(
     outcome: Outcome, progress: SearchProgress, tracking_uri: str | None, as_json: bool
 ) -> None:
     """Print the summary of a search. It moves to stderr when stdout is for JSON."""
-    result, logged = outcome.result, outcome.logged
+    results, logged = outcome.results, outcome.logged
     assert logged is not None  # the commands always track
-    top_columns = _top_columns(result)
-    console = err if as_json else out
+    console, objects = err if as_json else out, []
     console.print()
-    _show_estimate(console, result, said=progress.setup.problem.data.notices)
-    for label, value in _facts(result, logged, top_columns, progress.seconds):
+    for result in results:
+        top_columns = _top_columns(result)
+        _show_estimate(console, result, names_target=len(results) > 1)
+        for label, value in _facts(result, top_columns):
+            _show_fact(console, label, value)
+        objects.append(_as_object(result, top_columns))
+    if len(results) > 1:
+        say(console, text(f"One model for the {len(results)} targets", "bold green"))
+    for label, value in _facts_of_run(results, logged, progress.seconds):
         _show_fact(console, label, value)
-    for position, step in enumerate(_next_steps(result, logged, tracking_uri)):
+    for position, step in enumerate(_next_steps(results[0], logged, tracking_uri)):
         _show_fact(console, "" if position else "Next", step)
     if as_json:
-        show_json(_as_object(result, logged, top_columns, progress.seconds))
+        found = objects[0] if len(results) == 1 else _joined(objects)
+        show_json(found | _run_as_object(results[0].setup, logged, progress.seconds))
 
 
-def _show_estimate(console: Console, result: Result, said: Iterable[Notice]) -> None:
-    """Print the estimate, and what bears on it that has not been `said` before the search."""
+def _show_estimate(console: Console, result: Result, names_target: bool) -> None:
+    """Print the estimate, and what bears on it that was not said before the search."""
     problem, estimate = result.setup.problem, result.estimate
-    figure = f"{problem.metric.name} {number(estimate.value)}"
-    headline = text(f"Estimate on {wording.usual_rows(result)}: {figure}", "bold green")
+    figure, said = f"{problem.metric.name} {number(estimate.value)}", problem.data.notices
+    subject = f"Estimate for {problem.data.target!r}" if names_target else "Estimate"
+    headline = text(f"{subject} on {wording.usual_rows(result)}: {figure}", "bold green")
     say(console, headline, f" (95% interval {span(estimate.interval)})")
     for other in result.other_estimates:
         say(console, text(other.describe(problem), "bold yellow"))
@@ -151,11 +171,9 @@ def _top_columns(result: Result) -> list[str]:
     return list(importance[importance > LEAST_IMPORTANCE * importance.max()].index[:TOP_COLUMNS])
 
 
-def _facts(
-    result: Result, logged: Logged, top_columns: list[str], seconds: float
-) -> Iterator[tuple[str, str]]:
-    """Yield the labelled lines that describe the delivered model and its run."""
-    setup, problem, test = result.setup, result.setup.problem, result.test
+def _facts(result: Result, top_columns: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield the labelled lines that describe one target's stack."""
+    problem, test = result.setup.problem, result.test
     if test is not None:
         label = f"{test.source.capitalize()} score"
         yield label, f"{number(test.score)} ({wording.test_detail(test)})"
@@ -170,12 +188,20 @@ def _facts(
         positive, threshold = problem.task.positive_label, result.model.threshold
         yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
 
-    speed = f"{number(result.latency_ms, 2)} ms for one row"
-    yield "Model", f"{setup.name}, {size(logged.model_bytes)}, {speed}. {logged.champion_note}"
-    work = wording.effort(result.trials)
-    if setup.options.promoted_trial:
-        work = f"trial {setup.options.promoted_trial.number}"
-    stop = wording.STOPS.get(result.stopped_by, "")
+
+def _facts_of_run(
+    results: Sequence[Result], logged: Logged, seconds: float
+) -> Iterator[tuple[str, str]]:
+    """Yield the labelled lines that describe the model of all targets, and its run."""
+    name = results[0].setup.name
+    speed = f"{number(sum(result.latency_ms for result in results), 2)} ms for one row"
+    yield "Model", f"{name}, {size(logged.model_bytes)}, {speed}. {logged.champion_note}"
+    work = wording.effort([trial for result in results for trial in result.trials])
+    promoted = [result.setup.options.promoted_trial for result in results]
+    if any(promoted):
+        work = ", ".join(f"trial {trial.number}" for trial in promoted if trial)
+    stops = [result.stopped_by for result in results]
+    stop = wording.STOPS.get("interrupt" if "interrupt" in stops else stops[-1], "")
     yield "Run", f"{logged.run_id}: {work} in {duration(seconds)}{stop}"
 
 
@@ -195,19 +221,35 @@ def _next_steps(result: Result, logged: Logged, tracking_uri: str | None) -> lis
     ]
 
 
-def _as_object(
-    result: Result, logged: Logged, top_columns: list[str], seconds: float
-) -> dict[str, Any]:
-    """Build what `--json` prints. The help of `autostack search` describes its keys."""
-    problem, winner = result.setup.problem, result.winner
-    tested = {result.test.source: asdict(result.test)} if result.test else {}
+def _run_as_object(setup: Setup, logged: Logged, seconds: float) -> dict[str, Any]:
+    """Build what `--json` prints of the run. The help of `autostack search` describes its keys."""
     return {
-        "name": result.setup.name,
+        "name": setup.name,
         "run_id": logged.run_id,
         "model_uri": logged.model_uri,
         "version": logged.version,
         "champion": logged.champion,
         "champion_note": logged.champion_note,
+        "model_bytes": logged.model_bytes,
+        "seconds": seconds,
+    }
+
+
+def _joined(objects: list[dict[str, Any]]) -> dict[str, Any]:
+    """Gather the objects of several targets, with their estimates by name."""
+    return {
+        "target": [one["target"] for one in objects],
+        "estimate": {one["target"]: one["estimate"] for one in objects},
+        "interval": {one["target"]: one["interval"] for one in objects},
+        "targets": objects,
+    }
+
+
+def _as_object(result: Result, top_columns: list[str]) -> dict[str, Any]:
+    """Build what `--json` prints of one target's search."""
+    problem, winner = result.setup.problem, result.winner
+    tested = {result.test.source: asdict(result.test)} if result.test else {}
+    return {
         "task": problem.task.kind,
         "target": problem.data.target,
         "positive": problem.task.positive_label,
@@ -236,8 +278,6 @@ def _as_object(
         },
         "latency_ms": result.latency_ms,
         "batch_ms": result.batch_ms,
-        "model_bytes": logged.model_bytes,
-        "seconds": seconds,
         "busy_share": result.busy_share,
         "warnings": [asdict(notice) | {"severity": notice.severity} for notice in result.notices],
     }

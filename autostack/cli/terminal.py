@@ -17,6 +17,7 @@ from rich.text import Text
 
 from autostack import tracking
 from autostack.errors import Notice
+from autostack.formatting import listed
 
 
 class _Console(Console):
@@ -77,7 +78,8 @@ def _say_used(stored: "tracking.StoredModel | tracking.StoredSearch") -> None:
     which = stored.name or "an unnamed search"
     if stored.version:
         which += f" version {stored.version}"
-    say(err, f"Using {which} (run {stored.run_id[:8]}), which predicts {stored.target!r}.")
+    targets = listed(map(repr, stored.targets), 8)
+    say(err, f"Using {which} (run {stored.run_id[:8]}), which predicts {targets}.")
 
 
 def show_table(

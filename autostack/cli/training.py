@@ -24,6 +24,8 @@ NOT_SETTINGS = {
     *("name", "version", "run", "trial", "resume", "tracking_uri", "as_json"),
 }
 
+TARGETS_IN_A_NAME = 3
+
 Time = Annotated[
     float | None, option("90s", "Limit the whole command: 90s, 2m, 1h.", parse=DURATION.parse)
 ]
@@ -45,7 +47,9 @@ KeepTotals = Annotated[bool, flag("--keep-totals", "Accept a row that sums other
 def search(
     context: typer.Context,
     data: options.Table,
-    target: Annotated[str | None, option("COL", "Predict this column. Required.")] = None,
+    target: Annotated[
+        list[str] | None, option("COL", "Predict this column. Required, and repeatable.")
+    ] = None,
     config: Config = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -119,6 +123,11 @@ def search(
     exactly. With --resume, --time is added to the time spent, and --trials is the new total. The
     run supplies the target, the name and every other option about the table and the search.
 
+    With --target repeated, each target gets its own stack, on the same folds, and they make one
+    model. They share the time and the caps, and --trials counts for each. No target is a feature
+    for another, and a row that lacks one still trains the rest. The other options apply to every
+    target, except for --type.
+
     --config takes any option by its long name without the dashes, and the table as data. A flag
     is true or false, an option that can be repeated is a list, and a path starts from the file's
     folder. The command line wins. Every search logs its own options as search.yaml.
@@ -161,13 +170,15 @@ def search(
       latency_ms, batch_ms, model_bytes  the time for one row and for 1,000, and the size
       seconds, busy_share                the search's time, and the workers' share in fits
       warnings                           each notice's kind, severity, column and message
+    With several targets, target is a list, and estimate and interval are objects by target. The
+    keys from task down are then in targets, which has such an object for each.
 
     \b
     Examples:
       autostack search churn.csv --target churn
       autostack search sales.xlsx --target revenue --order-by date --time 10m --metric mae
     """
-    if target is None and resume is None:
+    if not target and resume is None:
         raise typer.BadParameter("Missing option '--target'.")
     if holdout and test:
         raise typer.BadParameter("Give --holdout or --test, not both.")
@@ -176,30 +187,34 @@ def search(
     def workflow(settings: Settings, **wiring: Any) -> "workflows.Outcome":
         with working("Reading the table"):
             from autostack.table import names
+            from autostack.table.multi_target import ColumnNames
             from autostack.table.reading import read_table
             from autostack.tracking.store.layout import registered_name
 
-            column = target or str(tracking.load_search(None, resume, tracking_uri).target)
-            table = read_table(data, columns=[column], sheet=sheet, encoding=encoding)
-            [column] = names.find([column], list(table.columns))
-            unseen = read_table(test, columns=[column], encoding=encoding) if test else None
+            wanted = target or tracking.load_search(None, resume, tracking_uri).whole.targets
+            table = read_table(data, columns=wanted, sheet=sheet, encoding=encoding)
+            columns = [names.find([one], list(table.columns))[0] for one in wanted]
+            unseen = read_table(test, columns=columns, encoding=encoding) if test else None
         if unseen is not None:
             warn(unseen.notices)
         model = name or None
         if model is None and resume is None:
-            model = registered_name(f"{_stem(data)}-{column}")
+            model = registered_name(_default_name(data, columns))
         wiring["resumable"] = True  # the same command carries on after a crash
         wiring["files"] = {option: context.params[option] for option in ABOUT_FILES}
         return workflows.search(
-            table, column, settings, name=model, test=unseen, resume=resume, **wiring
+            table, ColumnNames(columns), settings, name=model, test=unseen, resume=resume, **wiring
         )
 
     _train(context, workflow)
 
 
-def _stem(data: Path) -> str:
-    """Strip a file's name of its endings, so that churn.csv and churn.csv.gz both give churn."""
-    return re.sub(r"\.(csv|tsv|txt)$", "", data.absolute().stem, flags=re.IGNORECASE)
+def _default_name(data: Path, targets: list[str]) -> str:
+    """Name a model FILE-TARGET, where churn.csv and churn.csv.gz both give churn."""
+    stem = re.sub(r"\.(csv|tsv|txt)$", "", data.absolute().stem, flags=re.IGNORECASE)
+    if len(targets) > TARGETS_IN_A_NAME:
+        targets = [targets[0], f"and-{len(targets) - 1}-more"]
+    return "-".join([stem, *targets])
 
 
 def refit(
@@ -242,7 +257,7 @@ def refit(
         from autostack.table.reading import read_table
 
         stored = find_search(name, version, run, tracking_uri)
-        table = read_table(data, columns=[str(stored.target)], sheet=sheet, encoding=encoding)
+        table = read_table(data, columns=stored.whole.targets, sheet=sheet, encoding=encoding)
         return workflows.refit(stored, table, settings, **wiring)
 
     _train(context, workflow)
@@ -254,6 +269,7 @@ def promote(
         str | None, typer.Argument(metavar="RUN", help="A trial's run id; with --trial a search's.")
     ] = None,
     trial: Annotated[int | None, option("N", "Fit the trial with this number.")] = None,
+    target: options.Target = None,
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
@@ -265,7 +281,8 @@ def promote(
     """Fit another trial's stack, and make it the champion.
 
     Use it for a runner-up that predicts faster, for instance. The stack is fitted on the search's
-    own rows, so the data file is not needed.
+    own rows, so the data file is not needed. If the model has several targets, --target says whose
+    trial it is, and the stacks of the others are fitted again as they are.
 
     --json prints the same object as the search command.
 
@@ -282,9 +299,12 @@ def promote(
         from autostack.tracking.retrieval import before_promotions
 
         stored = find_search(name, version, run, tracking_uri)
+        whole = stored.whole
+        if target is not None:
+            stored = stored.part(target)
         if not run:
             stored = before_promotions(stored, tracking_uri)
-        return workflows.promote(stored, settings, trial, **wiring)
+        return workflows.promote(stored, settings, trial, whole, **wiring)
 
     _train(context, workflow)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -151,6 +152,9 @@ class Result:
 
 class Listener:
     """Follows a search. Calls come from its loop, so they must return quickly."""
+
+    def planned(self, setups: Sequence[Setup]) -> None:
+        """Note that several targets will be searched in turn. The other calls come for each."""
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         """Note that the table has been read, and that fitting begins."""

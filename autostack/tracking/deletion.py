@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autostack.errors import AutostackError
 from autostack.formatting import count, size
@@ -39,9 +39,10 @@ class Deletion:
 def describe_deletion(run_id: str, tracking_uri: str | None = None) -> Deletion:
     """Measure what `delete_search` would remove, and refuse whatever it would refuse."""
     with open_store(tracking_uri) as store, _deletable(store, run_id) as (search, _):
-        model_bytes = sum(_bytes(store.files(model)) for model in models_of(store, search))
-        n_bytes = _bytes(store.files(search)) + model_bytes
-        trials = sum(1 for _ in store.children(search))
+        parts = store.parts(search)
+        owners: list[Any] = [search, *parts, *models_of(store, search)]
+        n_bytes = sum(_bytes(store.files(owner)) for owner in owners)
+        trials = sum(1 for one in parts or [search] for _ in store.children(one))
         return Deletion(search.info.run_id, search.data.tags.get(layout.NAME), trials, n_bytes)
 
 
@@ -63,8 +64,9 @@ def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
         for model in models:
             discard_model(store, model)
 
-        trials = _tagged(store, search, layout.PARENT)
-        runs = [*trials, *_tagged(store, search, layout.EVALUATED_SEARCH), search]
+        parents = [*store.parts(search), search]
+        children = [run for parent in parents for run in _tagged(store, parent, layout.PARENT)]
+        runs = [*children, *_tagged(store, search, layout.EVALUATED_SEARCH), search]
         for run in runs:
             store.delete_files(run)
         if store.location.is_server:
@@ -84,9 +86,11 @@ def delete_search(run_id: str, tracking_uri: str | None = None) -> None:
 def _deletable(store: Store, run_id: str) -> Iterator[tuple["Run", Marker | None]]:
     """Give the search if it may be deleted, and hold it so that no one resumes it meanwhile."""
     search, run = store.find_run(run_id)
+    piece = "target" if run is search else "trial"
+    search = store.whole_of(search)
     if run is not search:
         raise AutostackError(
-            f"The run {run.info.run_id} is one trial. Only a whole search can be deleted: "
+            f"The run {run.info.run_id} is one {piece}. Only a whole search can be deleted: "
             f"this one's is {search.info.run_id}."
         )
     own, others = versions_of(store, search)

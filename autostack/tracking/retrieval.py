@@ -58,7 +58,7 @@ def load_best(
 
     Returns
     -------
-    SearchedClassifier or SearchedRegressor
+    SearchedClassifier, SearchedRegressor or MultiTargetModel
         The fitted model, with any threshold that was set on it. It takes a raw table, matches its
         columns by name, and ignores those that it does not need. A model that was saved before
         release 0.3 only predicts; `autostack promote RUN` fits it afresh with today's methods.
@@ -288,6 +288,11 @@ class StoredModel:
         """Return the search that made the model, as it was when it made this version."""
         return StoredSearch(self._store, self._run, self._run, self.version)
 
+    @property
+    def targets(self) -> list[str]:
+        """Return the names of the columns that the model predicts."""
+        return self.search.targets
+
     @contextmanager
     def folder(self) -> Iterator[Path]:
         """Give the model's files as a folder on this machine, which must not be changed."""
@@ -306,7 +311,7 @@ class StoredModel:
     def load_in_service(self, only_predicts: bool = False) -> Any:
         """Load the model with the methods that the commands call, even if its release had none."""
         model = self.load()
-        if hasattr(model, "origin_"):
+        if hasattr(model, "origin_") or hasattr(model, "models_"):
             return model
         if only_predicts:  # which spares reading the search
             return old_models.as_predictor(model)
@@ -380,7 +385,8 @@ def _origin(
         return None
     run_id = None if version else stored.derived_from
     try:
-        return load_search(stored.name, run_id, tracking_uri, version)
+        origin = load_search(stored.name, run_id, tracking_uri, version)
+        return origin.part(str(stored.target)) if origin.parts else origin
     except StoreError:
         raise
     except AutostackError:
@@ -411,6 +417,8 @@ def _model_of_run(store: Store, run_id: str) -> StoredModel:
                 f"Only a search's winner has a model. `autostack promote {run.info.run_id}` fits "
                 f"one for trial {number}."
             )
+    search = store.whole_of(search)
+    tags = search.data.tags
     if layout.MODEL_ID not in tags:
         raise _unfinished(search.info.run_id)
     if not tags[layout.MODEL_ID]:

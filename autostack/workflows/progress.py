@@ -2,10 +2,11 @@
 
 import math
 import sys
+from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from autostack.formatting import duration, number
+from autostack.formatting import duration, number, shorten
 from autostack.report import wording
 from autostack.search.records import Checkpoint, Listener, Setup, Trial
 
@@ -14,6 +15,11 @@ FINISHING = "Fitting and saving the final model"
 
 class Tally(Listener):
     """A listener that counts the trials, for those that show them."""
+
+    targets: Sequence[str] = ()  # if there are several
+
+    def planned(self, setups: Sequence[Setup]) -> None:
+        self.targets = [setup.problem.data.target for setup in setups]
 
     def started(self, setup: Setup, resumed: Checkpoint | None) -> None:
         self.setup = setup
@@ -26,11 +32,16 @@ class Tally(Listener):
         """Return how much of the time or of the trials is spent, whichever is more."""
         of_time = elapsed / (self.setup.seconds or math.inf)
         of_trials = len(self.trials) / (self.setup.trials or math.inf)
-        return 100 * min(1, max(of_time, of_trials))
+        done = min(1, max(of_time, of_trials))
+        if self.targets:
+            done = (self.targets.index(self.setup.problem.data.target) + done) / len(self.targets)
+        return 100 * done
 
     def status(self, elapsed: float) -> str:
         """Describe the search so far, as in "12s of 60s, 9 trials, best rmse 2.41"."""
         setup, status = self.setup, duration(elapsed)
+        if self.targets:
+            status = f"{shorten(setup.problem.data.target, 20)}: {status}"
         if setup.seconds:
             status += f" of {duration(setup.seconds)}"
         status += f", {wording.effort(self.trials)}"

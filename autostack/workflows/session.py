@@ -1,7 +1,7 @@
 """The wiring that a search, a refit and a promotion share: workers, tracking and listeners."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,14 +14,13 @@ from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.report.page import render
 from autostack.search.costs import member_seconds
-from autostack.search.draws import value_sampler
 from autostack.search.records import Checkpoint, Listener, Result, Setup
 from autostack.search.run import Search
 from autostack.settings import Settings
 from autostack.space.binding import BoundSpace
 from autostack.space.schema import Space
 from autostack.table.dataset import Dataset
-from autostack.tracking import Logged, StoredSearch, Tracker
+from autostack.tracking import Logged, StoredSearch, Tracker, load_search
 from autostack.tracking.models.champion import Challenge
 from autostack.tracking.models.comparison import RawRows
 from autostack.tracking.models.folder import stored_bytes
@@ -34,8 +33,23 @@ from autostack.workflows.progress import Tally
 class Outcome:
     """A finished search, and where it is stored."""
 
-    result: Result
+    model: Any
+    results: list[Result]  # one for each target
     logged: Logged | None  # None without tracking
+
+    @property
+    def result(self) -> Result:
+        """Return the result of the only target."""
+        [result] = self.results
+        return result
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run whose input has been read and checked, and which a session has only to carry out."""
+
+    setup: Setup
+    carry_out: Callable[["Session", Setup], Outcome]
 
 
 class Session(ExitStack):
@@ -57,7 +71,11 @@ class Session(ExitStack):
         The `time.monotonic()` from which the time limit runs. The default is now.
     executor : Executor, optional
         Workers that have been started already.
+    tracker : Tracker, optional
+        A tracker to use in place of a new one. The session closes it.
     """
+
+    _tracker_class = Tracker
 
     def __init__(
         self,
@@ -69,26 +87,38 @@ class Session(ExitStack):
         listeners: Sequence[Listener] = (),
         started_at: float | None = None,
         executor: Executor | None = None,
+        tracker: Tracker | None = None,
     ) -> None:
         super().__init__()
         self._settings, self.tracking_uri, self._resumable = settings, tracking_uri, resumable
         self._started_at = time.monotonic() if started_at is None else started_at
-        self._tally = Tally()
+        self._tally, self._followers = Tally(), listeners
         self._listeners = [self._tally, *listeners]
         self._tracker: Tracker | None = None
         with ExitStack() as opening:
             self._executor = executor or opening.enter_context(closing(open_executor(settings)))
             opening.enter_context(threadpool_limits(1))  # the cores are the workers'
             if tracking:
-                self._tracker = tracker = Tracker(tracking_uri, resumable=resumable)
-                opening.push(lambda _kind, error, _traceback: tracker.close(error))
-                self._listeners.append(tracker)
+                opened = tracker or self._tracker_class(tracking_uri, resumable=resumable)
+                self._tracker = opened
+                opening.push(lambda _kind, error, _traceback: opened.close(error))
+                self._listeners.append(opened)
             self.push(opening.pop_all())
 
     @property
     def workers(self) -> int:
         """Return the number of fits that can run at once."""
         return self._executor.capacity
+
+    def find(self, run_id: str | None) -> StoredSearch | None:
+        """Open the search to resume, if there is one. One target's run stands for them all."""
+        if run_id is None:
+            return None
+        return load_search(run_id=run_id, tracking_uri=self.tracking_uri).whole
+
+    def run(self, plan: Plan) -> Outcome:
+        """Carry out a plan."""
+        return plan.carry_out(self, plan.setup)
 
     def search(
         self,
@@ -104,7 +134,6 @@ class Session(ExitStack):
         The model is timed and checked on `sample`, a few rows as the user gave them. `raw_rows`
         fetches others in that form, on which the model is compared with the champion.
         """
-        value_sampler(sampler, 0)  # which refuses an unsuitable one before there is a run
         search = replace(self._start(setup, sample, resume), test=test, sampler=sampler)
         try:
             return self._log(search, search.run(), raw_rows)
@@ -138,8 +167,7 @@ class Session(ExitStack):
         origin: StoredSearch | None = None,
     ) -> Search:
         """Make the last checks, which leave no run behind if they fail, and start the listeners."""
-        space, tracker = Space.model_validate(setup.space), self._tracker
-        bound = BoundSpace(space, setup.problem, member_seconds(setup.seconds, self.workers))
+        bound, tracker = self._bind_space(setup), self._tracker
         self._executor.share(setup.problem)
         resumed = tracker.find_checkpoint(setup, resume) if tracker else None
         if resume is not None and resumed is not None:
@@ -163,6 +191,11 @@ class Session(ExitStack):
             threshold=threshold,
         )
 
+    def _bind_space(self, setup: Setup) -> BoundSpace:
+        """Fit the space to the problem, or refuse it if no learner suits."""
+        space = Space.model_validate(setup.space)
+        return BoundSpace(space, setup.problem, member_seconds(setup.seconds, self.workers))
+
     def _log(self, search: Search, result: Result, raw_rows: RawRows | None) -> Outcome:
         """Stop the workers, and store the result with its model and its report."""
         self._executor.close()
@@ -175,9 +208,9 @@ class Session(ExitStack):
                 over = f"The model takes {size(n_bytes)}, over the cap of {size(options.max_size)}."
                 result = replace(result, notices=[*result.notices, Notice("size", over)])
         if self._tracker is None:
-            return Outcome(result, None)
+            return Outcome(model, [result], None)
         challenge = Challenge(self._settings.promote, raw_rows, search.threshold)
-        return Outcome(result, self._tracker.finish(result, render(result), challenge))
+        return Outcome(model, [result], self._tracker.finish(result, render(result), challenge))
 
     def _say_how_to_resume(self, error: Exception) -> None:
         """Add to an error how the trials that were stored before it can be used."""

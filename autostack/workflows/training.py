@@ -1,6 +1,6 @@
 """The three ways to train a model: a search, a refit on other rows, and a promotion of a trial.
 
-Each turns the user's table and settings into a `Setup`, and hands that to a `Session`.
+Each turns the user's table and settings into a `Plan` for one target, for a `Session` to run.
 """
 
 import warnings
@@ -18,6 +18,7 @@ from autostack.errors import AutostackError
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.costs import affordable_rows
+from autostack.search.draws import value_sampler
 from autostack.search.records import Setup
 from autostack.settings import PER_ROW, PromotedTrial, Settings, WarmStart
 from autostack.space.loading import load_space
@@ -25,124 +26,104 @@ from autostack.space.schema import Space
 from autostack.table import names, roles
 from autostack.table.columns.cells import Table
 from autostack.table.dataset import Dataset, prepare, refuse_totals
-from autostack.tracking.retrieval import before_refits, load_search
+from autostack.tracking.retrieval import before_refits
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
 from autostack.workflows.config import config_text
-from autostack.workflows.session import Outcome, Session
+from autostack.workflows.session import Plan, Session
 from autostack.workflows.warm_start import start_from
 
 SAMPLE_ROWS = 200  # enough to time a batch, and few enough to store with the search
 EMBEDDED_SAMPLE_ROWS = 20  # embedding text is slow
-DEFAULTS = Settings()
 _ABOUT_THE_TABLE = ("task", "positive", *PER_ROW, "drop", "keep", "types", "keep_totals")
 
 
-def search(
+def plan_search(
+    session: Session,
     X: Any,
     y: Any,
     settings: Settings,
     *,
-    name: str | None = None,
-    test: Any = None,
-    resume: str | None = None,
-    files: Mapping[str, Any] | None = None,
-    **wiring: Any,
-) -> Outcome:
-    """Search a table for its best stack.
-
-    Parameters
-    ----------
-    X : table
-        A frame, an array or a sparse matrix.
-    y : array-like or str
-        The target's values, or its name in `X` and in `test`.
-    settings : Settings
-    name : str, optional
-        The name under which to store the table and register the model.
-    test : DataFrame, optional
-        Labelled rows on which to score the final model.
-    resume : str, optional
-        The run of a search of the same rows to extend. It supplies the name, and every option
-        that is at its default in `settings`.
-    files : dict, optional
-        The command's options that say where the tables came from, to log with the settings.
-    **wiring
-        The arguments of `Session`.
-    """
-    if resume is not None and not wiring.get("tracking", True):
-        raise AutostackError("A search is resumed from its record, so tracking must be on.")
-    with Session(settings, **wiring) as session:
-        if resume is None:
-            space = _load_space(settings)
-            data = _prepare(X, y, settings)
-            warm, store = None, session.tracking_uri
-            if settings.start_from is not None:
-                space, warm = start_from(settings, space, data, partial(_raw_rows, X, data), store)
-                # The logged options name the run, as a name's champion will change.
-                settings = replace(settings, start_from=warm.run_id)
-            max_rows = affordable_rows(data, settings.seconds, session.workers)
-            setup = _set_up(name, data, space, settings, max_rows, warm)
-            where = {**(files or {}), "target": data.target, "name": name, "tracking_uri": store}
-            setup = replace(setup, config=config_text(settings, **where))
-        else:
-            earlier = load_search(run_id=resume, tracking_uri=session.tracking_uri)
-            settings = _inherit(settings, earlier)
-            setup = _set_up_resume(earlier, X, y, settings, name)
-        data = setup.problem.data
-        unseen = None if test is None else _encode_test(data, test, settings)
-        raw_rows = partial(_raw_rows, X, data)
-        return session.search(setup, _sample(X, data), raw_rows, unseen, settings.sampler, resume)
+    name: str | None,
+    test: Any,
+    earlier: StoredSearch | None,
+    files: Mapping[str, Any] | None,
+) -> Plan:
+    """Plan a new search for one target, or more of an `earlier` one; see `workflows.search`."""
+    if earlier is None:
+        space = _load_space(settings)
+        data = _prepare(X, y, settings)
+        warm, store = None, session.tracking_uri
+        if settings.start_from is not None:
+            space, warm = start_from(settings, space, data, partial(_raw_rows, X, data), store)
+            # The logged options name the run, as a name's champion will change.
+            settings = replace(settings, start_from=warm.run_id)
+        max_rows = affordable_rows(data, settings.seconds, session.workers)
+        setup = _set_up(name, data, space, settings, max_rows, warm)
+        where = {**(files or {}), "target": data.target, "name": name, "tracking_uri": store}
+        setup = replace(setup, config=config_text(settings, **where))
+    else:
+        settings = _inherit(settings, earlier)
+        setup = _set_up_resume(earlier, X, y, settings, name)
+    value_sampler(settings.sampler, 0)  # which refuses an unsuitable one before there is a run
+    data = setup.problem.data
+    search = partial(
+        Session.search,
+        test=None if test is None else _encode_test(data, test, settings),
+        sample=_sample(X, data),
+        raw_rows=partial(_raw_rows, X, data),
+        sampler=settings.sampler,
+        resume=None if earlier is None else earlier.run_id,
+    )
+    return Plan(setup, search)
 
 
-def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring: Any) -> Outcome:
-    """Score and fit a stored search's winning stack on another table, with no search.
-
-    `settings` says how long and where to fit, and the search supplies the rest. The refit starts
-    from all members that the search chose, since one that had no share last month may earn one.
-    """
-    with Session(settings, **wiring) as session:
-        if stored.options.given_as_arrays:
-            raise AutostackError(
-                f"That search was given its {stored.options.given_as_arrays[0]} as an array, which "
-                "no file has. Fit the estimator on the new rows, naming a column of X in its place."
-            )
-        earlier = stored.setup.problem.data
-        new_types = settings.types or {}
-        settings = replace(_inherit(settings, stored), trials=1, holdout=None)
-        data = _prepare(X, earlier.target, _with_columns_of(earlier, settings, X, new_types))
-        max_rows = affordable_rows(data, settings.time, session.workers)
-        space = Space.model_validate(stored.space)
-        setup = _set_up(_name_of(stored), data, space, settings, max_rows)
-        options = replace(setup.options, refitted_version=stored.version)
-        setup = replace(setup, options=options, derived_from=stored.run_id)
-        candidate = before_refits(stored, session.tracking_uri).winner.candidate
-        return session.fit(setup, candidate, _sample(X, data), stored, partial(_raw_rows, X, data))
-
-
-def promote(
-    stored: StoredSearch, settings: Settings = DEFAULTS, number: int | None = None, **wiring: Any
-) -> Outcome:
-    """Fit the stack of the selected trial, or of that number, on the search's own rows."""
-    with Session(settings, **wiring) as session:
-        trials = {trial.number: trial for trial in stored.trials}
-        if number is not None and number not in trials:
-            raise AutostackError(f"The search {stored.run_id} has no trial {number}.")
-        trial = stored.selected if number is None else trials[number]
-        if trial.error is not None:
-            raise AutostackError(f"Trial {trial.number} has no stack to promote: {trial.error}")
-        picked = PromotedTrial(trial.number, stored.trial_run_ids[trial.number])
-        setup = replace(
-            stored.setup,
-            name=_name_of(stored),
-            seconds=None,
-            trials=1,
-            options=replace(stored.options, promoted_trial=picked, refitted_version=None),
-            derived_from=stored.run_id,
+def plan_refit(session: Session, stored: StoredSearch, X: Any, y: Any, settings: Settings) -> Plan:
+    """Plan to score and fit a search's winning stack on another table, whose target is `y`."""
+    if stored.options.given_as_arrays:
+        raise AutostackError(
+            f"That search was given its {stored.options.given_as_arrays[0]} as an array, which "
+            "no file has. Fit the estimator on the new rows, naming a column of X in its place."
         )
-        known = stored.reusable_members()
-        return session.fit(setup, trial.candidate, stored.sample(), stored, known=known)
+    header = [str(name) for name in X.columns] + ([] if isinstance(y, str) else [y.name])
+    new_types = settings.types or {}
+    settings = replace(_inherit(settings, stored), trials=1, holdout=None)
+    data = _prepare(X, y, _with_columns_of(stored.setup.problem.data, settings, header, new_types))
+    max_rows = affordable_rows(data, settings.time, session.workers)
+    space = Space.model_validate(stored.space)
+    setup = _set_up(_name_of(stored), data, space, settings, max_rows)
+    options = replace(setup.options, refitted_version=stored.version)
+    fit = partial(
+        Session.fit,
+        candidate=before_refits(stored, session.tracking_uri).winner.candidate,
+        sample=_sample(X, data),
+        origin=stored,
+        raw_rows=partial(_raw_rows, X, data),
+    )
+    return Plan(replace(setup, options=options, derived_from=stored.run_id), fit)
+
+
+def plan_promotion(stored: StoredSearch, number: int | None) -> Plan:
+    """Plan to fit the stack of the selected trial, or of that number, on the search's own rows."""
+    trials = {trial.number: trial for trial in stored.trials}
+    if number is not None and number not in trials:
+        raise AutostackError(f"The search {stored.run_id} has no trial {number}.")
+    trial = stored.selected if number is None else trials[number]
+    if trial.error is not None:
+        raise AutostackError(f"Trial {trial.number} has no stack to promote: {trial.error}")
+    picked = PromotedTrial(trial.number, stored.trial_run_ids[trial.number])
+    setup = replace(
+        stored.setup,
+        name=_name_of(stored),
+        seconds=None,
+        trials=1,
+        options=replace(stored.options, promoted_trial=picked, refitted_version=None),
+        derived_from=stored.run_id,
+    )
+    known, sample = stored.reusable_members(), stored.sample()
+    fit = partial(Session.fit, candidate=trial.candidate, sample=sample, origin=stored, known=known)
+    return Plan(setup, fit)
 
 
 def _raw_rows(X: Any, data: Dataset, rows: np.ndarray) -> Any:
@@ -253,7 +234,7 @@ def _set_up_resume(
     space, warm = Space.model_validate(earlier.space), earlier.options.warm_start
     if settings.start_from is not None and warm is None:
         raise AutostackError("That search started from no other. Leave out --start-from.")
-    if changes_learners or settings.space != DEFAULTS.space:
+    if changes_learners or settings.space != Settings.space:
         taken_over = {slot: space.slots[slot] for slot in warm.shares} if warm else {}
         space = _load_space(settings).with_slots(taken_over)
     max_rows = earlier.options.max_rows  # which stays, as more time must not change the folds
@@ -293,13 +274,13 @@ def _name_of(stored: StoredSearch) -> str:
 
 
 def _with_columns_of(
-    earlier: Dataset, settings: Settings, X: Any, new_types: Mapping[str, str]
+    earlier: Dataset, settings: Settings, header: list[str], new_types: Mapping[str, str]
 ) -> Settings:
     """Make a refit read its search's columns: a new one is left out, and a missing one refused.
 
     `new_types` are those given to the refit itself, which overrule whatever the search settled.
     """
-    header, encoder = [str(name) for name in X.columns], earlier.encoder
+    encoder = earlier.encoder
     features = names.find(encoder.required_, header)
     special = filter(None, [earlier.target, settings.groups, settings.order, settings.weight])
     wanted = {*features, *names.find(special, header)}

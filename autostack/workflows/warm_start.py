@@ -35,6 +35,8 @@ def start_from(
 ) -> tuple[Space, WarmStart]:
     """Add the members of the search `settings.start_from` to a space, and record their origin."""
     named = load_name_or_run(str(settings.start_from), tracking_uri)
+    if named.parts:
+        named = named.part(data.target)
     earlier = before_refits(named, tracking_uri)
     if earlier.task != data.task.kind:
         raise AutostackError(

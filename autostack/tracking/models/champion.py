@@ -12,14 +12,16 @@ decides what is served, so it moves only when the evidence is there:
    under the champion's, a person decides.
 5. In every other case the champion stays, and the note gives the reason and the command that
    moves the alias.
+
+A model of several targets must have the champion's targets in their order, and lose on none.
 """
 
 import math
 import shlex
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -73,31 +75,39 @@ class Challenge:
 class _Verdict:
     wins: bool
     reason: str  # a clause, in which "the old one" is the champion so far
+    is_even: bool = False  # the two scored exactly alike
+
+
+@dataclass(frozen=True)
+class _Held:
+    """The champion, as far as one target goes."""
+
+    version: Version
+    model: Any
+    search: StoredSearch
 
 
 def enter(
     store: Store,
     name: str,
     logged: "LoggedModel",
-    result: Result,
+    results: Sequence[Result],
     description: str,
     model_bytes: int,
-    challenge: Challenge,
+    challenges: Sequence[Challenge],
 ) -> tuple[int, bool, str]:
     """Register a model as a version, and make it the champion if the rules allow.
 
-    Return the version's number, whether it is the champion, and a note that says why.
+    There is a result and a challenge for each target. Return the version's number, whether it is
+    the champion, and a note that says why.
     """
-    figures = result.estimate.value, *result.estimate.interval, result.latency_ms, model_bytes
-    tags: dict[str, object] = dict(zip(registry.FIGURE_TAGS.values(), figures, strict=True))
+    tags = _version_tags(results, challenges, model_bytes)
     tags[layout.ATTEMPT] = logged.tags[layout.ATTEMPT]
-    if challenge.threshold is not None:
-        tags[registry.THRESHOLD] = challenge.threshold
 
     with folder_lock(store.location, "registry"):
         new = registry.add_version(store, name, logged, tags, description)
         old = registry.champion_of(store, name)
-        verdict = _decide(store, new, old, result, challenge)
+        verdict = _decide(store, new, old, results, challenges)
         note = _describe(verdict, new, old)
         if verdict.wins:
             registry.crown(store, new, note)
@@ -108,6 +118,36 @@ def enter(
                 command += ["--tracking-uri", store.location.public_uri]
             note += f" To use the new one: {shlex.join(command)}"
     return int(new.version), verdict.wins, note
+
+
+def _version_tags(
+    results: Sequence[Result], challenges: Sequence[Challenge], model_bytes: int
+) -> dict[str, object]:
+    """Return the tags that hold a version's figures, and its user's thresholds."""
+    tags: dict[str, object] = {
+        registry.FIGURE_TAGS["latency_ms"]: sum(result.latency_ms for result in results),
+        registry.FIGURE_TAGS["model_bytes"]: model_bytes,
+    }
+    if len(results) == 1:
+        estimate, threshold = results[0].estimate, challenges[0].threshold
+        tags[registry.FIGURE_TAGS["estimate"]] = estimate.value
+        tags[registry.FIGURE_TAGS["estimate_low"]] = estimate.interval[0]
+        tags[registry.FIGURE_TAGS["estimate_high"]] = estimate.interval[1]
+        return tags if threshold is None else tags | {registry.THRESHOLD: threshold}
+    for position, (result, challenge) in enumerate(zip(results, challenges, strict=True)):
+        problem = result.setup.problem
+        figures = {
+            "target": problem.data.target,
+            "rows": len(problem.data.y),
+            "metric": problem.metric.name,
+            "estimate": result.estimate.value,
+            "interval": result.estimate.interval,
+            "latency_ms": result.latency_ms,
+            "model_bytes": model_bytes / len(results),  # as each has an equal part of a cap
+            "threshold": challenge.threshold,
+        }
+        tags[f"{registry.OF_TARGET}{position}"] = layout.to_json(figures)
+    return tags
 
 
 def set_champion(
@@ -141,22 +181,56 @@ def _decide(
     store: Store,
     new: "ModelVersion",
     old: "ModelVersion | None",
-    result: Result,
-    challenge: Challenge,
+    results: Sequence[Result],
+    challenges: Sequence[Challenge],
 ) -> _Verdict:
     if old and old.tags.get(layout.ATTEMPT) == new.tags[layout.ATTEMPT]:
         return _Verdict(True, "the old one is a draft that this search left when it was stopped")
-    if not challenge.promote:
+    if not challenges[0].promote:
         return _Verdict(False, "the new one was not to be promoted")
     if old is None:
         return _Verdict(True, "the name had none")
-    if challenge.raw_rows is None:
+    if challenges[0].raw_rows is None:
         return _Verdict(True, "you picked this trial")
     try:
-        return _Judge(store, new, old, result, challenge.raw_rows).decide()
+        return _judge_each_target(store, new, old, results, challenges)
     except AutostackError as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         return _Verdict(False, f"the old one cannot be scored on these rows ({cause})")
+
+
+def _judge_each_target(
+    store: Store,
+    new: "ModelVersion",
+    old: "ModelVersion",
+    results: Sequence[Result],
+    challenges: Sequence[Challenge],
+) -> _Verdict:
+    """Return the verdict on the only target, or else on the first that the challenger loses."""
+    challenger, champion = registry.read_version(store, new), registry.read_version(store, old)
+    ours, theirs = ([one["target"] for one in each.targets] for each in (challenger, champion))
+    if list(map(names.fold, ours)) != list(map(names.fold, theirs)):
+        reason = f"it predicts {champion.target!r}, and the new one {challenger.target!r}"
+        return _Verdict(False, reason)
+    stored = StoredModel.of_version(store, old.name, old.version)
+    model: Any = stored.load()
+    if not ours:
+        held = _Held(champion, model, stored.search)
+        return _Judge(store, challenger, held, results[0], challenges[0].raw_rows).decide()
+
+    verdicts = []
+    for at, (target, search) in enumerate(stored.search.parts.items()):
+        held = _Held(replace(champion, **champion.targets[at]), model[target], search)
+        figures = replace(challenger, **challenger.targets[at])
+        verdict = _Judge(store, figures, held, results[at], challenges[at].raw_rows).decide()
+        verdict = replace(verdict, reason=f"for {target!r}, {verdict.reason}")
+        if not verdict.wins and not verdict.is_even:
+            return verdict
+        verdicts.append(verdict)
+    for verdict in verdicts:
+        if verdict.wins:
+            return _Verdict(True, f"the new one loses on no target, and {verdict.reason}")
+    return _Verdict(False, "the new one is no better on any target")
 
 
 def _describe(verdict: _Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:
@@ -178,19 +252,13 @@ class _Judge:
     """
 
     def __init__(
-        self,
-        store: Store,
-        new: "ModelVersion",
-        old: "ModelVersion",
-        result: Result,
-        raw_rows: RawRows,
+        self, store: Store, new: Version, old: _Held, result: Result, raw_rows: RawRows | None
     ) -> None:
+        assert raw_rows is not None
         self.store, self.result, self.raw_rows = store, result, raw_rows
-        self.challenger = registry.read_version(store, new)
-        self.champion = registry.read_version(store, old)
-        self.stored = StoredModel.of_version(store, old.name, old.version)
-        self.model: Any = self.stored.load()
-        self.new, self.old = result.setup, self.stored.search.setup
+        self.challenger, self.champion = new, old.version
+        self.model, self.search = old.model, old.search
+        self.new, self.old = result.setup, old.search.setup
 
     def decide(self) -> _Verdict:
         """Return the verdict of the first rule that settles the matter."""
@@ -255,12 +323,13 @@ class _Judge:
             return _Verdict(True, f"the new one is better on the same rows, {scores}")
         if self._continues_champion() and min(map(error, estimate.interval)) <= theirs:
             return _Verdict(True, f"the new one continues the same search, {scores}")
-        return _Verdict(False, f"the new one is no better on the same rows, {scores}")
+        is_even = error(estimate.value) == theirs
+        return _Verdict(False, f"the new one is no better on the same rows, {scores}", is_even)
 
     def _compare_predictions(self, overlap: Overlap, has_new_rows: bool) -> _Verdict:
         """Decide by paired scores, and then check that the table was sound."""
         problem, earlier = self.new.problem, self.old.problem
-        nested, raw = self.stored.search.predictions(), self.raw_rows(overlap.rows)
+        nested, raw = self.search.predictions(), self.raw_rows(overlap.rows)
         new = Answers(self.result.predictions, self.result.model.threshold)
         old = comparison.champion_answers(self.model, earlier.data, nested, problem, raw, overlap)
         is_scored = (new.given & old.given)[overlap.rows]
@@ -308,7 +377,7 @@ class _Judge:
                 return _Verdict(True, f"the new one is better, {scores}")
             if high < -found.allowance or not wins_ties:
                 word = "worse" if found.gain else "no better"
-                return _Verdict(False, f"the new one is {word}, {scores}")
+                return _Verdict(False, f"the new one is {word}, {scores}", not found.gain)
             ties.append(scores)
             may_be_much_worse &= -low > found.allowance + share * found.advantage
         if not ties:
@@ -357,12 +426,15 @@ class _Judge:
         tag = layout.FINGERPRINT + "data"
         runs = every(
             self.store.client.search_runs,
-            [self.stored.experiment_id],
+            [self.search.experiment_id],
             f"tags.`{tag}` != ''",
             order_by=["attributes.start_time ASC"],
         )
         searches: dict[str, StoredSearch] = {}
         for run in runs:
+            is_other_part = run.data.params.get("target") != self.search.target
+            if layout.TARGETS in run.data.tags or (layout.PART in run.data.tags and is_other_part):
+                continue
             if run.data.tags[tag] == self.old.fingerprints["data"]:
                 return searches
             searches[run.data.tags[tag]] = StoredSearch(self.store, run, run)

@@ -1,11 +1,11 @@
 """A search's model as one of MLflow's logged models, which holds the files of a version."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autostack.model.meta_learners import get_meta_learner
 from autostack.tracking.models.folder import check_round_trip, folder_bytes, save_model
@@ -50,21 +50,22 @@ def new_model(store: Store, run: "Run", tags: dict[str, str]) -> Iterator["Logge
 
 
 def log_model(
-    store: Store, search: "Run", attempt: Marker, result: "Result"
+    store: Store, search: "Run", attempt: Marker, model: Any, results: Sequence["Result"]
 ) -> tuple["LoggedModel", int]:
     """Store a search's model, and check that it loads back. Return it and its size in bytes."""
     from mlflow.entities import LoggedModelOutput
 
     client, run_id = store.client, search.info.run_id
+    keepers = list(dict.fromkeys(name for result in results for name in row_keepers(result)))
     with new_model(store, search, {layout.ATTEMPT: attempt.token}) as logged:
         with TemporaryDirectory(dir=attempt.folder) as folder:
-            save_model(result.model, logged, Path(folder), row_keepers(result))
+            save_model(model, logged, Path(folder), keepers)
             store.files(logged).log_artifacts(folder)
             size = folder_bytes(Path(folder))
         # Even a local folder is copied, because MLflow cannot load from a path with a # in it.
         with TemporaryDirectory() as copy:
             stored = store.files(logged).download_artifacts("", copy)
-            check_round_trip(Path(stored), result.model, result.sample)
+            check_round_trip(Path(stored), model, results[0].sample)
     store.once(
         lambda: client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)]),
         lambda: _is_output(logged, client.get_run(run_id)),

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ FIGURE_TAGS = {
 }
 THRESHOLD = "autostack.threshold"  # of a version, if the user set one
 VERDICT = "autostack.verdict"  # of a version: its history with the alias
+OF_TARGET = "autostack.target."  # followed by a position: the figures of one of several targets
 IS_CHAMPION = "autostack.champion"  # of a search's run
 
 
@@ -45,6 +46,8 @@ class Version:
     model_bytes: float
     threshold: float | None  # if the user set it
     verdict: str | None  # each time that it won, lost or was given the alias, the latest first
+    # For each of several targets, its own values of some of the fields above.
+    targets: list[dict[str, Any]] = field(default_factory=list)
 
 
 def list_versions(name: str | None = None, tracking_uri: str | None = None) -> list[Version]:
@@ -87,7 +90,14 @@ def read_version(store: Store, version: "ModelVersion") -> Version:
         model_bytes=model_bytes,
         threshold=float(version.tags[THRESHOLD]) if THRESHOLD in version.tags else None,
         verdict=version.tags.get(VERDICT),
+        targets=figures_by_target(version.tags),
     )
+
+
+def figures_by_target(tags: dict[str, str]) -> list[dict[str, Any]]:
+    """Read the figures of each target from a version's tags. A version of one target has none."""
+    count = sum(key.startswith(OF_TARGET) for key in tags)
+    return [json.loads(tags[f"{OF_TARGET}{position}"]) for position in range(count)]
 
 
 def _run_of(store: Store, version: "ModelVersion") -> "Run | None":

@@ -13,12 +13,12 @@ with the reason in the tag ``autostack.error``, or as KILLED if the search was s
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from autostack.nesting.library import NestedMember
 from autostack.search.records import Checkpoint, Result, Setup, Trial
@@ -68,9 +68,9 @@ class SearchRun:
         self._reopened = self._has_sample = False
 
     @classmethod
-    def create(cls, store: Store, marker: Marker, setup: Setup) -> "SearchRun":
+    def create(cls, store: Store, marker: Marker, setup: Setup, tags: dict[str, str]) -> Self:
         """Start the run of a new search, once it is certain that the store can take its model."""
-        tags = _attempt_tags(store, marker)
+        tags = tags | _attempt_tags(store, marker)
         tags |= {layout.FINGERPRINT + part: value for part, value in setup.fingerprints.items()}
         name, title = None, "search"
         if setup.name is not None:
@@ -86,22 +86,16 @@ class SearchRun:
 
         experiment_id = store.experiment_for(name or layout.UNNAMED_EXPERIMENT)
         store.check_takes_model(experiment_id, setup.name)
-        subject = name or setup.problem.data.target[: layout.MAX_NAME_LENGTH]
+        subject = setup.problem.data.target[: layout.MAX_NAME_LENGTH]
+        if name and layout.PART not in tags:
+            subject = name
         run = store.create_run(experiment_id, f"{subject} {title}", tags)
         return cls(store, marker, run, setup)
 
     def reopen(self) -> Checkpoint:
         """Take the run over: discard half-written trials, and read back all the rest."""
         store, client = self.store, self.store.client
-        self._reopened = True
-        store.check_takes_model(self.run.info.experiment_id, self._setup.name)
-        store.log(self.run_id, tags=_attempt_tags(store, self.marker))
-        client.update_run(self.run_id, status="RUNNING")
-        if layout.ERROR in self.run.data.tags:
-            store.once(
-                lambda: client.delete_tag(self.run_id, layout.ERROR),
-                lambda: layout.ERROR not in client.get_run(self.run_id).data.tags,
-            )
+        self._mark_running()
         if not self.run.data.params:  # It died before it had stored anything.
             return Checkpoint([], [], 0.0)
 
@@ -123,6 +117,18 @@ class SearchRun:
         heartbeat = float(self.run.data.tags.get(layout.ELAPSED, 0))
         elapsed = max([heartbeat, *(trial.elapsed for trial in trials)])
         return Checkpoint(trials, members, elapsed)
+
+    def _mark_running(self) -> None:
+        store, client = self.store, self.store.client
+        self._reopened = True
+        store.check_takes_model(self.run.info.experiment_id, self._setup.name)
+        store.log(self.run_id, tags=_attempt_tags(store, self.marker))
+        client.update_run(self.run_id, status="RUNNING")
+        if layout.ERROR in self.run.data.tags:
+            store.once(
+                lambda: client.delete_tag(self.run_id, layout.ERROR),
+                lambda: layout.ERROR not in client.get_run(self.run_id).data.tags,
+            )
 
     def log_setup(self, setup: Setup) -> None:
         """Log the setup. The params go last, so that a run that has them has its files too."""
@@ -188,7 +194,7 @@ class SearchRun:
     def finish(self, result: Result, report_html: str, challenge: Challenge) -> Logged:
         """Store the result and the model, and end the run.
 
-        A search with no name stores nothing of its table, and so no model that holds rows.
+        The search of one of several targets leaves the model to the run of them all.
         """
         for trial in result.trials:
             self.log_trial(trial)
@@ -198,15 +204,14 @@ class SearchRun:
         with self._staging() as folder:
             formats.write_result(result, report_html, folder)
 
-        logged = Logged(self.run_id, self.run.info.experiment_id, self.store.location.public_uri)
+        logged = self._without_model()
         tags = {
             layout.WINNER: result.winner.number,
             layout.DESCRIPTION: pages.describe(result),
             layout.MODEL_MEMBERS: ", ".join(pages.by_share(result.shares)),
-            layout.MODEL_ID: "",  # and not the one from before a resume
         }
-        if result.setup.name is not None or not row_keepers(result):
-            logged = self._store_model(result, challenge, logged, tags)
+        if layout.PART not in self.run.data.tags:
+            logged = self._store_model(result.model, [result], [challenge], tags)
         self._mark_winner(result, tags[layout.MODEL_MEMBERS])
         tags[layout.ACTIVE_AT] = timestamp()
         self.store.log(self.run_id, metrics=_result_metrics(result, logged.model_bytes), tags=tags)
@@ -248,17 +253,28 @@ class SearchRun:
                     self._files.log_artifact(str(file), folder)
 
     def _store_model(
-        self, result: Result, challenge: Challenge, logged: Logged, tags: dict[str, Any]
+        self,
+        fitted: Any,
+        results: Sequence[Result],
+        challenges: Sequence[Challenge],
+        tags: dict[str, Any],
     ) -> Logged:
-        """Log the model, register it if it has a name, and point the run's `tags` at it."""
-        store, summary = self.store, tags[layout.DESCRIPTION]
-        model, size = log_model(store, self.run, self.marker, result)
+        """Log the model, register it if it has a name, and point the run's `tags` at it.
+
+        There is a result and a challenge for each target. A search with no name stores nothing of
+        its table, and so no model that holds rows.
+        """
+        store, summary, logged = self.store, tags[layout.DESCRIPTION], self._without_model()
+        if self._setup.name is None and any(map(row_keepers, results)):
+            tags[layout.MODEL_ID] = ""  # and not the one from before a resume
+            return logged
+        model, size = log_model(store, self.run, self.marker, fitted, results)
         tags[layout.MODEL_ID] = model.model_id
         logged = replace(logged, model_uri=f"models:/{model.model_id}", model_bytes=size)
-        if result.setup.name is not None:
-            name = layout.registered_name(result.setup.name)
+        if self._setup.name is not None:
+            name = layout.registered_name(self._setup.name)
             version, wins, note = champion.enter(
-                store, name, model, result, summary, size, challenge
+                store, name, model, results, summary, size, challenges
             )
             page = describe_version(store, model, name, version, summary)
             tags |= {layout.VERSION: str(version), layout.DESCRIPTION: page}
@@ -269,6 +285,9 @@ class SearchRun:
         if self._reopened:
             discard_drafts(store, self.run, model)
         return logged
+
+    def _without_model(self) -> Logged:
+        return Logged(self.run_id, self.run.info.experiment_id, self.store.location.public_uri)
 
     def end(self, status: str, reason: str | None = None) -> None:
         """End the run with one of MLflow's statuses, and the reason if it failed."""

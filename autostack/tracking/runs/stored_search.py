@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from autostack import __version__
 from autostack.errors import AutostackError
+from autostack.formatting import listed
 from autostack.search.records import Setup, Trial
 from autostack.settings import RecordedSettings, Settings
 from autostack.tracking import old_formats
@@ -55,7 +56,9 @@ class StoredSearch:
     version : int or None
         The version of that name which its model became, if any.
     target : str or None
-        The name of the column that it predicts.
+        The name of the column that it predicts, or those of several with commas between.
+    parts : dict of str to StoredSearch
+        If it has several targets, the search of each. Only those have trials and results.
     derived_from : str or None
         The run id of the search that this one refitted, or promoted a trial of.
     finished : bool
@@ -82,6 +85,7 @@ class StoredSearch:
         self._store, self._search, self._named = store, search, named
         tags = search.data.tags
         self.run_id: str = search.info.run_id
+        self.experiment_id: str = search.info.experiment_id
         self.name: str | None = tags.get(layout.NAME)
         self.by_version = version is not None
         self.version = version or store.version_of(search)
@@ -92,9 +96,50 @@ class StoredSearch:
         self.finished = search.info.status == "FINISHED" or (self.by_version and has_ended)
 
     @cached_property
+    def parts(self) -> dict[str, "StoredSearch"]:
+        """Return the search of each target, if there are several."""
+        with using(self._store.location):
+            return {
+                run.data.params["target"]: self._kin(run) for run in self._store.parts(self._search)
+            }
+
+    @cached_property
+    def whole(self) -> "StoredSearch":
+        """Return the search for several targets that this one is a part of, or else itself."""
+        with using(self._store.location):
+            run = self._store.whole_of(self._search)
+            return self if run is self._search else self._kin(run)
+
+    def _kin(self, run: "Run") -> "StoredSearch":
+        return StoredSearch(self._store, run, run, self.version if self.by_version else None)
+
+    @property
+    def targets(self) -> list[str]:
+        """Return the names of the columns that it predicts."""
+        return list(self.parts) or [str(self.target)]
+
+    def part(self, target: str) -> "StoredSearch":
+        """Return the search of one of its targets, whose name may be in any letter case."""
+        from autostack.table import names
+
+        for found in names.match([target], self.targets).values():
+            return self.parts.get(found, self)
+        known = names.shown(self.targets, 8)
+        raise AutostackError(f"The search {self.run_id} predicts {known}, and not {target!r}.")
+
+    def needs_target(self) -> AutostackError:
+        """Make the refusal of something that only the search of one target has."""
+        return AutostackError(
+            f"The search {self.run_id} has the targets {listed(map(repr, self.parts), 8)}. "
+            "Choose one with --target, or in Python from load_search(...).parts."
+        )
+
+    @cached_property
     def _reader(self) -> SearchReader:
         if not self._search.data.params:
             raise self._nothing_yet()
+        if self.parts:
+            raise self.needs_target()
         reader = reader_of(self._store, self._search)
         reader.ending = self._superseded
         return reader
@@ -170,6 +215,8 @@ class StoredSearch:
 
     @cached_property
     def _trials_by_run(self) -> dict[str, Trial]:
+        if self.parts:
+            raise self.needs_target()
         with using(self._store.location):
             runs = self._store.children(self._search)
             trials = {run.info.run_id: read_trial(run, self._reader) for run in runs}
@@ -273,7 +320,7 @@ class StoredSearch:
     @property
     def estimate(self) -> tuple[float, tuple[float, float]] | None:
         """Return the score to expect on new rows and its 95% interval, or None until the end."""
-        if self._winner_number is None:
+        if self._winner_number is None and not self.parts:
             return None
         return self.result["estimate"]["value"], tuple(self.result["estimate"]["interval"])
 
@@ -319,6 +366,8 @@ class StoredSearch:
             )
 
     def _check_ended(self, wanted: str) -> None:
+        if self.parts:
+            raise self.needs_target()
         if self._winner_number is None:
             raise AutostackError(
                 f"The search {self.run_id} has no {wanted}, as it has not finished."

@@ -67,12 +67,15 @@ class Tracker(Listener):
         data, folds, metric, space and seed must be the same, and the first process must be dead.
     """
 
+    _run_class = SearchRun
+
     def __init__(self, tracking_uri: str | None = None, *, resumable: bool = True) -> None:
         self._location = Location.of(tracking_uri)
         self._location.check_writable()
         self._resumable = resumable
         self._marker: Marker | None = None
         self._run: SearchRun | None = None  # which only the log thread sets and calls
+        self._tags: dict[str, str] = {}  # of a new run
         self._rows = 0
         self._elapsed = 0.0
         self._has_champion = self._has_work = self._has_scores = False
@@ -113,14 +116,14 @@ class Tracker(Listener):
         self._marker = Marker.claim_for(self._location, search)
         if self._marker is None:
             self._marker = Marker.new(self._location, setup, self._resumable)
-        self._run = SearchRun(store, self._marker, search, setup)
+        self._run = self._run_class(store, self._marker, search, setup)
         return self._run.reopen()
 
     def _take_over(self, setup: Setup) -> Checkpoint | None:
         """Reopen the run of the abandoned marker, unless it never had one or that was deleted."""
         assert self._marker
         for search in self._log.store.runs({layout.ATTEMPT: self._marker.token}):
-            self._run = SearchRun(self._log.store, self._marker, search, setup)
+            self._run = self._run_class(self._log.store, self._marker, search, setup)
             return self._run.reopen()
         return None
 
@@ -136,7 +139,7 @@ class Tracker(Listener):
 
         def begin() -> None:
             store = self._log.store
-            self._run = self._run or SearchRun.create(store, marker, setup)
+            self._run = self._run or self._run_class.create(store, marker, setup, self._tags)
             self._run.log_setup(setup)
             if setup.name is not None:
                 name = layout.registered_name(setup.name)
@@ -177,21 +180,26 @@ class Tracker(Listener):
             self._run.heartbeat(self._elapsed)
 
     def seconds_needed(self) -> float:
-        seconds = FINISH_SECONDS + SECONDS_PER_ROW * self._rows
+        seconds = self._seconds_for_model() + SECONDS_PER_ROW * self._rows
         if not self._log.is_open:
             seconds += OPENING_SECONDS
-        if self._has_champion:
-            seconds += COMPARISON_SECONDS
         jobs = self._log.backlog
         if self._location.is_server:
             jobs += FINISH_JOBS
         return seconds + jobs * self._log.seconds_per_job
 
+    def _seconds_for_model(self) -> float:
+        return FINISH_SECONDS + (COMPARISON_SECONDS if self._has_champion else 0.0)
+
     def finish(self, result: Result, report_html: str, challenge: Challenge) -> Logged:
         """Log the result and the model, register the model, and end the run."""
+        return self._conclude(SearchRun.finish, result, report_html, challenge)
+
+    def _conclude(self, method: Callable[..., Logged], *arguments: Any) -> Logged:
+        """Call the method of the search's run that ends it, and wait for that."""
 
         def conclude(run: SearchRun) -> Logged:
-            logged = run.finish(result, report_html, challenge)
+            logged = method(run, *arguments)
             self._finished = True  # here, as the caller may be interrupted meanwhile
             return logged
 

@@ -30,6 +30,8 @@ VERSION = "autostack.version"  # that its model became
 ERROR = "autostack.error"  # also on a failed trial
 SEARCH = "autostack.search"  # its own id; also on the runs that the UI's table lists with it
 MODEL_MEMBERS = "autostack.model_members"  # those that its model has; also on its winner
+TARGETS = "autostack.targets"  # how many, if several; each has a search that is its child run
+PART = "autostack.part"  # of such a child: its target's position
 DESCRIPTION = "mlflow.note.content"
 
 # Tags of a trial's run

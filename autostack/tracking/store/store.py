@@ -96,6 +96,10 @@ def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def _without_parts(searches: Iterable["Run"]) -> Iterator["Run"]:
+    return (search for search in searches if layout.PART not in search.data.tags)
+
+
 class Store:
     """An open MLflow store. Create and use it inside `using(location)`.
 
@@ -145,6 +149,18 @@ class Store:
         """Yield the child runs of a search, which are its trials."""
         return self.catalog.runs([search.info.experiment_id], {layout.PARENT: search.info.run_id})
 
+    def parts(self, search: "Run") -> list["Run"]:
+        """List the search of each target of a search for several, in order. Any other has none."""
+        if layout.TARGETS not in search.data.tags:
+            return []
+        runs = [run for run in self.children(search) if run.data.params]
+        return sorted(runs, key=lambda run: int(run.data.tags[layout.PART]))
+
+    def whole_of(self, search: "Run") -> "Run":
+        """Return the search for several targets that this one is a part of, or else itself."""
+        tags = search.data.tags
+        return self.find_run(tags[layout.PARENT])[0] if layout.PART in tags else search
+
     def find_run(self, run_id: str) -> tuple["Run", "Run"]:
         """Find a search or a trial by the start of its id. Return its search and itself."""
         prefix = run_id.strip().lower()
@@ -176,7 +192,7 @@ class Store:
         name = layout.registered_name(name)
         title = self.location.experiment_name(name)
         ids = [e.experiment_id for e in self.catalog.experiments() if e.name.startswith(title)]
-        found = self.catalog.runs(ids, {layout.NAME: None})
+        found = _without_parts(self.catalog.runs(ids, {layout.NAME: None}))
         return (run for run in found if layout.registered_name(run.data.tags[layout.NAME]) == name)
 
     def last_search(self, name: str) -> "Run":
@@ -212,7 +228,7 @@ class Store:
 
     def _names(self, tags: dict[str, str | None]) -> Iterator[str]:
         """Yield the name of each search that has these tags and has not failed."""
-        found = self.runs({layout.NAME: None} | tags)
+        found = _without_parts(self.runs({layout.NAME: None} | tags))
         return (run.data.tags[layout.NAME] for run in found if run.info.status != "FAILED")
 
     # Files
