@@ -100,13 +100,14 @@ def report(
 ) -> None:
     """Save a model's report as one HTML file, and open it.
 
-    A search leaves two slow sections out of its report: what each member adds, and which columns
-    the model relies on. This command computes them once, without the data file, and stores them
-    with the run. The copy that it saves names the version, and shows the decisions at that
-    version's threshold.
+    A search leaves the slow sections out of its report: what each member adds, which columns the
+    model relies on, and the effects of the chief ones. This command computes them once, without
+    the data file, and stores them with the run. The copy that it saves names the version, and
+    shows the decisions at that version's threshold.
 
     The file has no scripts and no links, so it can be mailed or printed. It holds column names,
-    class labels, the range of each numeric column and, for a regression, a scatter of targets.
+    class labels, the range of each numeric column, the commonest levels of the chief categories
+    and, for a regression, a scatter of targets.
 
     \b
     Example:
@@ -131,12 +132,13 @@ def report(
 def _report_of(stored: "tracking.StoredSearch", tracking_uri: str | None) -> str:
     """Complete a search's stored page, and adapt a copy of it to the version that was asked for."""
     from autostack.report import page
+    from autostack.tracking.old_models import load_current
 
     html, model = stored.report_html(), None
     with suppress(AutostackError):  # a deleted or damaged model leaves its sections out
         run_id = None if stored.version else stored.run_id
         found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
-        model = found.load_in_service()
+        model = load_current(found)
     if not page.is_complete(html):
         with working("Measuring what each member and column adds") as advance:
             stack, problem = stored.winner.candidate, stored.setup.problem

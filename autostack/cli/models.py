@@ -7,7 +7,7 @@ import warnings
 from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from sklearn.utils import Bunch
 
 MAX_DRIFT_LINES = 10  # a wide table can drift in every column at once
+RATE_HEADINGS = {
+    "flagged": "Flagged",
+    "false_positive_rate": "FP rate",
+    "false_negative_rate": "FN rate",
+    "predicted": "Predicted",
+    "observed": "Observed",
+}
 VERDICTS = {
     "better": "These rows score better than that. Did the model train on any of them?",
     "as expected": "These rows agree with that.",
@@ -47,6 +54,10 @@ def predict(
     explain: Annotated[
         int | None, option("N", "Add the N columns that move each prediction most.", min=1)
     ] = None,
+    direction: Annotated[
+        Literal["up", "down", "both"],
+        option("up|down|both", "Give only the reasons that moved the score this way."),
+    ] = "both",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     name: Name = None,
@@ -62,8 +73,11 @@ def predict(
     .xlsx.
 
     A model that was searched with --quantiles adds the columns q0.1 and so on. --explain adds
-    reason_1, the column that moves the prediction most, up or down; contribution_1, by how much;
-    and so on up to N. It takes up to 300 times as long as predicting alone.
+    reason_1, the column that moves the score most; value_1, the row's cell there; contribution_1,
+    how far it moves the score; and so on up to N. The score is the predicted number, or the
+    probability of the positive class, or with more classes that of the predicted one. A row with
+    fewer than N reasons in the --direction has empty cells for the rest. Explaining takes up to 300
+    times as long as predicting alone.
 
     Labels and IDs are written as they are, with one exception. In a CSV file, text that a
     spreadsheet would run as a formula, such as =A1, gets a leading apostrophe, with a warning.
@@ -72,11 +86,16 @@ def predict(
     Examples:
       autostack predict new.csv --out predictions.csv --proba --id customer
       autostack predict test.csv --out submission.csv --id store --id week --column sales
+      autostack predict applicants.csv --out decisions.csv --explain 3 --direction up
     """
-    from autostack.workflows.serving import Wanted, predict_file
+    if direction != "both" and not explain:
+        raise typer.BadParameter("--direction chooses among reasons, so give --explain N too.")
+
+    from autostack.model.service.output import Wanted
+    from autostack.workflows.serving import predict_file
 
     found = find_model(name, version, run, tracking_uri)
-    wanted = Wanted(column, proba, threshold, interval, explain or 0)
+    wanted = Wanted(column, proba, threshold, interval, explain or 0, direction)
     reading = {"id_columns": id_columns or (), "sheet": sheet, "encoding": encoding}
     with terminal.working("Predicting") as advance:
         rows, drift = predict_file(found, data, path, wanted, progress=advance, **reading)
@@ -105,6 +124,12 @@ def evaluate(
     With several versions, each later one also gets its paired difference from the first, by its
     own metric.
 
+    --by gives each segment's score, and its mean prediction beside the mean that was observed. For
+    classes it adds the share of rows that are flagged, the false-positive rate (flagged, of the
+    negative rows) and the false-negative rate (not flagged, of the positive rows). With more than
+    two classes, each is positive in turn. Rows count by their weights, and a rate with no rows
+    behind it is left out. The column need not be a feature.
+
     \b
     --json prints an object with the first version's result:
       name, version, run_id, target   the model
@@ -113,8 +138,11 @@ def evaluate(
       estimate                        the score and interval that the search promised
       verdict                         better, as expected or worse
       metrics                         the other usual metrics, by name
-      segments                        for each value of --by: its segment, rows, score,
-                                      interval and difference
+      predicted, observed             the mean prediction and the mean target
+      flagged, false_positive_rate,   for classes; with more than two, all five are by class
+        false_negative_rate
+      by, segments                    for each value of --by: its segment, rows, score,
+                                      interval, difference and those five figures
       drift                           each finding's kind, column and message
       versions                        such an object for every version
       difference                      the last version's gain over the first, and its interval
@@ -171,16 +199,36 @@ def _show_evaluation(console: Console, result: "Bunch", first: "Bunch") -> None:
 
 
 def _show_segments(console: Console, result: "Bunch", first: "Bunch", by: str) -> None:
-    """Print a row of scores for each value of the column `by`."""
+    """Print the score and the rates for each value of the column `by`."""
     headings = [by, "Rows", result.metric]
     if result is not first:
         headings.append(f"Against version {first.version}")
     rows = []
     for one in result.segments:
-        rows.append([one.segment or "(empty)", f"{one.rows:,}", _figure(one.score, one.interval)])
-        if one.difference:
-            rows[-1].append(_gain(one.difference))
+        scores = [one.segment or "(empty)", f"{one.rows:,}", _figure(one.score, one.interval)]
+        if result is not first:
+            scores.append(_gain(one.difference) if one.difference else "-")
+        rows += [[*scores, *rates] for rates in _rates(one)]
+    if isinstance(result.observed, dict):
+        headings.append("Class")
+    headings += [heading for rate, heading in RATE_HEADINGS.items() if rate in result]
     show_table(console, headings, rows)
+
+
+def _rates(segment: "Bunch") -> list[list[str]]:
+    """Write a segment's rates as one row of cells, or as one for each of several classes."""
+    if "flagged" not in segment:
+        return [[number(segment.predicted), number(segment.observed)]]
+    if not isinstance(segment.flagged, dict):
+        return [[_percentage(segment[rate]) for rate in RATE_HEADINGS]]
+    return [
+        [str(label), *(_percentage(segment[rate][label]) for rate in RATE_HEADINGS)]
+        for label in segment.flagged
+    ]
+
+
+def _percentage(rate: float) -> str:
+    return "-" if math.isnan(rate) else f"{rate:.1%}"
 
 
 def _figure(value: float, interval: tuple[float, float] | None = None) -> str:
@@ -278,7 +326,7 @@ def _show_cuts(console: Console, cuts: dict[str, Any], costs: dict[str, float] |
         headings.append("Cost")
     rows = []
     for label, cut in cuts.items():
-        rates = ["-" if math.isnan(rate) else f"{rate:.1%}" for rate in (cut.precision, cut.recall)]
+        rates = [_percentage(cut.precision), _percentage(cut.recall)]
         per_row = [cut.flagged, cut.false_positives, cut.false_negatives]
         if costs:
             per_row.append(cut.cost(costs))
@@ -296,7 +344,8 @@ def export(
 ) -> None:
     """Copy a model to a standard MLflow folder.
 
-    The folder predicts without autostack installed. The command prints how to serve it.
+    The folder predicts without autostack installed. It has an example request of made-up values,
+    serving_input_example.json. The command prints how to serve it.
 
     \b
     Example:

@@ -19,19 +19,22 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Bunch
 
-from autostack.errors import AutostackError
+from autostack.errors import AutostackError, did_you_mean
 from autostack.model.repeats import Repeats
-from autostack.model.service import drift, explanation
+from autostack.model.service import drift, explanation, requests, typical
 from autostack.model.service.evaluation import Answers, LabelledTable, Origin, ScoreAndInterval
 from autostack.model.service.sources import Sources
 from autostack.model.uncertainty import Uncertainty, stack_uncertainty
+from autostack.table import names
 from autostack.table.dataset import Dataset
+from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.validation.metrics import Metric, decide
 from autostack.validation.rows import count_rows
 from autostack.validation.thresholds import Cut, ThresholdTable, check_fraction, for_other_class
 
 INTERVAL_COLUMNS = ("lower", "upper")
+EFFECT_ROWS = 1_000  # of a user's table, each of which is predicted at every value
 SAMPLE_ROWS = 20_000  # enough to describe a table by, in training or after
 
 
@@ -70,6 +73,11 @@ class SearchedModel(BaseEstimator):
         """Return the columns that a table must have to be predicted."""
         return self.stack_.encoder_.required_
 
+    @property
+    def reader_(self) -> TableEncoder:
+        """Return the encoder that knows the kind of each of `required_columns_`."""
+        return self.stack_.encoder_
+
     def encode(self, X: Any) -> Matrix:
         """Return X as the members read it. The methods that predict take it, and skip drift."""
         return self.stack_.encoder_.transform(X)
@@ -100,7 +108,8 @@ class SearchedModel(BaseEstimator):
         y : str or array-like, optional
             The target, or its column. By default, X's column with the target's name.
         by : str or array-like, optional
-            Segments to score apart, or their column. There may be up to 200.
+            Segments to score apart, or their column, which need not be a feature. There may be up
+            to 200.
         sample_weight : str or array-like, optional
             Weights, or their column, in place of those of the search.
         versus : model or fitted search, optional
@@ -126,9 +135,17 @@ class SearchedModel(BaseEstimator):
                 may be a sum, so it is judged on samples as large as the search's folds.
             metrics
                 The usual other metrics of the task, by name.
+            predicted, observed
+                The mean prediction and the mean target. For two classes, these are the mean
+                probability of the positive one and its share of the rows.
+            flagged, false_positive_rate, false_negative_rate
+                For classes: the share of all rows that are predicted positive, that of the negative
+                rows that are, and that of the positive rows that are not. A rate with no rows
+                behind it is NaN. With more than two classes, each is positive in turn, and these
+                three and the two above are dicts by class.
             segments
-                For each value of `by`, the largest first: `segment`, `rows`, `score`, `interval`
-                and `difference`.
+                For each value of `by`, the largest first: `segment`, `rows`, `score`, `interval`,
+                `difference` and the five figures above. `pandas.DataFrame` makes a table of them.
             difference
                 The `gain` over `versus`, positive if this model is better, and its `interval`.
             drift
@@ -207,6 +224,110 @@ class SearchedModel(BaseEstimator):
         frame.attrs["base"] = base
         return frame
 
+    def reasons(self, X: Any, count: int = 3, direction: str = "both") -> pd.DataFrame:
+        """Name the columns that moved each row's prediction most, with the row's values in them.
+
+        This ranks the contributions of `explain`, as `autostack predict --explain` does.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like
+            The rows to explain.
+        count : int, default=3
+            The number of reasons for each row.
+        direction : {"both", "up", "down"}, default="both"
+            Whether to give only the reasons that raised the score, or that lowered it. The score
+            is what `explain` explains: for two classes, the probability of the positive one.
+
+        Returns
+        -------
+        DataFrame
+            `reason_1` is a column's name, `value_1` the row's cell as it was given, and
+            `contribution_1` how far that moved the score; and so on up to `count`. A row with fewer
+            reasons in that direction has missing values for the rest.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackRegressor(**options).fit(X[["bmi", "bp"]], y).model_
+        >>> model.reasons(X[:2], 1, "up")[["reason_1", "value_1"]]
+          reason_1 value_1
+        0      bmi    32.1
+        1      NaN    None
+        """
+        explanation.check_reasons(count, direction)
+        cells = requests.required_cells(self.reader_, X)
+        ranked = explanation.reasons(self.explain(X), cells, count, direction)
+        return pd.DataFrame(ranked, cells.index)
+
+    def effect(self, column: str, X: Any = None, values: Any = None) -> pd.DataFrame:
+        """Trace the mean prediction along one column, which is its partial dependence.
+
+        Every row is given each value of the column in turn, and keeps its other cells. The curve
+        says what the model does, and not what causes what. It rests partly on rows that could not
+        occur, if the column goes closely with another.
+
+        Parameters
+        ----------
+        column : str
+            One of `required_columns_`.
+        X : DataFrame or array-like, optional
+            The rows to average over, of which 1,000 are drawn. By default they are made up, with
+            each column spread as in training.
+        values : array-like, optional
+            The cells to try, written as in a table. By default they are up to 20 quantiles of a
+            number, date or time in training, or up to 50 levels of a category, the commonest first.
+            Free text has no default.
+
+        Returns
+        -------
+        DataFrame
+            The values, under the column's name, and the mean `prediction` at each. For two classes
+            that is the probability of the positive one. With more, each has a `proba_LABEL`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from autostack import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+        >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
+        >>> model = AutoStackRegressor(**options).fit(X, y).model_
+        >>> curve = model.effect("bmi", values=[20, 25, 30])
+        >>> list(curve.columns), curve["prediction"].is_monotonic_increasing
+        (['bmi', 'prediction'], True)
+        """
+        required = self.required_columns_
+        name = names.match([str(column)], required).get(str(column))
+        if name is None:
+            hint = did_you_mean(str(column), required)
+            raise AutostackError(f"The model does not read a column {column!r}. {hint}")
+        if values is None:
+            kind = self.reader_.kinds_[name]
+            values = typical.grid(self.background_, name, kind)
+            cells = [typical.as_cell(kind, value) for value in values]
+        else:
+            cells = values = list(values) if pd.api.types.is_list_like(values) else [values]
+        if not values:
+            raise AutostackError(f"Give the values of {name!r} to try: it has no range or levels.")
+        points = self.encode(pd.DataFrame(dict.fromkeys(required) | {name: cells}))
+        if X is None:
+            rows = explanation.rows_for_effect(self.background_, len(points))
+        else:
+            rows = self.encode(X)
+            rows = rows[_sample(len(rows), EFFECT_ROWS)]
+        if not len(rows):
+            raise AutostackError("An effect is a mean over one row or more. Or give no table.")
+        means = explanation.effects(self._output, rows, points, name, self.background_.sources)
+        return pd.concat([pd.Series(values, name=name), self._scores(means)], axis=1)
+
+    def example_record(self) -> dict[str, Any]:
+        """Make up a row of typical values, for the example request of a stored model."""
+        kinds = self.reader_.kinds_
+        return {name: typical.example(self.background_, name, kinds[name]) for name in kinds}
+
     def feature_importance(self, X: Any = None) -> pd.Series:
         """Measure how far a prediction moves, on average, when each column is shuffled.
 
@@ -246,6 +367,10 @@ class SearchedModel(BaseEstimator):
     def _output(self, X: Any) -> np.ndarray:
         """Predict a column of probabilities for each class, or one column of values."""
         raise NotImplementedError
+
+    def _scores(self, output: np.ndarray) -> pd.DataFrame:
+        """Name the columns of `_output` that people read."""
+        return pd.DataFrame({"prediction": output[:, 0]})
 
     def _metric_input(self, X: Matrix) -> np.ndarray:
         """Predict what the search's metric reads."""
@@ -451,6 +576,11 @@ class SearchedClassifier(ClassifierMixin, SearchedModel):
 
     def _output(self, X: Any) -> np.ndarray:
         return _probabilities(self, X)
+
+    def _scores(self, output: np.ndarray) -> pd.DataFrame:
+        if self.positive is not None:
+            return pd.DataFrame({"prediction": output[:, self.positive]})
+        return pd.DataFrame(output, columns=self.classes_).add_prefix("proba_")
 
     def _answers_of(self, rival: Any, X: Any) -> Answers:
         threshold = rival.threshold
@@ -687,8 +817,8 @@ def row_labels(X: Any) -> pd.Index | None:
     return X.index if isinstance(X, pd.DataFrame) else None
 
 
-def _sample(n_rows: int) -> np.ndarray | slice:
-    """Choose at most `SAMPLE_ROWS` rows, the same ones each time."""
-    if n_rows <= SAMPLE_ROWS:
+def _sample(n_rows: int, most: int = SAMPLE_ROWS) -> np.ndarray | slice:
+    """Choose at most so many rows, the same ones each time."""
+    if n_rows <= most:
         return slice(None)
-    return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))

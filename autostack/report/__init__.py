@@ -13,7 +13,8 @@ The model
 Its predictions
     Charts of the nested predictions and, for a regression, the coverage of its intervals.
 The columns
-    The model's `feature_importance`, which ``autostack report`` adds.
+    The model's `feature_importance`, and the `effect` of up to six of the most important columns.
+    ``autostack report`` adds both.
 The search
     The score over time and against prediction time, the leaderboard, and up to five runners-up
     that are each a fifth faster than the last.

@@ -23,6 +23,7 @@ class Axis:
     low: float
     high: float
     log: bool = False
+    marks: tuple[tuple[float, str], ...] = ()  # values to mark with words, in place of round ones
 
     @property
     def reach(self) -> float:
@@ -48,6 +49,8 @@ class Axis:
 
     def ticks(self) -> list[tuple[float, str]]:
         """Choose round values to mark, and return the place and the text of each."""
+        if self.marks:
+            return [(float(self.share(value)), words) for value, words in self.marks]
         if self.log:
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
             factors = (1,) if len(powers) > 4 else (1, 2, 5)

@@ -26,7 +26,7 @@ from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import score_candidate
-from autostack.report import history, predictions, wording
+from autostack.report import effects, history, predictions, wording
 from autostack.report.chart import Whisker, about_zero
 from autostack.search.leaderboard import faster_runners_up, rank
 from autostack.search.records import Result
@@ -120,12 +120,14 @@ def complete(
     """
     with threadpool_limits(1):  # on a busy machine, threads only get in the way of small fits
         added = contributions(problem, stack, members, advance)
-    importance = None if model is None else model.feature_importance()
+    facts: dict[str, Any] = {"run_id": run_id, "problem": problem, "members": added}
+    if model is not None:
+        facts["importance"] = model.feature_importance()
+        facts["effects"] = effects.charts(model, facts["importance"], problem.task)
 
     def fill(placeholder: re.Match[str]) -> str:
-        if placeholder[1] == "columns" and importance is None:
+        if placeholder[1] == "columns" and model is None:
             return placeholder[0]
-        facts = {"run_id": run_id, "problem": problem, "members": added, "importance": importance}
         return _section(placeholder[1], facts)
 
     return PLACEHOLDER.sub(fill, page)

@@ -1,7 +1,7 @@
 """Supply what models of formats 1 and 2 lack: checksums, a loader, and the methods of service.
 
 A model runs with the code that it carries, so its predictions need no migration. Models of format
-3 and later describe themselves, and use nothing here but `is_before_format_3`.
+3 and later describe themselves. One of format 3 is wrapped only for the methods that came after it.
 """
 
 import copyreg
@@ -21,6 +21,7 @@ from autostack.tracking.models import carried, loader
 if TYPE_CHECKING:
     from autostack.model.searched import Model
     from autostack.search.records import Trial
+    from autostack.tracking.retrieval import StoredModel
     from autostack.tracking.runs.stored_search import StoredSearch
 
 _ROW_KEEPERS = {"dynamic", "gaussian_process", "knn", "svm"}
@@ -89,6 +90,12 @@ def as_predictor(old: Any) -> "Model":
     return model
 
 
+def load_current(stored: "StoredModel") -> Any:
+    """Load a model with the rates of segments and `effect`, which came after format 3."""
+    model = stored.load()
+    return model if hasattr(model, "effect") else as_searched_model(model, stored.search)
+
+
 def as_searched_model(old: Any, search: "StoredSearch") -> "Model":
     """Wrap an old model's stack in today's estimator, with summaries made from its search."""
     import numpy as np
@@ -97,7 +104,8 @@ def as_searched_model(old: Any, search: "StoredSearch") -> "Model":
     from autostack.model.uncertainty import fit_uncertainty
 
     encoder, problem = old.stack_.encoder_, search.setup.problem
-    encoder.word_sources_ = [name for name, kind in encoder.kinds_.items() if kind.kind == "text"]
+    if not hasattr(encoder, "word_sources_"):
+        encoder.word_sources_ = [name for name, c in encoder.kinds_.items() if c.kind == "text"]
     data, predictions, uncertainty = problem.data, search.predictions(), None
     if not data.task.n_classes:
         rows = problem.rows(np.arange(len(data.y)))

@@ -6,36 +6,22 @@ The model may be of any release, and runs its own code. So this module calls on 
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
 from autostack.errors import AutostackError, Notice
-from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns
+from autostack.model.service.output import Wanted, answer
 from autostack.table import writing
-from autostack.table.matrix import Matrix
+from autostack.table.columns.spelling import as_text
 from autostack.table.reading import read_table
 from autostack.tracking import StoredModel
+from autostack.tracking.old_models import load_current
 
 EXPLAINED_AT_ONCE = 100  # explaining is slow, so progress is reported after this many rows
-
-Columns = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What to write for each row."""
-
-    column: str = "prediction"
-    proba: bool = False
-    threshold: float | None = None
-    interval: float | None = None  # its coverage
-    reasons: int = 0
 
 
 def predict_file(
@@ -59,52 +45,19 @@ def predict_file(
             "This model predicts numbers, so --proba and --threshold do not apply."
         )
 
-    def answer(frame: pd.DataFrame) -> pd.DataFrame:
-        X = model.encode(frame)
-        predicted = model.predict_proba(X) if classifies else model.predict(X)[:, None]
-        watch.add(X, predicted)
-        if classifies:
-            prediction = model.decide(predicted, wanted.threshold)
-            columns = _probabilities(model, predicted) if wanted.proba else {}
-        else:
-            prediction = predicted[:, 0]
-            columns = _ranges(model, X, prediction, wanted.interval)
-        if wanted.reasons:
-            columns |= _reasons(model.explain(X), wanted.reasons)
-        if wanted.column in columns or not wanted.column.strip():
-            raise AutostackError(f"The predictions cannot be named {wanted.column!r} here.")
-        return pd.DataFrame({wanted.column: prediction, **columns})
+    def predict(frame: pd.DataFrame) -> pd.DataFrame:
+        cells = frame.set_axis(model.required_columns_, axis=1)
+        answers = answer(model, frame, cells, wanted, watch)
+        for rank in range(1, wanted.reasons + 1):  # a file's column has one type
+            if f"value_{rank}" in answers:
+                written = answers[f"value_{rank}"].map(as_text, na_action="ignore")
+                answers[f"value_{rank}"] = written.astype("str")
+        return answers
 
     if wanted.reasons:
         options["batch_rows"] = EXPLAINED_AT_ONCE
-    rows = writing.predict_file(answer, source, out, columns=model.required_columns_, **options)
+    rows = writing.predict_file(predict, source, out, columns=model.required_columns_, **options)
     return rows, watch.findings()
-
-
-def _probabilities(model: Any, predicted: np.ndarray) -> Columns:
-    return {f"proba_{label}": p for label, p in zip(model.classes_, predicted.T, strict=True)}
-
-
-def _ranges(model: Any, X: Matrix, prediction: np.ndarray, coverage: float | None) -> Columns:
-    """Return a regression's interval if one is wanted, and its quantiles if it has any."""
-    columns: Columns = {}
-    if coverage is not None:
-        ends = model.uncertainty_.interval(X, prediction, coverage)
-        columns |= zip(INTERVAL_COLUMNS, ends.T, strict=True)
-    if model.quantiles_:
-        columns |= zip(quantile_columns(model), model.predict_quantiles(X).T, strict=True)
-    return columns
-
-
-def _reasons(contributions: pd.DataFrame, count: int) -> Columns:
-    """Name the columns that move each row's prediction most, up or down, and say by how much."""
-    values, names = contributions.to_numpy(), contributions.columns.to_numpy()
-    largest = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
-    columns = {}
-    for rank, chosen in enumerate(largest.T, start=1):
-        columns[f"reason_{rank}"] = names[chosen]
-        columns[f"contribution_{rank}"] = values[np.arange(len(values)), chosen]
-    return columns
 
 
 def evaluate(
@@ -126,14 +79,14 @@ def evaluate(
     if len(targets) > 1:
         listed = " and ".join(map(repr, sorted(targets)))
         raise AutostackError(f"These versions predict {listed}, so they cannot be compared.")
-    models = [one.load_in_service() for one in stored]
+    models = [one.load_in_service() if by is None else load_current(one) for one in stored]
     first = models[0]
     table = read_table(path, columns=first.required_columns_, sheet=sheet, encoding=encoding)
     results = []
     for one, model in zip(stored, models, strict=True):
         result = model.evaluate(table, by=by, versus=None if model is first else first)
         which = {"name": one.name, "version": one.version, "run_id": one.run_id}
-        results.append(Bunch(**which, target=one.target, **result))
+        results.append(Bunch(**which, target=one.target, by=by, **result))
     for one, result in zip(stored, results, strict=True):
         try:
             log_evaluation(one, result, Path(path).name, tracking_uri)

@@ -32,12 +32,32 @@ def test_a_submission_file_with_reasons(autostack, searched):
     assert "'churn'" in ran.err
     assert "Drift" not in ran.err
     written, rows, model = pd.read_csv("o.csv"), pd.read_csv("new.csv"), load_best()
-    reasons = ["reason_1", "contribution_1", "reason_2", "contribution_2"]
+    reasons = [f"{part}_{rank}" for rank in (1, 2) for part in ("reason", "value", "contribution")]
     assert list(written) == ["id", "calls", "label", *reasons]
     assert_array_equal(written["label"], model.predict(rows))
     sizes = model.explain(rows).abs()
     assert_array_equal(written["reason_1"], sizes.idxmax(axis=1))
     assert_allclose(written["contribution_1"].abs(), sizes.max(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("up", 1), ("down", -1)])
+def test_reasons_in_one_direction_quote_the_file(autostack, searched, direction, sign):
+    rows = pd.read_csv("new.csv").head(30)
+    rows.assign(calls=rows["calls"].map("{:+.3f}".format)).to_csv("few.csv", index=False)
+    with open("few.csv", "a") as file:
+        file.write(",,,,\n" + "7,1,1,plus,no\n")  # an empty row is predicted too
+    line = f"predict few.csv --out o.parquet --explain 3 --direction {direction}"
+    assert autostack(line).status == 0
+    written, rows = pd.read_parquet("o.parquet"), pd.read_csv("few.csv", dtype=str)
+    moves = sign * load_best().explain(rows)
+    assert len(written) == len(rows) == 32
+    for at in range(30):
+        expected = moves.iloc[at][moves.iloc[at] > 1e-9].sort_values(ascending=False)
+        given = written.iloc[at].dropna()
+        assert list(given.filter(like="reason")) == list(expected.index)
+        assert list(given.filter(like="value")) == list(rows.loc[at, expected.index])
+        assert_allclose(given.filter(like="contribution").astype(float), sign * expected)
+    assert written["reason_3"].isna().any()
 
 
 def test_drift_is_said_once_for_the_whole_file(autostack, searched, monkeypatch):
@@ -56,7 +76,14 @@ def test_evaluations_are_steps_of_the_model(autostack, searched):
     assert found["score"] == pytest.approx(roc_auc_score(rows["churn"], probabilities))
     assert found["estimate"]["score"] == pytest.approx(searched["estimate"])
     assert [(one["segment"], one["rows"]) for one in found["segments"]] == [("0", 100), ("1", 100)]
-    assert "The search promised" in autostack("evaluate churn.csv").out
+    flagged = (load_best().predict(rows) == "yes")[::2].mean()
+    assert found["segments"][0]["flagged"] == pytest.approx(flagged)
+    logged = json.loads(next(Path("mlruns").rglob("0001-new.json")).read_text())
+    assert (logged["by"], logged["segments"]) == ("half", found["segments"])
+    shown = autostack("evaluate churn.csv --by churn").out
+    assert "The search promised" in shown
+    *_, false_positive_rate, _, _, observed = shown.splitlines()[-1].split()
+    assert (false_positive_rate, observed) == ("-", "100.0%")  # of the rows that are all "yes"
 
     with isolated():
         client = mlflow.MlflowClient(*["sqlite:///mlruns/mlflow.db"] * 2)
@@ -114,6 +141,7 @@ def test_a_new_threshold_voids_an_estimate_of_decisions(autostack, searched):
         ("threshold --set 20", "from 0 to 1"),
         ("evaluate new.csv --by colour", "no column 'colour'"),
         ("evaluate new.csv --version 9", "no version 9"),
+        ("predict new.csv --out o.csv --direction up", "give --explain"),
         ("predict new.csv --out o.csv --interval 0.9", "no --interval"),
         ("predict new.csv --out o.csv --proba --column proba_yes", "cannot be named"),
     ],
@@ -129,11 +157,12 @@ def test_a_served_model_says_what_is_wrong(autostack, searched):
     served = exported(autostack)
     with pytest.raises(AutostackError, match="no column"):
         served.predict(pd.DataFrame({"calls": [1]}))
+    row = pd.read_csv("new.csv").iloc[0].to_dict()
     for request, message in [
         ({"dataframe_records": [{"calls": 1}]}, "no column 'minutes'"),
         ({"inputs": 5}, "not a single value"),
         ({"inputs": {"calls": [1, 2], "minutes": [1]}}, "differ in length"),
-        ({"dataframe_records": [{"calls": 1}], "params": {"output": "x"}}, "one of 'prediction'"),
+        ({"dataframe_records": [row], "params": {"output": "x"}}, "one of 'prediction'"),
     ]:
         with pytest.raises(MlflowException) as refused:
             invocations(json.dumps(request), "application/json", served, None)
@@ -159,6 +188,7 @@ def test_intervals_and_quantiles_travel(autostack, searched):
         answer = served.predict(X, params={"output": output, "coverage": 0.8})
         assert_allclose(answer, expected)
         assert_allclose(written[answer.columns], expected)
+    assert_allclose(served.predict(X, params={"output": "all", "coverage": 0.8}), written)
     assert autostack("evaluate prices.csv --json").json["metric"] == "pinball"
     assert "two classes" in autostack("threshold --set 0.5").err
 

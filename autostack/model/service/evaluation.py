@@ -21,11 +21,12 @@ from autostack.validation.intervals import (
     paired_gain,
     score_in_folds,
 )
-from autostack.validation.metrics import METRICS, Metric
+from autostack.validation.metrics import METRICS, Metric, decide
 from autostack.validation.rows import Rows, count_rows
 from autostack.validation.task import Task
 
 MAX_SEGMENTS = 200  # more could not be read, and suggest an ID or a measurement
+RATES = ("flagged", "false_positive_rate", "false_negative_rate", "predicted", "observed")
 USUAL_METRICS = {
     "binary": (
         "roc_auc",
@@ -167,6 +168,7 @@ class LabelledTable:
         rows = self._scorable(metric, rows)
         score = self._score(metric, rows, answers)
         summary = Bunch(rows=len(rows.y), score=score, interval=None, difference=None)
+        summary.update(self._rates(rows, answers))
         if len(rows.y) < FEWEST_BLOCKS or np.isnan(score):
             return summary
         jackknife = Jackknife(metric, self.origin.task, rows)
@@ -177,6 +179,34 @@ class LabelledTable:
             gain, interval = paired_gain(errors, theirs)
             summary.difference = Bunch(gain=gain, interval=interval)
         return summary
+
+    def _rates(self, rows: Rows, answers: Answers) -> dict[str, Any]:
+        """Compare what was predicted and decided for these rows with what was observed."""
+        task, predicted = self.origin.task, answers.predicted[rows.X]
+
+        def mean(values: np.ndarray, among: Any = True) -> float:
+            weight = rows.weights * among
+            return float(values @ weight / weight.sum()) if weight.any() else np.nan
+
+        if task.classes is None:
+            point = self.origin.metric.objective.point(predicted)
+            return {"predicted": mean(point), "observed": mean(rows.y)}
+        decided = decide(predicted, task.positive, answers.threshold)
+
+        def of_class(position: int) -> dict[str, float]:
+            flagged, actual = decided == position, rows.y == position
+            return {
+                "flagged": mean(flagged),
+                "false_positive_rate": mean(flagged, among=~actual),
+                "false_negative_rate": mean(~flagged, among=actual),
+                "predicted": mean(predicted[:, position]),
+                "observed": mean(actual),
+            }
+
+        if task.positive is not None:
+            return of_class(task.positive)
+        by_class = {label: of_class(at) for at, label in enumerate(task.classes.tolist())}
+        return {rate: {label: own[rate] for label, own in by_class.items()} for rate in RATES}
 
     def _verdict(self, overall: Bunch, answers: Answers, estimate: ScoreAndInterval) -> str | None:
         """Compare the score with the estimate. They differ if both intervals cannot explain it."""

@@ -11,10 +11,13 @@ interactions, the values lie 12% to 18% from the exact ones against the whole ta
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from autostack.errors import AutostackError
 from autostack.model.service.sources import Sources
 from autostack.table.matrix import Matrix
 
@@ -22,8 +25,12 @@ Predict = Callable[[Matrix], np.ndarray]  # a column for each class, or one in a
 
 PREDICTIONS_PER_ROW = 300  # at most, unless one walk there and back takes more
 PREDICTIONS_FOR_IMPORTANCE = 6_000  # about as many as explaining twenty rows takes
+PREDICTIONS_FOR_EFFECT = 2_560  # 128 rows at each of twenty values
 MAX_BATCH_ROWS = 20_000
 MAX_BATCH_CELLS = 2_000_000  # these two bound the memory of one call of `predict`
+
+DIRECTIONS = ("up", "down", "both")
+ROUNDING = 1e-9  # of a row's largest contribution, below which another has no direction
 
 MAX_SLICES = 64  # of a column's distribution, which keeps a wide table's background small
 MAX_WORDS = 5_000  # the commonest, for the same reason
@@ -56,6 +63,12 @@ class Background:
         common = np.argsort(-rows_with, kind="stable")[:MAX_WORDS]
         common = common[rows_with[common] >= FEWEST_ROWS]
         return cls(sources, X[np.arange(0)], slices, words[common], rows_with[common] / len(X))
+
+    def slices_of(self, name: str) -> np.ndarray:
+        """Return the slices of one source that are not missing. Those of a date are in days."""
+        first_part = self.sources.of_values == self.sources.names.index(name)
+        slices = self.slices[:, np.flatnonzero(first_part)[:1]]
+        return slices[~np.isnan(slices)]
 
     def rows(self, count: int) -> Matrix:
         """Make up rows in which each column covers its distribution evenly, in its own order."""
@@ -150,6 +163,57 @@ def _differing(X: Matrix, starts: Matrix, sources: Sources) -> np.ndarray:
     differs[:, :, valued] = np.logical_or.reduceat(unequal, first, axis=2)
     differs[:, :, sources.with_words] = True
     return differs
+
+
+def check_reasons(count: int, direction: str) -> None:
+    """Refuse a number or a direction of reasons that `reasons` cannot give."""
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise AutostackError(f"The number of reasons must be 1 or more, not {count!r}.")
+    if direction not in DIRECTIONS:
+        raise AutostackError(f"The direction is 'up', 'down' or 'both', not {direction!r}.")
+
+
+def reasons(
+    contributions: pd.DataFrame, cells: pd.DataFrame, count: int, direction: str
+) -> dict[str, Any]:
+    """Rank the columns that moved each row's prediction most in a direction.
+
+    `cells` has the rows' own values, under the same column names. The result has the columns
+    of `SearchedModel.reasons`, in which a row with too few reasons has missing values.
+    """
+    moves, rows = contributions.to_numpy(), np.arange(len(contributions))
+    strength = {"up": moves, "down": -moves, "both": np.abs(moves)}[direction]
+    counts = strength > ROUNDING * np.abs(moves).max(axis=1, keepdims=True)
+    strongest = np.argsort(-strength, axis=1, kind="stable")[:, :count]
+    names = contributions.columns.to_numpy()
+    values = cells[names].astype(object).to_numpy(na_value=None)
+    columns = {}
+    for rank, chosen in enumerate(strongest.T, start=1):
+        given = counts[rows, chosen] | (direction == "both")
+        value = np.where(given, values[rows, chosen], None)
+        columns[f"reason_{rank}"] = pd.array(np.where(given, names[chosen], np.nan), "str")
+        columns[f"value_{rank}"] = pd.Series(value, cells.index, dtype=object)
+        columns[f"contribution_{rank}"] = np.where(given, moves[rows, chosen], np.nan)
+    return columns
+
+
+def rows_for_effect(background: Background, n_points: int) -> Matrix:
+    """Make the rows that an effect is averaged over: fewer, the more points it has."""
+    count = PREDICTIONS_FOR_EFFECT // n_points
+    return background.rows(int(np.clip(count, MAX_SLICES // 2, 4 * MAX_SLICES)))
+
+
+def effects(predict: Predict, X: Matrix, points: Matrix, name: str, sources: Sources) -> np.ndarray:
+    """Average the predictions for X, with one source set in turn to that of each of `points`."""
+    replaced = np.array([source == name for source in sources.names])
+    means, at_once = [], max(1, _batch_rows(X) // len(X))
+    for begin in range(0, len(points), at_once):
+        chosen = np.arange(begin, min(begin + at_once, len(points)))
+        rows = np.tile(np.arange(len(X)), len(chosen))
+        from_point = np.tile(replaced, (len(rows), 1))
+        predicted = predict(_mixed(points[chosen.repeat(len(X))], X[rows], from_point, sources))
+        means.append(predicted.reshape(len(chosen), len(X), -1).mean(axis=1))
+    return np.concatenate(means)
 
 
 def rows_for_importance(background: Background) -> Matrix:

@@ -3,6 +3,7 @@
 =============================  ===============================================================
 `MLmodel`                      The signature, and the columns that the model needs.
 `requirements.txt` and others  The exact versions of the libraries that this model uses.
+`serving_input_example.json`   A request to send as it is. Its one row is made up.
 `data/model.pkl`               The pickled model.
 `data/model.json`              Its format, checksums, and a threshold that the user has set.
 `code/`                        A loader, the user's own modules, and the parts of autostack
@@ -50,8 +51,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
 
     from autostack.tracking.models import dependencies, pyfunc
 
-    with TemporaryDirectory(dir=folder.parent) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*input example")  # which would be a user's row
+    with TemporaryDirectory(dir=folder.parent) as scratch:
         model_file, code = Path(scratch, Path(loader.MODEL_FILE).name), Path(scratch, "code")
         with model_file.open("wb") as file:
             needs = dependencies.dump(model, file)
@@ -64,6 +64,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
             code_paths=[str(path) for path in code.iterdir()],
             pip_requirements=needs.requirements(),
             signature=pyfunc.signature(model),
+            input_example=([model.example_record()], {"output": "all"}),
             mlflow_model=header,
             metadata={
                 "autostack_format": loader.FORMAT,
@@ -145,7 +146,8 @@ def stored_bytes(model: "Model") -> int:
         with Path(scratch, "model").open("wb") as file:
             needs = dependencies.dump(model, file)
         _gather_code(Path(scratch), needs)
-        return folder_bytes(Path(scratch)) + _DESCRIPTION_BYTES
+        examples = 2 * len(to_json([model.example_record()], indent=2))  # MLflow writes two
+        return folder_bytes(Path(scratch)) + _DESCRIPTION_BYTES + examples
 
 
 def folder_bytes(folder: Path) -> int:
@@ -201,9 +203,10 @@ def _predicts_alike(folder: Path, model: "Model", sample: Any) -> bool:
     import mlflow.pyfunc
     import numpy as np
 
-    reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)
+    # The sample may have rows that a request may not, such as an empty one.
+    reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True).get_raw_model()
     if not hasattr(model, "predict_proba"):
         return np.allclose(reloaded.predict(sample), model.predict(sample))
-    probabilities = reloaded.predict(sample, params={"output": "proba"})
-    same_labels = np.array_equal(reloaded.predict(sample), model.decide(probabilities.to_numpy()))
+    probabilities = reloaded.predict_proba(sample)
+    same_labels = np.array_equal(reloaded.predict(sample), model.decide(probabilities))
     return same_labels and np.allclose(probabilities, model.predict_proba(sample))

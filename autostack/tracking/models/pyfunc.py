@@ -1,28 +1,42 @@
 """What a model answers through `mlflow.pyfunc`, and so when it is served.
 
-A request takes three params. `output` is "prediction", which gives a 1-D array, or one of
-"proba", "interval", "quantiles" and "explanation", which give a frame. `threshold` replaces the
-saved one for two classes, and `coverage` is that of the interval. A request that cannot be used
-gets the status 400, with the cause in its message. Drift warnings go to the server's log.
-
 The rows may be `dataframe_records`, `dataframe_split`, `instances` or `inputs`, with null for a
-missing value. A record that lacks a field is refused, except in a batch of `dataframe_records`,
-where MLflow has already made it a null.
+missing value. A request may have these `params`:
+
+=============  ==============================================================================
+`output`       "prediction" gives a 1-D array. "proba", "interval", "quantiles" and
+               "explanation" give a frame. "all" gives the columns of ``autostack predict``:
+               the prediction, with its probabilities or its interval and quantiles.
+`explain`      Adds this many reasons to "all", which it implies.
+`direction`    Keeps the reasons that moved the score "up" or "down". The default is "both".
+`threshold`    Replaces the saved one, for two classes.
+`coverage`     That of the interval. The default is 0.9.
+=============  ==============================================================================
+
+A request that cannot be used gets the status 400, with the cause in its message. The message names
+the row, counting from 1, if that lacks a field, has no value in any field, has true or false for a
+number, or has a cell that cannot be read. Drift warnings go to the server's log.
+
+MLflow's parser turns an absent field into null, and true among numbers into 1. So under ``mlflow
+models serve`` and in its container, the model reads the JSON rows itself. Any other host hands it
+rows that are already converted, and it checks what they still show.
 
 Every model's loader finds `PyfuncModel` in this module of the code that the model carries.
 """
 
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from autostack.errors import AutostackError
-from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns, row_labels
-from autostack.table import names
+from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns
+from autostack.model.service import drift, requests
+from autostack.model.service.output import Wanted, answer
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
@@ -33,9 +47,11 @@ PARAMS = (  # name, type and default
     ("output", "string", "prediction"),
     ("threshold", "double", None),
     ("coverage", "double", 0.9),
+    ("explain", "long", 0),
+    ("direction", "string", "both"),
 )
-CLASSIFIER_OUTPUTS = ("prediction", "proba", "explanation")
-REGRESSOR_OUTPUTS = ("prediction", "interval", "quantiles", "explanation")
+CLASSIFIER_OUTPUTS = ("prediction", "proba", "explanation", "all")
+REGRESSOR_OUTPUTS = ("prediction", "interval", "quantiles", "explanation", "all")
 
 
 def signature(model: "Model") -> "ModelSignature":
@@ -58,6 +74,10 @@ class PyfuncModel:
 
     def __init__(self, model: Any) -> None:
         self.model = model
+        # MLflow's server loads its one model while it imports this module of its own.
+        if "mlflow.pyfunc.scoring_server.app" in sys.modules:
+            server: Any = sys.modules["mlflow.pyfunc.scoring_server"]
+            server.infer_and_parse_data = partial(self._parse, server.infer_and_parse_data)
 
     def get_raw_model(self) -> Any:
         """Return the native model."""
@@ -66,13 +86,38 @@ class PyfuncModel:
     def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> Any:
         """Answer a request."""
         defaults = {name: default for name, _, default in PARAMS}
-        try:
-            table = _as_table(data, self.model.required_columns_)
-            return self._answer(table, **{**defaults, **(params or {})})
-        except AutostackError as error:
-            raise _bad_request()(str(error)) from None
+        with _as_bad_request():
+            table = requests.as_table(data, self.model.required_columns_)
+            cells = requests.required_cells(self.model.reader_, table)
+            requests.check_rows(self.model.reader_, cells)
+            try:
+                return self._answer(table, cells, **{**defaults, **(params or {})})
+            except AutostackError:
+                requests.check_readable(self.model.reader_, cells)  # which names a row at fault
+                raise
 
-    def _answer(self, data: Any, output: str, threshold: float | None, coverage: float) -> Any:
+    def _parse(self, mlflows_parser: Any, body: dict[str, Any], schema: Any = None) -> Any:
+        """Make a table of a request's JSON, in place of MLflow's `infer_and_parse_data`."""
+        rows = next(iter(body.values()), None)
+        with _as_bad_request():
+            if len(body) == 1 and "dataframe_split" not in body:
+                return requests.as_table(rows, self.model.required_columns_)
+            table = mlflows_parser(body, schema)
+            if isinstance(rows, dict) and isinstance(rows["data"], list):
+                requests.check_lengths(rows["data"], table.shape[1])
+                table = requests.as_frame(rows["data"], table.columns)
+            return table
+
+    def _answer(
+        self,
+        table: Any,
+        cells: pd.DataFrame,
+        output: str,
+        threshold: float | None,
+        coverage: float,
+        explain: int,
+        direction: str,
+    ) -> Any:
         model, classifies = self.model, hasattr(self.model, "predict_proba")
         if not classifies and (output == "proba" or threshold is not None):
             raise AutostackError("A regression model has no probabilities and no threshold.")
@@ -80,77 +125,44 @@ class PyfuncModel:
         if output not in known:
             choices = ", ".join(map(repr, known))
             raise AutostackError(f"This model's output is one of {choices}, not {output!r}.")
+        if direction != "both" and not explain:
+            raise AutostackError('A direction is that of the reasons. Ask for them: "explain": 3.')
 
-        rows = row_labels(data)
-        match output:
+        rows = cells.index
+        match "all" if explain else output:
+            case "all":
+                interval = None if classifies else coverage
+                wanted = Wanted("prediction", classifies, threshold, interval, explain, direction)
+                return self._everything(table, cells, wanted)
             case "proba":
-                return pd.DataFrame(model.predict_proba(data), rows, model.classes_.tolist())
+                return pd.DataFrame(model.predict_proba(table), rows, model.classes_.tolist())
             case "interval":
-                return pd.DataFrame(model.predict_interval(data, coverage), rows, INTERVAL_COLUMNS)
+                return pd.DataFrame(model.predict_interval(table, coverage), rows, INTERVAL_COLUMNS)
             case "quantiles":
-                return pd.DataFrame(model.predict_quantiles(data), rows, quantile_columns(model))
+                return pd.DataFrame(model.predict_quantiles(table), rows, quantile_columns(model))
             case "explanation":
-                return model.explain(data)
-        return model.predict(data, threshold) if classifies else model.predict(data)
+                return model.explain(table)
+        return model.predict(table, threshold) if classifies else model.predict(table)
+
+    def _everything(self, table: Any, cells: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
+        """Give the columns of `autostack predict`, with null for a reason that a row lacks."""
+        watch = self.model.watch()
+        answers = answer(self.model, table, cells, wanted, watch)
+        findings = watch.findings() if len(cells) >= drift.FEWEST_ROWS else []
+        if findings:
+            warnings.warn(drift.DriftWarning(findings), stacklevel=2)
+        for name in answers.columns[answers.isna().any()]:  # MLflow would write NaN, and not JSON
+            answers[name] = answers[name].astype(object).where(answers[name].notna(), None)
+        return answers
 
 
-def _as_table(data: Any, required: list[str]) -> Any:
-    """Rebuild a table from what MLflow's server makes of `inputs` and `instances`.
-
-    The server wraps each value of a record in an array with no dimensions, and turns a list of
-    rows that mixes numbers and text into text. Either would make text of a number or of a null.
-
-    A field that one record lacks is refused, as it is when the record comes alone. With
-    `dataframe_records`, MLflow has made such a field a null before the model sees it.
-    """
-    if getattr(data, "ndim", None) == 0:
-        raise AutostackError("Give a table, such as a list of rows, and not a single value.")
-    if isinstance(data, np.ndarray) and data.dtype.kind == "U":
-        return np.vectorize(_restore_number, otypes=[object])(data)
-    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
-        data = _as_columns(data, required)
-    if not isinstance(data, Mapping):
-        return data
-
-    columns = {name: _as_cells(values) for name, values in data.items()}
-    lengths = {len(cells) for cells in columns.values()}
-    if len(lengths) > 1:
-        raise AutostackError(
-            f"The columns differ in length, from {min(lengths)} to {max(lengths)} values. "
-            "A missing value is null."
-        )
-    return pd.DataFrame(columns)
-
-
-def _as_columns(records: list[Mapping[str, Any]], required: list[str]) -> dict[str, list[Any]]:
-    """Turn records into columns. A field that the model needs must be in all of them or none."""
-    fields = list(dict.fromkeys(name for record in records for name in record))
-    needed = set(names.match(required, list(map(str, fields))).values())
-    for name in fields:
-        for number, record in enumerate(records, start=1):
-            if name not in record and str(name) in needed:
-                raise AutostackError(f"Row {number} lacks {name!r}. A missing value is null.")
-    return {name: [record.get(name) for record in records] for name in fields}
-
-
-def _as_cells(values: Any) -> Any:
-    """Return one column of a request, which is a single value or a list of them."""
-    if isinstance(values, pd.Series):
-        return values
-    if not isinstance(values, list | tuple) and not np.ndim(values):
-        values = [values]
-    cells = [cell[()] if isinstance(cell, np.ndarray) else cell for cell in values]
-    if any(isinstance(cell, np.ndarray | list) for cell in cells):
-        raise AutostackError("Give each column as one value, or as a list of values.")
-    return [cell.item() if isinstance(cell, np.str_ | np.bool_) else cell for cell in cells]
-
-
-def _restore_number(text: str) -> float | str:
-    """Undo NumPy's writing of a decimal number, which a decimal-comma model would misread."""
-    with suppress(ValueError):
-        if "." in text and repr(float(text)) == text:
-            return float(text)
-    return str(text)
+@contextmanager
+def _as_bad_request() -> Iterator[None]:
+    """Turn a refusal into the status 400."""
+    try:
+        yield
+    except AutostackError as error:
+        raise _bad_request()(str(error)) from None
 
 
 @cache

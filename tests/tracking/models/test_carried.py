@@ -17,6 +17,7 @@ from autostack.table import encoder
 from autostack.table.reading import read_table
 from autostack.tracking import export_model, find_model, load_search
 from autostack.tracking.models import carried, loader
+from autostack.tracking.old_models import load_current
 from autostack.workflows.serving import Wanted, evaluate, predict_file
 
 RELEASED = Path(__file__).parents[2] / "released"
@@ -71,17 +72,20 @@ def test_the_names_that_pickles_and_loaders_hold_have_not_moved():
 def test_the_commands_find_their_methods_on_an_old_model(table):
     table[:12].to_csv("rows.csv", index=False)
     price, churn = find_model("price", version=1), find_model("churn", version=1)
+    reason = ["reason_1", "value_1", "contribution_1"]
     for stored, wanted, columns in [
-        (price, Wanted(interval=0.8, reasons=1), ["lower", "upper", "reason_1", "contribution_1"]),
+        (price, Wanted(interval=0.8, reasons=1), ["lower", "upper", *reason]),
         (churn, Wanted(proba=True, threshold=0.3), ["proba_left", "proba_stayed"]),
     ]:
         assert predict_file(stored, "rows.csv", "out.csv", wanted)[0] == 12
         assert list(read_table("out.csv").columns) == ["prediction", *columns]
-    _, second = evaluate([price, find_model("price", version=2)], "table.csv")
+    _, second = evaluate([price, find_model("price", version=2)], "table.csv", by="plan")
+    assert second.segments[0].predicted == pytest.approx(second.segments[0].observed, rel=0.2)
     assert np.isfinite(second.difference.gain)
     model = churn.load_in_service()
     assert model.choose_threshold(recall=0.8).recall >= 0.8
     assert model.feature_importance().index[0] in table.columns
+    assert load_current(churn).effect("discount")["prediction"].nunique() > 1
 
 
 def test_an_old_model_is_compared_with_a_challenger(table):

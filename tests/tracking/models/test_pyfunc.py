@@ -14,7 +14,7 @@ from autostack.tracking.models.pyfunc import PyfuncModel
 
 RECORDS = [
     {"size": 1.234, "plan": "basic", "paid": True},
-    {"size": None, "plan": None, "paid": None},
+    {"size": None, "plan": None, "paid": False},
     {"size": 2, "plan": "None of these", "paid": False},
 ]
 
@@ -57,7 +57,7 @@ def test_every_form_of_request_gets_the_native_answer(model, rows):
 
 def test_an_absent_field_is_refused_in_a_batch_as_it_is_alone(model):
     short = {"plan": "basic", "paid": True}
-    with pytest.raises(AutostackError, match="no column 'size'"):
+    with pytest.raises(AutostackError, match="Row 1 lacks 'size'"):
         serve(model, {"inputs": [short]})
     with pytest.raises(AutostackError, match="Row 2 lacks 'size'"):
         serve(model, {"inputs": [RECORDS[0], short]})
@@ -75,3 +75,12 @@ def test_an_absent_field_is_refused_in_a_batch_as_it_is_alone(model):
 def test_a_request_that_is_no_table_is_refused(model, inputs, cause):
     with pytest.raises(AutostackError, match=cause):
         serve(model, {"inputs": inputs})
+
+
+def test_a_table_in_python_is_checked_like_a_request(model):
+    served, rows = PyfuncModel(model), pd.DataFrame(RECORDS)
+    with pytest.raises(AutostackError, match="Row 1 has true in 'size'"):
+        served.predict(rows.assign(size=True))
+    with pytest.raises(AutostackError, match="Row 2 has no value"):
+        served.predict(rows.assign(paid=[True, pd.NA, False]))
+    assert served.predict(rows[:0], {"explain": 1}).shape == (0, 6)
