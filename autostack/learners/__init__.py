@@ -15,6 +15,7 @@ from autostack.learners.forests import ExtraTrees, RandomForest
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.learners.mlp import MLP
 from autostack.learners.own import own_learner
+from autostack.learners.pretrained import PRETRAINED
 
 LEARNERS: dict[str, type[Learner]] = {
     "lightgbm": LightGBM,
@@ -37,6 +38,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "qda": classic.QuadraticDiscriminant,
     "gaussian_process": GaussianProcess,
     "mlp": MLP,
+    **PRETRAINED,
 }
 
 

@@ -25,6 +25,7 @@ import numpy as np
 from autostack.clock import Clock
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
+from autostack.learners.pretrained import PRETRAINED
 from autostack.model.fit import Fit
 from autostack.nesting.candidate import Member
 from autostack.nesting.library import NestedMember
@@ -337,6 +338,7 @@ def _time_prediction(
     problem: Problem, fit: Fit, held: np.ndarray, clock: Clock
 ) -> tuple[float, float]:
     """Measure the milliseconds that a fit takes to predict one row, and 1,000."""
-    batch, row = problem.data.X[held[:100]], problem.data.X[held[:1]]
+    n_rows = 10 if fit.name in PRETRAINED else 100  # for which 100 could be a fifth of the fit
+    batch, row = problem.data.X[held[:n_rows]], problem.data.X[held[:1]]
     whole, one = (clock.milliseconds(partial(fit.predict, X)) for X in (batch, row))
     return one, one + max(whole - one, 0) * 1_000 / len(batch)

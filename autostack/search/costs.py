@@ -12,6 +12,7 @@ import numpy as np
 from autostack.features.recipe import Shape
 from autostack.learners import get_learner
 from autostack.learners.base import StagedLearner
+from autostack.learners.pretrained import PRETRAINED
 from autostack.model.fit import guess_seconds
 from autostack.model.members import BAG_SIZE
 from autostack.nesting.candidate import Member
@@ -132,7 +133,10 @@ class Costs:
             return fitted.bytes
         if is_staged(fitted.member):
             return fitted.bytes * self.rounds_factor(fitted.member, self.all_rows)
-        return fitted.bytes * self.all_rows / self.shape.rows
+        most_rows = math.inf
+        if is_pretrained(fitted.member):
+            most_rows = fitted.member.params["context_rows"]
+        return fitted.bytes * min(self.all_rows, most_rows) / min(self.shape.rows, most_rows)
 
     def _formula(self, member: Member, rows: int | None = None) -> float:
         shape = replace(self.shape, rows=rows or self.shape.rows)
@@ -142,6 +146,10 @@ class Costs:
 def fewest_fits(member: Member) -> int:
     """Return how many final fits a member needs, to be served as it was scored."""
     return BAG_SIZE if get_learner(member.learner).bagged else 1
+
+
+def is_pretrained(member: Member) -> bool:
+    return member.learner in PRETRAINED
 
 
 def is_staged(member: Member) -> bool:

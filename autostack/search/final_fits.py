@@ -19,7 +19,7 @@ from autostack.model.members import bag_rows
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.crossfit import Allowance, shared_rows
 from autostack.nesting.problem import Problem
-from autostack.search.costs import fewest_fits, is_staged_booster
+from autostack.search.costs import fewest_fits, is_pretrained, is_staged_booster
 from autostack.search.final_stack import (
     FinalStack,
     plan_seeds,
@@ -253,7 +253,9 @@ class FinalFits:
     def _assembling_seconds(self) -> float:
         """Predict the time to put the model together, time it, and score it on unseen rows."""
         seconds_per_row = (self._leader.batch_ms or 0) / 1e6
-        return self.state.policy.closing_seconds + 2 * self._unseen_rows * seconds_per_row
+        members = _members_with_a_share(self._leader).members
+        opening = sum(map(self.state.foundation.opening_seconds, members))
+        return self.state.policy.closing_seconds + opening + 2 * self._unseen_rows * seconds_per_row
 
     def _limit_rows(self, candidate: Candidate, seconds: float) -> None:
         """Take fewer rows until the fewest rounds fit the time, but never fewer than the trials."""
@@ -272,14 +274,17 @@ class FinalFits:
             room * policy.seeds_latency_ms,
             room * policy.seeds_batch_ms,
         )
-        most_batch_ms = max(most_batch_ms, policy.safety * serving.of(candidate).batch_ms)
+        # A pretrained member is beyond these limits, and must not use up the others' room.
+        trained = [member for member in candidate.members if not is_pretrained(member)]
+        limited = replace(candidate, members=tuple(trained))
+        most_batch_ms = max(most_batch_ms, policy.safety * serving.of(limited).batch_ms)
         # A fit that is longer than the time is cut to it if it can be, and holds up no other.
         longest = max(seconds, policy.closing_seconds)
         first_loads = self._loads(candidate, fewest_seeds(candidate), longest=longest)
         seconds = max(seconds, min(max(first_loads.values(), default=0.0), longest))
 
         def affords(seeds: Seeds) -> bool:
-            footprint = serving.of(candidate, seeds)
+            footprint = serving.of(limited, seeds)
             if footprint.bytes > room * policy.seeds_bytes:
                 return False
             if not self.state.costs.measures:  # times have no say, so that the search repeats
@@ -320,7 +325,7 @@ class FinalFits:
         clock = self.state.clock
         countdown = Countdown(clock, clock.now() + seconds, most=slack * self.size.seconds(member))
         member, rounds = self.size.training(member, slack)
-        rows = self.size.rows(job.with_holdout)
+        member, rows = self.state.foundation.placed(member), self.size.rows(job.with_holdout)
         self._jobs[job] = self.state.submit(
             fit_finally, member, job.seed, rows, rounds, countdown, clock, urgent=True
         )

@@ -52,6 +52,7 @@ class Policy:
     fewest_sampled_rows: int = 2_000
     usual_member_part: float = 0.12  # of all the workers' time, for one member's nested fits
     largest_member_part: float = 0.3
+    foundation_part: float = 0.5  # of the time, for the pretrained members
     least_training: float = 0.6  # of the time that a staged member wants, to be worth starting
     safety: float = 1.15  # what expected times are multiplied by
     closing_seconds: float = 0.5  # to put a small model together and time it

@@ -25,11 +25,12 @@ from autostack.nesting.independence import (
 )
 from autostack.nesting.library import Library
 from autostack.search.candidates import Candidates
-from autostack.search.costs import Costs
+from autostack.search.costs import Costs, is_pretrained
 from autostack.search.delivery import bytes_without_members, deliver
 from autostack.search.draws import Draws, value_sampler
 from autostack.search.final_fits import FinalFits
 from autostack.search.fixed_trial import run_fixed_trial
+from autostack.search.foundation import Foundation
 from autostack.search.loop import Loop
 from autostack.search.policy import Policy
 from autostack.search.records import Checkpoint, Listener, Result, Setup, StoppedBy
@@ -62,6 +63,7 @@ class Search:
     resumed: Checkpoint | None = None
     test: Dataset | None = None
     threshold: float | None = None  # the user's own, which the model gets in place of a tuned one
+    foundation: Foundation | None = None  # which has started, if there are pretrained members
     clock: Clock = field(default_factory=Clock)
     policy: Policy = field(default_factory=Policy)
 
@@ -107,6 +109,7 @@ class Search:
         """Make the shared state, with the members and trials of the run that is resumed."""
         problem, earlier = self.setup.problem, self.resumed or Checkpoint([], [], 0.0)
         library, costs = Library(), Costs(problem, measures=self.setup.seconds is not None)
+        foundation = self.foundation or Foundation(problem)
         state = State(
             problem,
             self.policy,
@@ -116,18 +119,22 @@ class Search:
             self.listeners,
             library,
             costs,
-            self._serving(library, costs),
+            self._serving(library, costs, sum(foundation.weights_bytes.values())),
+            foundation,
             self.setup.options.warm_start,
         )
         for fitted in earlier.members:
             library.add(fitted)
             self.space.keep_start(fitted.member)
             costs.observe(fitted.member, fitted.seconds / costs.n_fits)
+        for member in filter(is_pretrained, self.space.starts.values()):
+            if member.learner in foundation.slowness:
+                costs.observe(member, foundation.seconds_per_fit(member))
         for trial in earlier.trials:
             state.record(trial)
         return state
 
-    def _serving(self, library: Library, costs: Costs) -> Serving:
+    def _serving(self, library: Library, costs: Costs, weights_bytes: int) -> Serving:
         data = self.setup.problem.data
         reading_ms = self._milliseconds(partial(data.encoder.transform, self.sample[:1]), repeats=3)
         base_bytes = CARRIED_BYTES
@@ -135,7 +142,7 @@ class Search:
             base_bytes += bytes_without_members(self.setup.problem)
         base = Footprint(reading_ms, 0.0, base_bytes)
         effort = max(1.0, (self.setup.seconds or 0) / self.policy.priced_seconds)
-        caps = self.max_latency, self.max_size
+        caps = self.max_latency, self.max_size and self.max_size - weights_bytes
         serving = Serving(library, costs, self.policy, base, *caps, effort)
         objection = serving.objection(base)
         if objection is not None:
@@ -175,11 +182,16 @@ class Search:
         latency_ms = self._milliseconds(partial(predict, self.sample[:1]), repeats=3)
         sample_ms = self._milliseconds(partial(predict, self.sample))
         single = state.library.best_single(problem.metric)
+        served, unfitted = (
+            delivery.stack.candidate.members,
+            _lacked_time(state, self.space, stopped_by),
+        )
         notices = [
             *problem.data.notices,
             *self.space.notices,
             *about_members,
             *delivery.notices,
+            *state.foundation.notices(served, unfitted, delivery.trained_rows),
             *compare_with_naive_forecasts(problem, delivery.predictions),
             *_notices_about_rows(state, delivery.trained_rows),
             *self._notices_about_outcome(state, latency_ms),
@@ -240,6 +252,15 @@ class Search:
         if seconds_late > NOTICEABLY_LATE:
             late = f"The search ended about {seconds_late:.0f} s late"
             yield Notice("late", f"{late}, rather than deliver an untrained or unscored model.")
+
+
+def _lacked_time(state: State, space: BoundSpace, stopped_by: StoppedBy) -> set[str]:
+    """Name the slots of which a timed search neither fitted a member nor saw one fail."""
+    if not state.costs.measures or stopped_by == "interrupt":
+        return set()
+    fitted = {one.member.slot for one in state.library}
+    failed = {trial.member.slot for trial in state.trials if trial.member and not trial.pruned}
+    return set(space.slots) - fitted - failed
 
 
 def _notices_about_rows(state: State, trained_rows: int) -> Iterator[Notice]:

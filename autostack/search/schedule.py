@@ -24,7 +24,7 @@ import numpy as np
 
 from autostack.nesting.candidate import Member
 from autostack.nesting.crossfit import SplitFit, watched_losses
-from autostack.search.costs import is_staged, member_seconds
+from autostack.search.costs import is_pretrained, is_staged, member_seconds
 from autostack.search.final_fits import FinalFits
 from autostack.search.records import StoppedBy
 from autostack.search.state import RunningTrial, State
@@ -170,11 +170,11 @@ class TimedSchedule(Schedule):
         return list(self.state.running)
 
     def has_room(self, moved: bool) -> bool:
-        jobs = sum(max(len(trial.pending()), 1) for trial in self.state.running)
+        jobs = sum(max(self._count_jobs(trial), 1) for trial in self.state.running)
         return jobs < 2 * self.state.workers and self._seconds_for_trials() > 0
 
     def has_idle_workers(self) -> bool:
-        return sum(len(trial.pending()) for trial in self.state.running) < self.state.workers - 1
+        return sum(map(self._count_jobs, self.state.running)) < self.state.workers - 1
 
     def keep_time(self) -> list[RunningTrial]:
         state, policy = self.state, self.state.policy
@@ -233,12 +233,13 @@ class TimedSchedule(Schedule):
         return self.state.pool_scoring_seconds <= seconds + self.state.policy.grace_seconds
 
     def fit_limits(self, member: Member) -> FitLimits:
+        turns = self._turns(member)
         if self.state.leader is None:
             # The member may use all the time, and be served by its fallback fit.
-            shortest, timeout = SHORTEST_FIRST_ALLOWANCE, self.seconds_left() / self._turns
+            shortest, timeout = SHORTEST_FIRST_ALLOWANCE, self.seconds_left() / turns
         else:
             # After this long, the member's other fits could not finish either.
-            shortest, timeout = SHORTEST_ALLOWANCE, self.seconds_left() / (self._turns + 1)
+            shortest, timeout = SHORTEST_ALLOWANCE, self.seconds_left() / (turns + 1)
         allowance = max(self._allowance(member), shortest)
         if is_staged(member):  # it stops by itself, unless it has hung
             timeout = max(timeout, 4 * allowance, self.state.policy.overhead_seconds)
@@ -263,6 +264,8 @@ class TimedSchedule(Schedule):
             return None
         if to_come > state.policy.safety * self._seconds_for_trials():
             return f"its other fits would need {to_come:.1f} s, which is more than is left"
+        if is_pretrained(trial.member):  # it was asked for, so the meta-learner judges it
+            return None
         return self._reason_it_is_hopeless(fits)
 
     def _reason_it_is_hopeless(self, fits: list[SplitFit]) -> str | None:
@@ -281,10 +284,15 @@ class TimedSchedule(Schedule):
             return None
         return f"its first fits had {ratio:.1f} times the {problem.loss.name} of {best.member.name}"
 
-    @property
-    def _turns(self) -> int:
+    def _turns(self, member: Member) -> int:
         """Return how many of a member's nested fits each worker makes."""
-        return math.ceil(self.state.costs.n_fits / self.state.workers)
+        return math.ceil(self.state.costs.n_fits / self.state.workers_for(member))
+
+    def _count_jobs(self, trial: RunningTrial) -> int:
+        """Count a trial's unfinished jobs, less those that wait for a GPU and hold up no other."""
+        if self.state.foundation.needs_gpu(trial.member):
+            return min(len(trial.pending()), self.state.foundation.gpus)
+        return len(trial.pending())
 
     @property
     def _seconds_for_unsearched_rows(self) -> float:
@@ -303,14 +311,16 @@ class TimedSchedule(Schedule):
 
     def _seconds_to_come(self, trial: RunningTrial) -> float:
         waiting = sum(not fit.done() for fit in trial.fits)
-        return waiting * trial.seconds_per_fit / self.state.workers
+        return waiting * trial.seconds_per_fit / self.state.workers_for(trial.member)
 
     def _allowance(self, member: Member) -> float:
         """Return the most that each nested fit may take, for a final fit to follow them in time."""
-        state, turns = self.state, self._turns
+        state, turns = self.state, self._turns(member)
         seconds = self._seconds_for_trials()
         for trial in state.running:
-            seconds -= self._seconds_to_come(trial)
+            seconds -= (
+                self._seconds_to_come(trial) * state.workers_for(trial.member) / state.workers
+            )
             if trial.member is not None and trial.fits:  # about half will need a final fit too
                 final_seconds = trial.seconds_per_fit * self._final_fit_factor(trial.member)
                 seconds -= final_seconds / state.workers / 2

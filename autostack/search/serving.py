@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.library import Library
-from autostack.search.costs import Costs, fewest_fits
+from autostack.search.costs import Costs, fewest_fits, is_pretrained
 from autostack.search.policy import Policy
 
 # What one row takes in any meta-learner, for each step of its flexibility, and for passthrough.
@@ -62,6 +62,8 @@ class Serving:
 
     def price(self, member: Member) -> float:
         """Return the part of the loss that one more fit must take off, for its time and size."""
+        if is_pretrained(member):  # whoever asks for one has accepted its cost
+            return 0.0
         footprint = self.of_fit(member)
         price = self.policy.price_of_megabyte * footprint.bytes / 2**20
         if self.costs.measures:  # otherwise times have no say, so that the search repeats

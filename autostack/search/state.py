@@ -12,6 +12,7 @@ from autostack.nesting.library import Library, NestedMember
 from autostack.nesting.problem import Problem
 from autostack.nesting.scoring import NestedScore
 from autostack.search.costs import Costs
+from autostack.search.foundation import Foundation
 from autostack.search.policy import Policy
 from autostack.search.records import Listener, Trial
 from autostack.search.serving import Serving
@@ -64,6 +65,7 @@ class State:
     library: Library
     costs: Costs
     serving: Serving
+    foundation: Foundation
     warm_start: WarmStart | None = None
     trials: list[Trial] = field(default_factory=list)  # in the order that they ended
     running: list[RunningTrial] = field(default_factory=list)
@@ -74,6 +76,10 @@ class State:
     @property
     def workers(self) -> int:
         return self.executor.capacity
+
+    def workers_for(self, member: Member | None) -> int:
+        """Return how many of a member's nested fits can run at once."""
+        return self.foundation.gpus if self.foundation.needs_gpu(member) else self.workers
 
     def elapsed(self) -> float:
         return self.clock.now() - self.started_at
@@ -98,8 +104,9 @@ class State:
         self, member: Member, allowance: float | None, timeout: float | None
     ) -> list[Future[SplitFit]]:
         """Give the workers one fit of the member for each split."""
+        member, gpu = self.foundation.placed(member), self.foundation.needs_gpu(member)
         return [
-            self.submit(fit_split, member, split, allowance, self.clock, timeout=timeout)
+            self.submit(fit_split, member, split, allowance, self.clock, timeout=timeout, gpu=gpu)
             for split in self.problem.plan.splits
         ]
 

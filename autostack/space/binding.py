@@ -119,6 +119,21 @@ class BoundSpace:
         name = name or f"{slot_name}_{digest([params, recipe])[:5]}"
         return Member(name, slot_name, slot.learner, params, recipe)
 
+    def set_defaults(self, slot_name: str, settings: dict[str, Any]) -> Member:
+        """Give a slot those of these settings that it lacks, and return its new starting member."""
+        slot = self.slots[slot_name]
+        self.slots[slot_name] = slot.model_copy(update={"start": settings | slot.start})
+        self.starts[slot_name] = self.member(slot_name, {}, slot_name)
+        return self.starts[slot_name]
+
+    def leave_out(self, slot_name: str, reason: str) -> None:
+        """Remove a slot with a notice, or raise if it was the last one."""
+        del self.slots[slot_name], self.starts[slot_name]
+        message = f"The slot {slot_name} is left out: {reason}."
+        if not self.slots:
+            raise AutostackError(f"{message} No other is left to try.")
+        self.notices.append(Notice("cut", message))
+
     def keep_start(self, member: Member) -> None:
         """Keep a resumed search's starting member, though the new time limit would give another."""
         if member.name in self.starts:

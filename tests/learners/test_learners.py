@@ -39,6 +39,7 @@ CASES = [
         marks=pytest.mark.skipif(not find_spec(learner.requires or "sklearn"), reason="an extra"),
     )
     for name, learner in LEARNERS.items()
+    if learner.family != "pretrained"  # see test_foundation.py
     for kind in KINDS
     if ("regression" if kind == "regression" else "classification") in learner.tasks
 ]

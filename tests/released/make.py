@@ -99,7 +99,8 @@ def space():
     slots = {"switches": {"learner": "linear", "gain": 9, "start": switches}}
     slots["decision_tree"] = {"gain": 8, "ranges": {"max_depth": {"low": 1, "high": 6}}}
     slots["own"] = {"learner": "sklearn.linear_model.BayesianRidge"}
-    slots |= {name: {"start": SMALL.get(name, {})} for name in LEARNERS if name not in slots}
+    trained = [name for name, learner in LEARNERS.items() if learner.family != "pretrained"]
+    slots |= {name: {"start": SMALL.get(name, {})} for name in trained if name not in slots}
     return {"slots": slots, "meta_learners": {"nonnegative": {}, "average": {}}}
 
 

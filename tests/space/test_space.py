@@ -3,6 +3,7 @@ from tables import mixed_table, problem_of
 
 from autostack import AutostackError
 from autostack.learners import LEARNERS
+from autostack.learners.pretrained import PRETRAINED
 from autostack.model.meta_learners import META_LEARNERS
 from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space, shipped_spaces
@@ -16,7 +17,7 @@ def test_shipped_spaces_serve_both_tasks(name, kind):
 
 def test_full_has_everything():
     space = load_space("full")
-    assert {slot.learner for slot in space.slots.values()} == set(LEARNERS)
+    assert {slot.learner for slot in space.slots.values()} == set(LEARNERS) - set(PRETRAINED)
     assert set(space.meta_learners) == set(META_LEARNERS)
 
 
