@@ -72,6 +72,7 @@ class _AutoStack(BaseEstimator):
         keep: Sequence[str] = (),
         types: Mapping[str, str] | None = None,
         keep_totals: bool = False,
+        preprocessor: Any = None,
         memory: int | str | None = None,
         max_latency: float | str | None = None,
         cluster: Any = None,
@@ -100,6 +101,7 @@ class _AutoStack(BaseEstimator):
         self.keep = keep
         self.types = types
         self.keep_totals = keep_totals
+        self.preprocessor = preprocessor
         self.memory = memory
         self.max_latency = max_latency
         self.cluster = cluster
@@ -288,7 +290,7 @@ class _AutoStack(BaseEstimator):
         self.run_id_ = outcome.logged.run_id if outcome.logged else None
         self._summary_html = "".join(map(notebook_html, results))
 
-        encoder = results[0].setup.problem.data.encoder
+        encoder = results[0].setup.problem.data.encoder.reader
         self.n_features_in_ = encoder.n_features_in_
         if encoder.named_:
             self.feature_names_in_ = np.array([c.name for c in encoder.columns_], dtype=object)
@@ -371,6 +373,12 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         "date:FORMAT", "time", "text" or "embedded". A target that is an array is called "y".
     keep_totals : bool, default=False
         Whether to train on a row that is the sum of other rows. Otherwise such a row is refused.
+    preprocessor : callable, transformer or "MODULE:NAME", optional
+        A step from a pandas frame to a frame, which is stored in the model with its code. It gets
+        the table without the target, the weights and `drop`: numbers as floats, dates as datetimes,
+        times as timedeltas, and categories and text as strings. It must keep the rows, and treat
+        each alone. A transformer is fitted anew, once, on all rows. Other options may name the
+        columns that the step makes; tables to predict, explanations and drift have the raw ones.
     max_latency : float or str, optional
         The longest that predicting one row may take, in seconds or as text such as "5ms".
     max_size : int or str, optional
@@ -611,6 +619,12 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
         "date:FORMAT", "time", "text" or "embedded". A target that is an array is called "y".
     keep_totals : bool, default=False
         Whether to train on a row that is the sum of other rows. Otherwise such a row is refused.
+    preprocessor : callable, transformer or "MODULE:NAME", optional
+        A step from a pandas frame to a frame, which is stored in the model with its code. It gets
+        the table without the target, the weights and `drop`: numbers as floats, dates as datetimes,
+        times as timedeltas, and categories and text as strings. It must keep the rows, and treat
+        each alone. A transformer is fitted anew, once, on all rows. Other options may name the
+        columns that the step makes; tables to predict, explanations and drift have the raw ones.
     max_latency : float or str, optional
         The longest that predicting one row may take, in seconds or as text such as "5ms".
     max_size : int or str, optional

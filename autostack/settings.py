@@ -78,6 +78,7 @@ class Settings:
     keep: Sequence[str] = ()
     types: Mapping[str, str] | None = None
     keep_totals: bool = False
+    preprocessor: Any = None  # a function, a transformer or "MODULE:NAME"
 
     # How to score it
     metric: str | Callable[..., float] | None = None
@@ -156,11 +157,11 @@ class Settings:
     def record(self, **facts: Any) -> "RecordedSettings":
         """Reduce these settings to the plain data that a search stores.
 
-        An array, a metric function and a sampler object are not plain data, so each is recorded as
-        the default. `facts` sets further fields of the result.
+        An array, a function and an object such as a sampler are not plain data, so each is recorded
+        as the default. `facts` sets further fields of the result.
         """
         values = {name: getattr(self, name) for name in _STORED}
-        for name in (*PER_ROW, "metric", "sampler"):
+        for name in (*PER_ROW, "metric", "sampler", "preprocessor"):
             if not isinstance(values[name], str | None):
                 del values[name]
         values["given_as_arrays"] = tuple(name for name in PER_ROW if name not in values)

@@ -45,7 +45,7 @@ def test_every_option_of_the_command_reaches_the_record_and_its_file(stop_at_the
         "--keep k --type t=text --metric mae --quantiles 0.9,0.1 --folds 4 --holdout 20% --seed 1 "
         "--space fast --include i --exclude e --sampler random --max-latency 5ms --max-size 1MB "
         "--time 2m --trials 3 --jobs 2 --memory 1GiB --cluster c --no-promote --keep-totals "
-        "--start-from r"
+        "--preprocessor m:f --start-from r"
     )
     with pytest.raises(Reached) as reached:
         run(["search", __file__, *line.split()], 0.0)

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from autostack.cli.terminal import command, err, out, say, show_json, text, warn
-from autostack.errors import Notice
+from autostack.errors import AutostackError, Notice
 from autostack.formatting import count, duration, listed, number, shorten, size, span
 from autostack.model.meta_learners import UNTOUCHED
 from autostack.report import wording
@@ -167,7 +167,10 @@ def _top_columns(result: Result) -> list[str]:
     is_wide = len(result.model.required_columns_) > MOST_COLUMNS_RANKED
     if is_wide or result.batch_ms > SLOWEST_BATCH_MS:
         return []
-    importance = result.model.feature_importance()
+    try:
+        importance = result.model.feature_importance()
+    except AutostackError:  # the user's own code refuses made-up rows
+        return []
     return list(importance[importance > LEAST_IMPORTANCE * importance.max()].index[:TOP_COLUMNS])
 
 

@@ -104,6 +104,9 @@ def search(
     keep: Annotated[list[str] | None, option("COL", "Use a column that looks like an ID.")] = None,
     types: Types = None,
     keep_totals: KeepTotals = False,
+    preprocessor: Annotated[
+        str | None, option("MODULE:NAME", "Make columns with this function or transformer.")
+    ] = None,
     name: Annotated[
         str | None, option("NAME", "Name the model. Default: FILE-TARGET.", "--name")
     ] = None,
@@ -140,6 +143,10 @@ def search(
     loss. --holdout scores the final model once on rows that the search never saw, and then refits
     it on all rows; --test scores it on another table. In a size, a MB is 1,000,000 bytes and a MiB
     is 1,048,576.
+
+    --preprocessor steps:add_ratios names a function from a frame to a frame, or a transformer, in
+    a file steps.py in this folder. It never sees the target, the weights or a dropped column. The
+    model holds its code, and takes the raw columns.
 
     --include, --exclude, --drop, --keep and --type can be repeated. The kinds of --type are
     number, category, boolean, text, embedded, time and date. number:, gives a decimal mark, and

@@ -97,7 +97,7 @@ class Adapter(Learner):
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix of a pipeline's last step, and that step. Any other estimator is its own."""
+    """Return the prefix of a pipeline's last step and that step, or else the estimator."""
     prefix = ""
     while isinstance(getattr(estimator, "steps", None), list):
         name, estimator = estimator.steps[-1]

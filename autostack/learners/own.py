@@ -184,8 +184,9 @@ def _selects_by_name(estimator: Any) -> bool:
     return by_type or any(isinstance(one, str) for one in selections)
 
 
-def columns_named_by(estimator: Any) -> list[str]:
-    """List the columns that a pipeline's first step selects by name."""
+def columns_named_by(learner: type[Learner]) -> list[str]:
+    """List the columns that the first step of a user's pipeline selects by name."""
+    estimator: Any = getattr(learner, "given", None)
     while isinstance(getattr(estimator, "steps", None), list):
         estimator = estimator.steps[0][1]
     return [one for one in _selections(estimator) if isinstance(one, str)]

@@ -71,16 +71,16 @@ class SearchedModel(BaseEstimator):
     @property
     def required_columns_(self) -> list[str]:
         """Return the columns that a table must have to be predicted."""
-        return self.stack_.encoder_.required_
+        return self.reader_.required_
 
     @property
     def reader_(self) -> TableEncoder:
         """Return the encoder that knows the kind of each of `required_columns_`."""
-        return self.stack_.encoder_
+        return self.stack_.encoder_.reader
 
     def encode(self, X: Any) -> Matrix:
-        """Return X as the members read it. The methods that predict take it, and skip drift."""
-        return self.stack_.encoder_.transform(X)
+        """Return X's columns as numbers. The methods that predict take those, and skip drift."""
+        return self.stack_.encoder_.read(X)
 
     def watch(self) -> drift.DriftWatch:
         """Start a tally of drift, for a table that comes in several batches."""
@@ -312,7 +312,7 @@ class SearchedModel(BaseEstimator):
             cells = values = list(values) if pd.api.types.is_list_like(values) else [values]
         if not values:
             raise AutostackError(f"Give the values of {name!r} to try: it has no range or levels.")
-        points = self.encode(pd.DataFrame(dict.fromkeys(required) | {name: cells}))
+        points = self.reader_.transform(pd.DataFrame(dict.fromkeys(required) | {name: cells}))
         if X is None:
             rows = explanation.rows_for_effect(self.background_, len(points))
         else:
@@ -692,7 +692,8 @@ class SearchedRegressor(RegressorMixin, SearchedModel):
         """
         encoded, predicted = self._predict_watching(X, self._output)
         assert self.uncertainty_ is not None
-        return self.uncertainty_.interval(encoded, predicted[:, 0], coverage)
+        features = self.stack_.encoder_.transform(encoded)
+        return self.uncertainty_.interval(features, predicted[:, 0], coverage)
 
     def predict_quantiles(self, X: Any) -> np.ndarray:
         """Predict the quantiles that the search was for.
@@ -777,7 +778,7 @@ def searched_model(
     )
     # The rows of a group may be all alike, and then show no more than one of them does.
     independent_rows = len(data.y) if data.groups is None else int(data.groups.max()) + 1
-    model._describe(data.X, independent_rows)
+    model._describe(data.as_read, independent_rows)
     if predictions is not None:
         rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
         nested, weight = predictions[rows], None if data.weight is None else data.weight[rows]
@@ -804,7 +805,7 @@ def _allow_for_repeats(model: Any, X: Any, predicted: np.ndarray) -> np.ndarray:
     repeats = getattr(model, "repeats_", None)  # a rival may be of an older release
     if repeats is None or not len(predicted):
         return predicted
-    return repeats.adjust(model.encode(X), predicted)
+    return repeats.adjust(model.stack_.encoder_.transform(X), predicted)
 
 
 def quantile_columns(model: SearchedRegressor) -> list[str]:

@@ -338,7 +338,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         X = self.read(X)
         if not X.is_raw:
             return X
-        if _MADE not in X.cache:  # these rows were not read, but made up for an explanation
+        if (
+            _MADE not in X.cache
+        ):  # such as the made-up rows of an explanation, which raise no warning
             X.cache[_MADE] = self._preprocess(X)[0]
         return X.cache[_MADE]
 
@@ -413,9 +415,9 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             matrix = replace(matrix, strings=self._strings(columns), kinds=self.kinds_)
         return matrix, [warning(counted) for warning, counted in lost.items()]
 
-    def _strings(self, columns: Sequence[Any]) -> np.ndarray:
+    def _strings(self, columns: Sequence[Any]) -> np.ndarray | None:
         """Return `Matrix.strings` for the cells of the `required_` columns."""
-        strings = [np.empty((len(columns[0]), 0), object)]
+        strings = []
         for column, cells in zip(self.kinds_.values(), columns, strict=True):
             if isinstance(column, Text):
                 strings.append(cells.array.cast("large_string").to_numpy(zero_copy_only=False))
@@ -423,7 +425,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 texts, rows = cells.distinct
                 levels = np.array([level_of(text) for text in texts], dtype=object)
                 strings.append(np.where(column.read(cells)[1], levels[rows], ""))
-        return np.column_stack(strings)
+        return np.column_stack(strings) if strings else None
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of `Matrix.values`, such as "joined (month)"."""

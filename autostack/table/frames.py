@@ -21,10 +21,10 @@ def to_frame(X: Matrix) -> pd.DataFrame:
     Categories and text are strings, or categorical if they were so in training. Where training had
     remarks such as "unknown" among a column's values, they follow it as "NAME (remark)".
     """
-    if X.strings is None:  # an array of numbers, given to a member outside a search
+    if not X.kinds:  # an array of numbers, given to a member outside a search
         return pd.DataFrame(X.values, columns=list(X.names), copy=True)
     columns: dict[str, Any] = {}
-    strings, start = iter(X.strings.T), 0
+    strings, start = iter(() if X.strings is None else X.strings.T), 0
     for name, kind in X.kinds.items():
         parts = X.values[:, start : start + len(parts_of(kind))]
         start += parts.shape[1]

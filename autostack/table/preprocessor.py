@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -95,8 +94,9 @@ class Step(BaseEstimator):
             yield
         except Exception as error:
             calls = traceback.extract_tb(error.__traceback__)
-            own = [call for call in calls if is_users_file(call.filename)]
-            place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+            # Recent releases of cloudpickle give this name to the file of any code that they copy.
+            own = [c for c in calls if c.filename == "<dynamic-code>" or is_users_file(c.filename)]
+            place = f" at line {own[-1].lineno}" if own else ""
             raise self.error(f"failed{place} ({describe_error(error)}).") from error
 
 
@@ -184,11 +184,12 @@ def preprocess(
     made_types = dict(types)
     declared = {column: name for name, column in names.match(types, list(columns)).items()}
     for name, kind in reader.kinds_.items():
-        if name in made_columns and made[name].equals(frame[name]):
-            if isinstance(kind, Category | Text) and name not in declared and name not in idle:
-                made_types[name] = kind.kind
-        elif name in declared and roles.get(name) != "order":
-            del made_types[declared[name]]
+        is_passed_on = name in made_columns and made[name].equals(frame[name])
+        if name not in declared:
+            if is_passed_on and isinstance(kind, Category | Text) and name not in idle:
+                made_types[name] = kind.kind  # or digits that are a category would become numbers
+        elif roles.get(name) != "order" and str(made.dtypes.get(name)) != str(frame[name].dtype):
+            del made_types[declared[name]]  # it was for the raw column
     absent = [name for name in [*reader.required_, *withheld] if name not in made_columns]
     set_aside = {name: withheld.get(name, "preprocessed") for name in absent}
     return Preprocessed(

@@ -313,7 +313,7 @@ def _matrix_from_data(stored: Record, encoder: Any) -> "Matrix":
         words = matrix["words"]
         counts = words["data"], words["indices"], words["indptr"]
         matrix["words"] = sparse.csr_matrix(counts, shape=tuple(words["shape"]))
-    if matrix.get("strings") is not None:
+    if encoder is not None and encoder.reversible:
         matrix["kinds"] = encoder.kinds_
     return Matrix(**matrix)
 

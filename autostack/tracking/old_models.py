@@ -104,6 +104,7 @@ def as_searched_model(old: Any, search: "StoredSearch") -> "Model":
     from autostack.model.uncertainty import fit_uncertainty
 
     encoder, problem = old.stack_.encoder_, search.setup.problem
+    encoder.reader, encoder.read, encoder.reversible = encoder, encoder.transform, False
     if not hasattr(encoder, "word_sources_"):
         encoder.word_sources_ = [name for name, c in encoder.kinds_.items() if c.kind == "text"]
     data, predictions, uncertainty = problem.data, search.predictions(), None

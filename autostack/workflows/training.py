@@ -14,7 +14,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from autostack.errors import AutostackError
+from autostack.errors import AutostackError, did_you_mean
+from autostack.learners import get_learner
+from autostack.learners.own import columns_named_by
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.costs import affordable_rows
@@ -26,6 +28,8 @@ from autostack.space.schema import Space
 from autostack.table import names, roles
 from autostack.table.columns.cells import Table
 from autostack.table.dataset import Dataset, prepare, refuse_totals
+from autostack.table.frames import to_frame
+from autostack.table.preprocessor import load_preprocessor
 from autostack.tracking.retrieval import before_refits
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.layout import registered_name
@@ -53,12 +57,14 @@ def plan_search(
     """Plan a new search for one target, or more of an `earlier` one; see `workflows.search`."""
     if earlier is None:
         space = _load_space(settings)
-        data = _prepare(X, y, settings)
+        data = _prepare(X, y, settings, space)
         warm, store = None, session.tracking_uri
         if settings.start_from is not None:
             space, warm = start_from(settings, space, data, partial(_raw_rows, X, data), store)
             # The logged options name the run, as a name's champion will change.
             settings = replace(settings, start_from=warm.run_id)
+            if space.reads_frame and not data.encoder.reversible:
+                data = _prepare(X, y, settings, space)
         max_rows = affordable_rows(data, settings.seconds, session.workers)
         setup = _set_up(name, data, space, settings, max_rows, warm)
         where = {**(files or {}), "target": data.target, "name": name, "tracking_uri": store}
@@ -89,9 +95,9 @@ def plan_refit(session: Session, stored: StoredSearch, X: Any, y: Any, settings:
     header = [str(name) for name in X.columns] + ([] if isinstance(y, str) else [y.name])
     new_types = settings.types or {}
     settings = replace(_inherit(settings, stored), trials=1, holdout=None)
-    data = _prepare(X, y, _with_columns_of(stored.setup.problem.data, settings, header, new_types))
+    earlier, space = stored.setup.problem.data, Space.model_validate(stored.space)
+    data = _prepare(X, y, _with_columns_of(earlier, settings, header, new_types), space)
     max_rows = affordable_rows(data, settings.time, session.workers)
-    space = Space.model_validate(stored.space)
     setup = _set_up(_name_of(stored), data, space, settings, max_rows)
     options = replace(setup.options, refitted_version=stored.version)
     fit = partial(
@@ -152,12 +158,34 @@ def _load_space(settings: Settings) -> Space:
     return load_space(settings.space, settings.include, settings.exclude, settings.learners)
 
 
-def _prepare(X: Any, y: Any, settings: Settings) -> Dataset:
+def _prepare(X: Any, y: Any, settings: Settings, space: Space) -> Dataset:
     """Read a table as the settings say. A metric that is only for numbers implies a regression."""
     metric = named_metric(settings.metric) if isinstance(settings.metric, str) else None
     is_for_numbers = metric is not None and metric.tasks == ("regression",)
     options = {name: getattr(settings, name) for name in _ABOUT_THE_TABLE}
-    return prepare(X, y, prefer_regression=is_for_numbers or bool(settings.quantiles), **options)
+    options["prefer_regression"] = is_for_numbers or bool(settings.quantiles)
+    if settings.preprocessor is not None:
+        options["preprocessor"] = load_preprocessor(settings.preprocessor, settings.seed)
+    data = prepare(X, y, reversible=space.reads_frame, **options)
+    if space.reads_frame:
+        _check_named_columns(space, data)
+    return data
+
+
+def _check_named_columns(space: Space, data: Dataset) -> None:
+    """Refuse a user's pipeline that selects a column which it will not be given."""
+    given = list(to_frame(data.X[:0]).columns)
+    left_out = {column.name: column.kind for column in data.encoder.columns_}
+    for name, slot in space.slots.items():
+        for column in columns_named_by(get_learner(slot.learner)):
+            if column in given:
+                continue
+            cause = f"which the table lacks. {did_you_mean(column, given)}"
+            if left_out.get(column) in ("identifier", "group"):
+                cause = f"which is left out as the rows' {left_out[column]}. --keep restores it."
+            elif column in left_out:
+                cause = f"which is not a feature ({left_out[column]})."
+            raise AutostackError(f"The learner {name} selects the column {column!r}, {cause}")
 
 
 def _set_up(
@@ -187,7 +215,10 @@ def _set_up(
         "space": digest([resolved, *caps, *space.estimator_digests]),
     }
     positive = None if data.task.positive is None else str(data.task.positive_label)
-    options = settings.record(positive=positive, max_rows=max_rows, warm_start=warm_start)
+    step = None if data.encoder.step is None else data.encoder.step.code.name
+    options = settings.record(
+        positive=positive, preprocessor=step, max_rows=max_rows, warm_start=warm_start
+    )
     return Setup(name, problem, resolved, fingerprints, settings.seconds, settings.trials, options)
 
 
@@ -205,12 +236,18 @@ def _inherit(given: Settings, earlier: StoredSearch) -> Settings:
         problem = earlier.setup.problem
         task = "classification" if problem.task.n_classes else "regression"
         settings = replace(settings, task=settings.task or task)
+        if given.preprocessor is None and problem.data.encoder.step is not None:
+            settings = replace(settings, preprocessor=problem.data.encoder.step.code)
         if settings.holdout is None and problem.held_out.any():
             settings = replace(settings, holdout=float(problem.held_out.mean()))
         # An array target is called "target" in `types` where a feature has its name.
         is_declared = names.match([problem.data.target, "target"], list(types))
         if problem.data.target_type and not is_declared:
             types[problem.data.target] = problem.data.target_type
+    elif given.preprocessor is None and settings.preprocessor is not None:
+        raise AutostackError(
+            "That search has no name, and so no stored preprocessor. Give it again."
+        )
     return replace(settings, types=types or None)
 
 
@@ -244,7 +281,7 @@ def _set_up_resume(
     types = dict(settings.types or {})
     if earlier.name is not None:
         types |= earlier.setup.problem.data.encoder.settled_types()
-    data = _prepare(X, y, replace(settings, types=types))
+    data = _prepare(X, y, replace(settings, types=types), space)
     return _set_up(earlier.name, data, space, settings, max_rows, warm)
 
 
@@ -265,7 +302,7 @@ def _encode_test(data: Dataset, test: pd.DataFrame, settings: Settings) -> Datas
     if isinstance(settings.groups, str) and names.match([settings.groups], list(test.columns)):
         groups = roles.read_groups(roles.as_cells(column(settings.groups), "group"), kept)
     X = data.encoder.transform(test)[kept]
-    return replace(data, X=X, y=y, weight=weight, groups=groups, order=None)
+    return replace(data, X=X, raw=None, y=y, weight=weight, groups=groups, order=None)
 
 
 def _name_of(stored: StoredSearch) -> str:
@@ -281,7 +318,10 @@ def _with_columns_of(
     `new_types` are those given to the refit itself, which overrule whatever the search settled.
     """
     encoder = earlier.encoder
-    features = names.find(encoder.required_, header)
+    raw = {column.name for column in encoder.reader.columns_}
+    made = [column.name for column in encoder.columns_ if column.name not in raw]
+    features = [*names.find(encoder.reader.required_, header), *made]
+    header = list(dict.fromkeys([*header, *made]))
     special = filter(None, [earlier.target, settings.groups, settings.order, settings.weight])
     wanted = {*features, *names.find(special, header)}
     dropped = {*names.match(settings.drop, header).values(), *(set(header) - wanted)}

@@ -76,6 +76,8 @@ class Background:
         evenly = np.tile(_middles(len(self.slices), count), (len(self.sources), 1))
         chosen = random.permuted(evenly, axis=1)[self.sources.of_values].T
         values = np.take_along_axis(self.slices, chosen, axis=0)
+        if self.sources.of_strings:  # the user's code gets empty texts, as a model keeps none
+            like = replace(like, strings=np.full((count, len(self.sources.of_strings)), "", object))
         if like.words is None:
             return replace(like, values=values)
         row, word = np.nonzero(random.random((count, len(self.words))) < self.word_frequencies)
@@ -161,7 +163,7 @@ def _differing(X: Matrix, starts: Matrix, sources: Sources) -> np.ndarray:
     differs = np.ones((len(X), len(starts), len(sources)), bool)
     valued, first = sources.first_columns()
     differs[:, :, valued] = np.logical_or.reduceat(unequal, first, axis=2)
-    differs[:, :, sources.with_words] = True
+    differs[:, :, [*sources.with_words, *sources.of_strings]] = True
     return differs
 
 
@@ -245,6 +247,10 @@ def _batch_rows(X: Matrix) -> int:
 def _mixed(own: Matrix, other: Matrix, from_own: np.ndarray, sources: Sources) -> Matrix:
     """Make rows that take the sources in the mask `from_own` from `own`, and else `other`'s."""
     values = np.where(from_own[:, sources.of_values], own.values, other.values)
+    if sources.of_strings:
+        assert own.strings is not None and other.strings is not None
+        strings = np.where(from_own[:, sources.of_strings], own.strings, other.strings)
+        own = replace(own, strings=strings)
     if own.words is None:
         return replace(own, values=values)
     words = _words_kept(own, from_own, sources) + _words_kept(other, ~from_own, sources)

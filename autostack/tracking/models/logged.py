@@ -27,6 +27,9 @@ def row_keepers(result: "Result") -> list[str]:
     names = [name for name, member in members.items() if member.keeps_rows]
     if get_meta_learner(result.served.meta_learner).keeps_rows:
         names.append("the meta-learner")
+    step = result.model.stack_.encoder_.step_
+    if step is not None and step.learns:
+        names.append("the preprocessor")
     if result.model.repeats_ is not None:
         names.append("the labels of repeated rows")
     return names

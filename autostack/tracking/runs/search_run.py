@@ -153,6 +153,8 @@ class SearchRun:
             "folds": len(problem.plan.outer_folds),
             "seed": problem.seed,
         }
+        if setup.options.preprocessor:
+            params["preprocessor"] = setup.options.preprocessor
         self.store.log(self.run_id, params)
 
     def log_sample(self, sample: object) -> None:
