@@ -22,12 +22,12 @@ from autostack.model.multi_target import MultiTargetModel
 from autostack.report.page import notebook_html
 from autostack.search.leaderboard import leaderboard
 from autostack.search.records import Result
-from autostack.settings import MAX_SEED, Settings
+from autostack.settings import MAX_SEED, Settings, parse_monotonic
 from autostack.validation.rows import count_rows
 from autostack.workflows.progress import ProgressBar
 
 # Every other parameter of the estimators is a field of `Settings`.
-_NOT_SETTINGS = ("tracking", "tracking_uri", "verbose", "n_jobs", "random_state")
+_NOT_SETTINGS = ("tracking", "tracking_uri", "verbose", "n_jobs", "random_state", "monotonic")
 
 
 class SearchWarning(UserWarning):
@@ -72,6 +72,7 @@ class _AutoStack(BaseEstimator):
         keep: Sequence[str] = (),
         types: Mapping[str, str] | None = None,
         keep_totals: bool = False,
+        monotonic: Mapping[str, int] | None = None,
         preprocessor: Any = None,
         memory: int | str | None = None,
         max_latency: float | str | None = None,
@@ -101,6 +102,7 @@ class _AutoStack(BaseEstimator):
         self.keep = keep
         self.types = types
         self.keep_totals = keep_totals
+        self.monotonic = monotonic
         self.preprocessor = preprocessor
         self.memory = memory
         self.max_latency = max_latency
@@ -266,7 +268,7 @@ class _AutoStack(BaseEstimator):
         task = "classification" if is_classifier(self) else "regression"
         params = self.get_params(deep=False)
         shared = {name: value for name, value in params.items() if name not in _NOT_SETTINGS}
-        own = {"task": task, "seed": int(seed), "jobs": jobs}
+        own = {"task": task, "seed": int(seed), "jobs": jobs} | parse_monotonic(self.monotonic)
         return Settings.from_data(shared | own | per_row)
 
     def _set_attributes(self, outcome: workflows.Outcome, n_rows: int) -> None:
@@ -379,6 +381,11 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         times as timedeltas, and categories and text as strings. It must keep the rows, and treat
         each alone. A transformer is fitted anew, once, on all rows. Other options may name the
         columns that the step makes; tables to predict, explanations and drift have the raw ones.
+    monotonic : dict of str to int, optional
+        Columns of numbers that move the positive class's probability only one way, as in
+        ``{"debt": 1, "income": -1}``. With 1 it never falls as the column rises, and with -1 it
+        never rises, whatever the other columns hold. Learners that cannot promise this, such as
+        your own estimators, are left out. It needs two classes.
     max_latency : float or str, optional
         The longest that predicting one row may take, in seconds or as text such as "5ms".
     max_size : int or str, optional
@@ -625,6 +632,11 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
         times as timedeltas, and categories and text as strings. It must keep the rows, and treat
         each alone. A transformer is fitted anew, once, on all rows. Other options may name the
         columns that the step makes; tables to predict, explanations and drift have the raw ones.
+    monotonic : dict of str to int, optional
+        Columns of numbers that move the prediction and its quantiles only one way, as in
+        ``{"debt": 1, "income": -1}``. With 1 it never falls as the column rises, and with -1 it
+        never rises, whatever the other columns hold. Learners that cannot promise this, such as
+        your own estimators, are left out. The ends of intervals are not bound.
     max_latency : float or str, optional
         The longest that predicting one row may take, in seconds or as text such as "5ms".
     max_size : int or str, optional

@@ -22,6 +22,7 @@ MAX_FOLDS = 20  # the number of nested fits grows as the square of the number of
 MAX_SEED = 2**31 - 1  # the boosters take a signed 32-bit seed
 SAMPLERS = ("tpe", "random")
 PER_ROW = ("groups", "order", "weight")  # the options that are a column's name or an array
+_COLUMN_LISTS = ("drop", "keep", "increasing", "decreasing")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Settings:
     keep: Sequence[str] = ()
     types: Mapping[str, str] | None = None
     keep_totals: bool = False
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
     preprocessor: Any = None  # a function, a transformer or "MODULE:NAME"
 
     # How to score it
@@ -165,8 +168,8 @@ class Settings:
             if not isinstance(values[name], str | None):
                 del values[name]
         values["given_as_arrays"] = tuple(name for name in PER_ROW if name not in values)
-        values["drop"] = tuple(map(str, self.drop))
-        values["keep"] = tuple(map(str, self.keep))
+        for name in _COLUMN_LISTS:
+            values[name] = tuple(map(str, values[name]))
         return RecordedSettings(**values | facts)
 
     def inherit(self, earlier: "RecordedSettings") -> Self:
@@ -229,6 +232,21 @@ def parse_quantiles(written: Any) -> tuple[float, ...]:
     return tuple(levels)
 
 
+def parse_monotonic(monotonic: Any) -> dict[str, Any]:
+    """Convert {"debt": 1, "income": -1} to the options `increasing` and `decreasing`."""
+    if monotonic is None:
+        return {}
+    if not isinstance(monotonic, Mapping) or any(v not in (1, 0, -1) for v in monotonic.values()):
+        raise AutostackError(
+            "monotonic must give columns a 1 or a -1, as in {'debt': 1, 'income': -1}, "
+            f"not {monotonic!r}."
+        )
+    return {
+        "increasing": [column for column, sign in monotonic.items() if sign == 1],
+        "decreasing": [column for column, sign in monotonic.items() if sign == -1],
+    }
+
+
 def parse_bytes(value: Any) -> Any:
     """Convert "20MB" or 2e7 to a whole number of bytes. A MB is 10**6 bytes, and a MiB 2**20."""
     value = SIZE.parse(value)
@@ -253,7 +271,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "quantiles": parse_quantiles,
     "promoted_trial": lambda stored: PromotedTrial(**stored),
     "warm_start": lambda stored: WarmStart(**stored),
-    **dict.fromkeys(("include", "exclude", "drop", "keep", "given_as_arrays"), _as_tuple),
+    **dict.fromkeys(("include", "exclude", *_COLUMN_LISTS, "given_as_arrays"), _as_tuple),
 }
 
 

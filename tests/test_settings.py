@@ -36,6 +36,7 @@ def test_the_command_the_estimators_and_the_record_have_the_same_options():
     for estimator in (AutoStackClassifier(), AutoStackRegressor()):
         parameters = set(estimator.get_params()) - about_the_store - {"tracking", "verbose"}
         renamed = {{"n_jobs": "jobs", "random_state": "seed"}.get(p, p) for p in parameters}
+        renamed ^= {"monotonic", "increasing", "decreasing"}
         assert renamed == OPTIONS - arguments_of_fit - {"task"}
 
 
@@ -44,6 +45,7 @@ def test_every_option_of_the_command_reaches_the_record_and_its_file(stop_at_the
         "--target y --task regression --positive p --group g --order-by o --weight w --drop d "
         "--keep k --type t=text --metric mae --quantiles 0.9,0.1 --folds 4 --holdout 20% --seed 1 "
         "--space fast --include i --exclude e --sampler random --max-latency 5ms --max-size 1MB "
+        "--increasing u --decreasing v "
         "--time 2m --trials 3 --jobs 2 --memory 1GiB --cluster c --no-promote --keep-totals "
         "--preprocessor m:f --start-from r"
     )

@@ -104,6 +104,12 @@ def search(
     keep: Annotated[list[str] | None, option("COL", "Use a column that looks like an ID.")] = None,
     types: Types = None,
     keep_totals: KeepTotals = False,
+    increasing: Annotated[
+        list[str] | None, option("COL", "Never predict less when this column rises.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, option("COL", "Never predict more when this column rises.")
+    ] = None,
     preprocessor: Annotated[
         str | None, option("MODULE:NAME", "Make columns with this function or transformer.")
     ] = None,
@@ -153,6 +159,9 @@ def search(
     date:%d/%m/%Y a format. For the target, number:missing:-999 leaves out the rows with that
     value, and category:join joins labels that differ in letter case.
 
+    --increasing and --decreasing can be repeated too. They bind a regression's prediction and
+    quantiles, or the positive class's probability, whatever the other columns hold.
+
     \b
     --json prints an object with these keys, and the summary on stderr. Scores are in the
     metric's own units and sign, and what does not apply is null.
@@ -160,6 +169,7 @@ def search(
       champion, champion_note            whether the model became the champion, and why
       task, target, metric, quantiles    the task is binary, multiclass or regression
       positive, threshold                the positive class, and its tuned or set threshold
+      monotonic                          1 for each increasing column, -1 for each decreasing
       rows, trials, failed_trials        counts; a pruned trial has not failed
       stopped_by                         time, trials, interrupt or exhausted
       estimate, interval                 what to expect on new rows, and its 95% interval

@@ -201,6 +201,7 @@ def setup_to_resume(old: Setup, new: Setup, hashed_space: Record) -> Setup:
         "metric": old_metric.name in metric_names
         and tuple(old_metric.objective.quantiles or ()) == tuple(metric.objective.quantiles or ()),
         "space": old_space == new_space
+        and not new.problem.data.X.directions
         and old_space.estimator_digests == new_space.estimator_digests
         and old.fingerprints["space"] in [digest([hashed_space, *each]) for each in caps],
     }

@@ -40,7 +40,17 @@ from autostack.workflows.warm_start import start_from
 
 SAMPLE_ROWS = 200  # enough to time a batch, and few enough to store with the search
 EMBEDDED_SAMPLE_ROWS = 20  # embedding text is slow
-_ABOUT_THE_TABLE = ("task", "positive", *PER_ROW, "drop", "keep", "types", "keep_totals")
+_ABOUT_THE_TABLE = (
+    "task",
+    "positive",
+    *PER_ROW,
+    "drop",
+    "keep",
+    "types",
+    "keep_totals",
+    "increasing",
+    "decreasing",
+)
 
 
 def plan_search(
@@ -208,11 +218,12 @@ def _set_up(
     )
     resolved = space.model_dump()
     caps = settings.max_latency, settings.max_size
+    promises = [data.X.directions] if data.X.directions else []
     fingerprints = {
         "data": data.fingerprint,
         "folds": problem.plan.fingerprint,
         "metric": problem.metric.key,
-        "space": digest([resolved, *caps, *space.estimator_digests]),
+        "space": digest([resolved, *caps, *promises, *space.estimator_digests]),
     }
     positive = None if data.task.positive is None else str(data.task.positive_label)
     step = None if data.encoder.step is None else data.encoder.step.code.name
