@@ -129,11 +129,13 @@ class Machine(Clock, Listener):
             job.ends_at, job.outcome = began + job.timeout, JobTimedOut("ran for too long")
 
 
-def simulate(X, y, space, machine, seconds=60, trials=None, seed=0, policy=Policy(), **options):
+def simulate(
+    X, y, space, machine, seconds=60, trials=None, seed=0, policy=Policy(), folds=3, **options
+):
     """A search's result. Each round of a fit costs the machine time for each of its rows."""
     data, space = prepare(X, y), load_space(space)
     max_rows = affordable_rows(data, seconds, machine.capacity, policy)
-    problem = pose_problem(data, folds=3, seed=seed, max_rows=max_rows)
+    problem = pose_problem(data, folds=folds, seed=seed, max_rows=max_rows)
     machine.share(problem)
     start, advance = Fit.__init__, Fit.advance
 
