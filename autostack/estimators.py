@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from datetime import timedelta
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -66,6 +67,8 @@ class _AutoStack(BaseEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
         folds: int | None = None,
+        cv: Any = None,
+        gap: str | float | timedelta | None = None,
         positive: Any = None,
         holdout: float | None = None,
         drop: Sequence[str] = (),
@@ -96,6 +99,8 @@ class _AutoStack(BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.folds = folds
+        self.cv = cv
+        self.gap = gap
         self.positive = positive
         self.holdout = holdout
         self.drop = drop
@@ -363,6 +368,14 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         How hyperparameters are drawn.
     folds : int, optional
         The number of outer folds, from 3 to 20. The default depends on the number of rows.
+    cv : int, splitter, iterable of splits, array-like of shape (n_samples,) or str, optional
+        Your own outer folds, in place of `folds`: a scikit-learn splitter, which is given the
+        `groups`; its (train, test) pairs; each row's fold; or the column of `X` that holds it.
+        There must be 3 to 20 test sets that part the rows, each with all other rows to train on.
+        With `order`, they must follow one another in time. A number is the same as `folds`.
+    gap : str, timedelta or float, optional
+        With `order`, the stretch before each fold, and before the holdout, that does not train for
+        it. It is a duration such as "7d" for dates, and a number in the order's units otherwise.
     holdout : float, optional
         The share of rows to keep out of the search. The final model is scored on them once, and is
         then fitted on all rows if time allows.
@@ -614,6 +627,14 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
         How hyperparameters are drawn.
     folds : int, optional
         The number of outer folds, from 3 to 20. The default depends on the number of rows.
+    cv : int, splitter, iterable of splits, array-like of shape (n_samples,) or str, optional
+        Your own outer folds, in place of `folds`: a scikit-learn splitter, which is given the
+        `groups`; its (train, test) pairs; each row's fold; or the column of `X` that holds it.
+        There must be 3 to 20 test sets that part the rows, each with all other rows to train on.
+        With `order`, they must follow one another in time. A number is the same as `folds`.
+    gap : str, timedelta or float, optional
+        With `order`, the stretch before each fold, and before the holdout, that does not train for
+        it. It is a duration such as "7d" for dates, and a number in the order's units otherwise.
     holdout : float, optional
         The share of rows to keep out of the search. The final model is scored on them once, and is
         then fitted on all rows if time allows.

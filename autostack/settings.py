@@ -16,12 +16,12 @@ from os import PathLike
 from typing import Any, Self
 
 from autostack.errors import AutostackError, did_you_mean
+from autostack.validation.plans import FEWEST_FOLDS, MAX_FOLDS, Gap, parse_cv, parse_gap, plain_cv
 
 DEFAULT_SECONDS = 60.0
-MAX_FOLDS = 20  # the number of nested fits grows as the square of the number of folds
 MAX_SEED = 2**31 - 1  # the boosters take a signed 32-bit seed
 SAMPLERS = ("tpe", "random")
-PER_ROW = ("groups", "order", "weight")  # the options that are a column's name or an array
+PER_ROW = ("groups", "order", "weight", "cv")  # the options that are a column's name or an array
 _COLUMN_LISTS = ("drop", "keep", "increasing", "decreasing")
 
 
@@ -87,6 +87,8 @@ class Settings:
     metric: str | Callable[..., float] | None = None
     quantiles: tuple[float, ...] | None = None  # in rising order
     folds: int | None = None
+    cv: Any = None  # the user's own folds: a column's name, labels, splits or a splitter
+    gap: Gap | None = None
     holdout: float | None = None
     seed: int = 0
 
@@ -111,7 +113,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("trials", "jobs", "memory", "max_size"):
             _check_integer(name, getattr(self, name), 1, math.inf)
-        _check_integer("folds", self.folds, 3, MAX_FOLDS)
+        _check_integer("folds", self.folds, FEWEST_FOLDS, MAX_FOLDS)
+        if self.folds is not None and self.cv is not None:
+            raise AutostackError("Give a number of folds or your own folds, but not both.")
         _check_integer("seed", self.seed, 0, MAX_SEED)
         _check_positive("time", self.time, math.inf)
         _check_positive("max_latency", self.max_latency, math.inf)
@@ -148,6 +152,8 @@ class Settings:
                 values[name] = _READERS[name](value) if name in _READERS else value
             except AutostackError as error:
                 raise AutostackError(f"Invalid value for {name}: {error}") from None
+        if isinstance(values.get("cv"), Integral) and "folds" not in values:
+            values["folds"] = values.pop("cv")
         return cls(**values)
 
     @property
@@ -163,9 +169,9 @@ class Settings:
         An array, a function and an object such as a sampler are not plain data, so each is recorded
         as the default. `facts` sets further fields of the result.
         """
-        values = {name: getattr(self, name) for name in _STORED}
+        values = {name: getattr(self, name) for name in _STORED} | {"cv": plain_cv(self.cv)}
         for name in (*PER_ROW, "metric", "sampler", "preprocessor"):
-            if not isinstance(values[name], str | None):
+            if not isinstance(values[name], str | dict | None):
                 del values[name]
         values["given_as_arrays"] = tuple(name for name in PER_ROW if name not in values)
         for name in _COLUMN_LISTS:
@@ -219,6 +225,13 @@ class RecordedSettings(Settings):
     refitted_version: int | None = None  # the version that a refit started from
     warm_start: WarmStart | None = None
 
+    @property
+    def own_folds(self) -> str | None:
+        """Name the column or the splitter that gave the user's own folds, if there are any."""
+        if "cv" in self.given_as_arrays:
+            return "given by row"
+        return self.cv["splitter"] if isinstance(self.cv, Mapping) else self.cv
+
 
 def parse_quantiles(written: Any) -> tuple[float, ...]:
     """Convert "0.9,0.1", a number or a sequence to distinct levels in rising order."""
@@ -266,6 +279,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "time": DURATION.parse,
     "max_latency": LATENCY.parse,
     "holdout": FRACTION.parse,
+    "cv": parse_cv,
+    "gap": parse_gap,
     "memory": parse_bytes,
     "max_size": parse_bytes,
     "quantiles": parse_quantiles,

@@ -87,11 +87,17 @@ def search(
     folds: Annotated[
         int | None, option("N", "Use N outer folds. Default: by the table's size.", min=3)
     ] = None,
+    cv: Annotated[
+        str | None, option("COL", "Take each row's outer fold from this column.", "--fold-column")
+    ] = None,
     groups: Annotated[
         str | None, option("COL", "Keep the rows that share a value in one fold.", "--group")
     ] = None,
     order: Annotated[
         str | None, option("COL", "Always train on earlier rows than those scored.", "--order-by")
+    ] = None,
+    gap: Annotated[
+        str | None, option("7d", "Do not train on this stretch of the order before each fold.")
     ] = None,
     weight: Annotated[str | None, option("COL", "Weigh rows in the fits and the metric.")] = None,
     holdout: Annotated[
@@ -153,6 +159,10 @@ def search(
     --preprocessor steps:add_ratios names a function from a frame to a frame, or a transformer, in
     a file steps.py in this folder. It never sees the target, the weights or a dropped column. The
     model holds its code, and takes the raw columns.
+
+    --fold-column needs 3 to 20 folds, and is no feature. --holdout then takes the last folds whole.
+    With --order-by they must follow one another in time, and the first two only train. --gap is a
+    duration in w, d, h, min or s if dates order the rows, and otherwise a plain number.
 
     --include, --exclude, --drop, --keep and --type can be repeated. The kinds of --type are
     number, category, boolean, text, embedded, time and date. number:, gives a decimal mark, and

@@ -174,12 +174,14 @@ def prepare(
     columns = raw_columns = table.surveyed_columns()
     made = None
     if preprocessor is not None:
+        steering = _present(table, group=groups, order=order)
+        folds = {name: "fold" for name in _present(table, fold=cv) if name not in steering}
         made = preprocess(
             preprocessor,
             raw_columns,
             named=table.named,
-            hidden=_present(table, dropped=drop, weight=weight, target=y),
-            roles=_present(table, group=groups, order=order),
+            hidden=_present(table, dropped=drop, weight=weight, target=y) | folds,
+            roles=steering,
             keep=list(_present(table, kept=[*keep, *increasing, *decreasing])),
             types={str(name): kind for name, kind in (types or {}).items()},
             reversible=reversible,

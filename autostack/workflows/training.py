@@ -173,6 +173,7 @@ def _prepare(X: Any, y: Any, settings: Settings, space: Space) -> Dataset:
     metric = named_metric(settings.metric) if isinstance(settings.metric, str) else None
     is_for_numbers = metric is not None and metric.tasks == ("regression",)
     options = {name: getattr(settings, name) for name in _ABOUT_THE_TABLE}
+    options |= {"gap": settings.gap, "seed": settings.seed}
     options["prefer_regression"] = is_for_numbers or bool(settings.quantiles)
     if settings.preprocessor is not None:
         options["preprocessor"] = load_preprocessor(settings.preprocessor, settings.seed)
@@ -333,7 +334,8 @@ def _with_columns_of(
     made = [column.name for column in encoder.columns_ if column.name not in raw]
     features = [*names.find(encoder.reader.required_, header), *made]
     header = list(dict.fromkeys([*header, *made]))
-    special = filter(None, [earlier.target, settings.groups, settings.order, settings.weight])
+    per_row = [getattr(settings, role) for role in PER_ROW]
+    special = [earlier.target, *(column for column in per_row if isinstance(column, str))]
     wanted = {*features, *names.find(special, header)}
     dropped = {*names.match(settings.drop, header).values(), *(set(header) - wanted)}
 
