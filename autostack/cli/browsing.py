@@ -5,14 +5,14 @@ import re
 import sys
 import webbrowser
 from contextlib import redirect_stdout, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from autostack import tracking
-from autostack.cli.options import AsJson, Name, Run, TrackingUri, Version, flag, option
+from autostack.cli.options import AsJson, Name, Run, Target, TrackingUri, Version, flag, option
 from autostack.cli.terminal import err, find_search, out, say, show_json, show_table, text, working
 from autostack.errors import AutostackError
 from autostack.formatting import count, number, shorten, span
@@ -29,6 +29,7 @@ def leaderboard(
     top: Annotated[
         int | None, option("N", f"List N trials. Default: {LEADERS}, or all with --json.", min=1)
     ] = None,
+    target: Target = None,
     name: Name = None,
     version: Version = None,
     run: Run = None,
@@ -41,11 +42,11 @@ def leaderboard(
     run id. +labels marks a meta-learner that reads the members' labels in place of their
     probabilities, and +columns one that also reads the original columns. The winner's row names
     any members that the delivered model dropped. After a promotion, the command still lists the
-    search that the trial came from.
+    search that the trial came from. Each of several targets has its own list.
 
     \b
     --json prints a list of objects with these keys:
-      trial, run_id, kind, score, error, latency_ms, fit_seconds
+      target, trial, run_id, kind, score, error, latency_ms, fit_seconds
       members, meta_learner, use_probas, passthrough   the trial's stack
       dropped_members                                  the winner's members that the model lacks
 
@@ -53,23 +54,45 @@ def leaderboard(
     Example:
       autostack leaderboard --top 5
     """
-    from autostack.search.leaderboard import leaderboard, rank
     from autostack.tracking.retrieval import before_promotions
 
-    stored = find_search(name, version, run, tracking_uri)
+    searches = _of_targets(find_search(name, version, run, tracking_uri), target)
     if not run:
-        stored = before_promotions(stored, tracking_uri)
+        searches = [before_promotions(stored, tracking_uri) for stored in searches]
+    # In a search that is still running, the later targets have no trial yet.
+    searches = [stored for stored in searches if stored.trials] or searches
+    if as_json:
+        show_json([row for stored in searches for row in _trials_as_objects(stored, top)])
+        return
+    for stored in searches:
+        _show_trials(stored, top)
+
+
+def _of_targets(
+    stored: "tracking.StoredSearch", target: str | None
+) -> list["tracking.StoredSearch"]:
+    """Return the search of the target that the user named, or else of each target."""
+    return [stored.part(name) for name in (stored.targets if target is None else [target])]
+
+
+def _trials_as_objects(stored: "tracking.StoredSearch", top: int | None) -> list[Any]:
+    from autostack.search.leaderboard import leaderboard
+
+    winner = stored.winner
+    board = leaderboard(stored.trials, stored.metric, winner.number).iloc[:top].to_dict("records")
+    for row in board:
+        run_id = stored.trial_run_ids[row["trial"]]
+        row |= {"target": stored.target, "run_id": run_id, "dropped_members": None}
+    if stored.finished:
+        board[0]["dropped_members"] = wording.dropped(winner, stored.shares)
+    return board
+
+
+def _show_trials(stored: "tracking.StoredSearch", top: int | None) -> None:
+    from autostack.search.leaderboard import rank
+
     metric, winner = stored.metric, stored.winner
     shares = stored.shares if stored.finished else None
-    if as_json:
-        board = leaderboard(stored.trials, metric, winner.number).iloc[:top].to_dict("records")
-        for row in board:
-            row |= {"run_id": stored.trial_run_ids[row["trial"]], "dropped_members": None}
-        if shares is not None:
-            board[0]["dropped_members"] = wording.dropped(winner, shares)
-        show_json(board)
-        return
-
     rows = []
     for trial in rank(stored.trials, metric, winner.number)[: top or LEADERS]:
         stack = trial.candidate
@@ -81,7 +104,8 @@ def leaderboard(
         members = wording.members(trial, shares if trial is winner else None)
         run_id, latency = stored.trial_run_ids[trial.number][:8], number(trial.latency_ms, 2)
         rows.append([trial.number, wording.outcome(trial), latency, meta, run_id, members])
-    title = text(f"{stored.name or 'Search'}, run {stored.run_id}", "bold")
+    which = "" if stored.whole is stored else f", target {stored.target!r}"
+    title = text(f"{stored.name or 'Search'}{which}, run {stored.run_id}", "bold")
     say(out, title, f": {len(rows)} of {count(len(stored.trials), 'trial')}")
     headings = ["Trial", metric.name, "ms/row", "Meta-learner", "Run", "Members"]
     show_table(out, headings, rows, marked=[0])
@@ -93,6 +117,7 @@ def report(
         option("FILE", "Write to this file. Default: NAME-RUN.html.", "--out", dir_okay=False),
     ] = None,
     browse: Annotated[bool, flag("--open/--no-open", "Show the page in a browser.")] = True,
+    target: Target = None,
     name: Name = None,
     version: Version = None,
     run: Run = None,
@@ -103,7 +128,7 @@ def report(
     A search leaves the slow sections out of its report: what each member adds, which columns the
     model relies on, and the effects of the chief ones. This command computes them once, without
     the data file, and stores them with the run. The copy that it saves names the version, and
-    shows the decisions at that version's threshold.
+    shows the decisions at that version's threshold. Several targets follow each other in one file.
 
     The file has no scripts and no links, so it can be mailed or printed. It holds column names,
     class labels, the range of each numeric column, the commonest levels of the chief categories
@@ -119,7 +144,7 @@ def report(
         raise AutostackError(f"There is no folder {str(path.parent)!r} for the report.")
     with redirect_stdout(sys.stderr):  # a user's learner may print
         stored = find_search(name, version, run, tracking_uri)
-        html = _report_of(stored, tracking_uri)
+        html = _joined([_report_of(one, tracking_uri) for one in _of_targets(stored, target)])
     if path is None:
         stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
         path = Path(f"{stem}-{stored.run_id[:8]}.html")
@@ -129,8 +154,16 @@ def report(
         say(err, "No browser was found. The file stands alone, so it can be copied anywhere.")
 
 
+def _joined(pages: list[str]) -> str:
+    """Put the bodies of several reports under the head of the first."""
+    head, _, _ = pages[0].partition("</body>")
+    bodies = [page.partition("<body>")[2].partition("</body>")[0] for page in pages[1:]]
+    return head + "".join(bodies) + pages[0][len(head) :]
+
+
 def _report_of(stored: "tracking.StoredSearch", tracking_uri: str | None) -> str:
     """Complete a search's stored page, and adapt a copy of it to the version that was asked for."""
+    from autostack.model.multi_target import models_by_target
     from autostack.report import page
     from autostack.tracking.old_models import load_current
 
@@ -139,6 +172,7 @@ def _report_of(stored: "tracking.StoredSearch", tracking_uri: str | None) -> str
         run_id = None if stored.version else stored.run_id
         found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
         model = load_current(found)
+        model = models_by_target(model).get(stored.target, model)
     if not page.is_complete(html):
         with working("Measuring what each member and column adds") as advance:
             stack, problem = stored.winner.candidate, stored.setup.problem
@@ -192,6 +226,7 @@ def versions(
       name, version, champion, run_id, created, verdict
       target, rows, metric, estimate, interval, latency_ms, model_bytes
       threshold   null unless you set one
+      targets     for each of several targets, its own values of the keys from target on
 
     \b
     Example:
@@ -259,6 +294,9 @@ def champion(
 
 def _estimate(version: "registry.Version") -> str:
     """Write a version's estimate, and the threshold that the user set."""
+    if version.targets:
+        parts = [replace(version, targets=[], **figures) for figures in version.targets]
+        return "; ".join(f"{part.target}: {_estimate(part)}" for part in parts)
     figure = f"{version.metric} {number(version.estimate)} ({span(version.interval)})"
     if math.isnan(version.estimate):
         figure = f"{version.metric} not estimated"

@@ -79,6 +79,9 @@ def predict(
     fewer than N reasons in the --direction has empty cells for the rest. Explaining takes up to 300
     times as long as predicting alone.
 
+    A model of several targets writes a column for each, under the target's name. The other columns
+    follow with that name in front, such as rent_lower, for the targets to which they apply.
+
     Labels and IDs are written as they are, with one exception. In a CSV file, text that a
     spreadsheet would run as a formula, such as =A1, gets a leading apostrophe, with a warning.
 
@@ -106,6 +109,7 @@ def predict(
 def evaluate(
     data: options.Table,
     by: Annotated[str | None, option("COL", "Also score each value of this column apart.")] = None,
+    target: options.Target = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
     name: Name = None,
@@ -146,6 +150,7 @@ def evaluate(
       drift                           each finding's kind, column and message
       versions                        such an object for every version
       difference                      the last version's gain over the first, and its interval
+    For several targets it has name, version, run_id, and targets with such an object for each.
 
     \b
     Examples:
@@ -161,17 +166,21 @@ def evaluate(
         warnings.catch_warnings(action="ignore", category=DriftWarning),
         redirect_stdout(sys.stderr),
     ):
-        results = serving.evaluate(
-            models, data, by=by, sheet=sheet, encoding=encoding, tracking_uri=tracking_uri
-        )
+        reading = {"sheet": sheet, "encoding": encoding, "tracking_uri": tracking_uri}
+        by_target = serving.evaluate(models, data, target=target, by=by, **reading)
     console = err if as_json else out
-    for result in results:
-        _show_evaluation(console, result, results[0])
-        if by is not None:
-            _show_segments(console, result, results[0], by)
-    _show_drift([finding for result in results for finding in result.drift])
+    for results in by_target:
+        if len(by_target) > 1:
+            say(console, text(f"Target {results[0].target!r}", "bold green"))
+        for result in results:
+            _show_evaluation(console, result, results[0])
+            if by is not None:
+                _show_segments(console, result, results[0], by)
+    _show_drift([found for results in by_target for result in results for found in result.drift])
     if as_json:
-        show_json({**results[0], "difference": results[-1].difference, "versions": results})
+        objects = [{**r[0], "difference": r[-1].difference, "versions": r} for r in by_target]
+        which = {key: objects[0][key] for key in ("name", "version", "run_id")}
+        show_json(objects[0] if len(objects) == 1 else which | {"targets": objects})
 
 
 def _show_evaluation(console: Console, result: "Bunch", first: "Bunch") -> None:
@@ -262,6 +271,7 @@ def threshold(
     precision: Annotated[float | None, option("P", "Find the most at this precision.")] = None,
     recall: Annotated[float | None, option("P", "Flag the fewest rows at this recall.")] = None,
     value: Annotated[float | None, option("P", "Use this probability.", "--set")] = None,
+    target: options.Target = None,
     dry_run: Annotated[bool, flag("--dry-run", "Show what to expect, and store nothing.")] = False,
     name: Name = None,
     version: Version = None,
@@ -293,10 +303,16 @@ def threshold(
     if goals > 1:
         raise typer.BadParameter("Give only one of --cost, --precision, --recall and --set.")
 
+    from autostack.model.multi_target import models_by_target
     from autostack.tracking.models.threshold import store_threshold
 
     found = find_model(name, version, run, tracking_uri)
+    if target is not None:
+        target = found.search.part(target).target
+    elif found.search.parts:
+        raise found.search.needs_target()
     model = found.load_in_service()
+    model = models_by_target(model).get(target, model)
     if not hasattr(model, "choose_threshold"):
         raise AutostackError("This model predicts numbers, and a threshold is for two classes.")
     cut = model.choose_threshold(cost=cost, precision=precision, recall=recall, value=value)
@@ -308,7 +324,7 @@ def threshold(
 
     version, champion = found.version, None
     if goals and not dry_run:
-        version, champion = store_threshold(found, cut.threshold, tracking_uri)
+        version, champion = store_threshold(found, cut.threshold, tracking_uri, target)
         if champion:
             say(console, f"Stored as version {version}, which is the champion now.")
         else:

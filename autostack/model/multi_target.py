@@ -3,20 +3,27 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
 from autostack.errors import AutostackError, Notice, about_target, did_you_mean
 from autostack.model.searched import Model, _sample, row_labels
 from autostack.model.service import drift
+from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.table.multi_target import split_targets
 from autostack.validation.rows import count_rows
+
+
+def models_by_target(model: Any) -> dict[Any, Any]:
+    """Return the model of each target. A model of one target is its own, under the key None."""
+    return getattr(model, "models_", {None: model})
 
 
 def _all_classify(model: "MultiTargetModel") -> bool:
@@ -78,8 +85,26 @@ class MultiTargetModel:
     @property
     def required_columns_(self) -> list[str]:
         """Return the columns that any of the targets needs."""
-        needed = (name for model in self.models_.values() for name in model.required_columns_)
-        return list(dict.fromkeys(needed))
+        return self.reader_.required_
+
+    @cached_property
+    def reader_(self) -> TableEncoder:
+        """Return an encoder that knows the kind of each of `required_columns_`."""
+        readers = [model.reader_ for model in self.models_.values()]
+        kinds = {name: kind for reader in readers for name, kind in reader.kinds_.items()}
+        columns = [replace(column, used=column.name in kinds) for column in readers[0].columns_]
+        in_order = {column.name: kinds[column.name] for column in columns if column.used}
+        return TableEncoder().adopt(in_order, columns, named=readers[0].named_)
+
+    @property
+    def threshold(self) -> dict[str, float | None]:
+        """Return each target's threshold. Setting it changes those of the targets that it names."""
+        return {target: model.threshold for target, model in self.models_.items()}
+
+    @threshold.setter
+    def threshold(self, thresholds: Mapping[str, float | None]) -> None:
+        for target, threshold in thresholds.items():
+            self[target].threshold = threshold
 
     @property
     def classes_(self) -> list[np.ndarray]:
@@ -88,13 +113,13 @@ class MultiTargetModel:
 
     def encode(self, X: Any) -> dict[str, Matrix]:
         """Return X as each target's members read it. Each distinct encoder reads it once."""
-        by_encoder: dict[BaseEstimator, Matrix] = {}
+        by_encoder: dict[TableEncoder, Matrix] = {}
         encoded = {}
         for target, model in self.models_.items():
             encoder = model.stack_.encoder_
             if encoder not in by_encoder:
                 by_encoder[encoder] = model.encode(X)
-            encoded[target] = replace(by_encoder[encoder])  # with a cache of its own
+            encoded[target] = by_encoder[encoder]
         return encoded
 
     def watch(self) -> "MultiTargetWatch":
@@ -109,8 +134,8 @@ class MultiTargetModel:
         X : DataFrame or array-like
             The rows to predict.
         threshold : float, optional
-            The probability from which each target's positive class is predicted, if all targets
-            have two classes.
+            The probability from which the positive class is predicted, for each target that has
+            two classes.
 
         Returns
         -------
@@ -203,14 +228,31 @@ class MultiTargetModel:
         """Return a dict of each target's `explain`."""
         return {target: model.explain(X) for target, model in self.models_.items()}
 
+    def reasons(self, X: Any, count: int = 3, direction: str = "both") -> dict[str, pd.DataFrame]:
+        """Return a dict of each target's `reasons`."""
+        return {target: self[target].reasons(X, count, direction) for target in self}
+
+    def effect(self, column: str, X: Any = None, values: Any = None) -> dict[str, pd.DataFrame]:
+        """Return a dict of each target's `effect`."""
+        return {target: self[target].effect(column, X, values) for target in self}
+
+    def example_record(self) -> dict[str, Any]:
+        """Make up a row of typical values, for the example request of a stored model."""
+        cells = {name: cell for one in self for name, cell in self[one].example_record().items()}
+        return {name: cells[name] for name in self.required_columns_}
+
     def feature_importance(self, X: Any = None) -> pd.DataFrame:
         """Return a frame with each target's `feature_importance` as a column."""
         return pd.DataFrame({target: self[target].feature_importance(X) for target in self})
 
     def choose_threshold(self, **goal: Any) -> dict[str, Any]:
-        """Return a dict of each target's `choose_threshold`, if all targets have two classes."""
-        self._check_two_classes()
-        return {target: self[target].choose_threshold(**goal) for target in self}
+        """Return a dict of `choose_threshold`, for each target that has two classes."""
+        return {target: self[target].choose_threshold(**goal) for target in self._binary_targets()}
+
+    def thresholds_for(self, threshold: float | None) -> dict[str, float | None]:
+        """Give a threshold to the targets that have two classes, and None to the others."""
+        binary = [] if threshold is None else self._binary_targets()
+        return dict.fromkeys(self) | dict.fromkeys(binary, threshold)
 
     def _outputs(self, X: Any) -> dict[str, np.ndarray]:
         """Predict each target's probabilities or values, with one warning if the rows drifted."""
@@ -229,23 +271,19 @@ class MultiTargetModel:
     def _decide(
         self, outputs: Mapping[str, np.ndarray], threshold: float | None
     ) -> dict[str, np.ndarray]:
-        if threshold is not None:
-            self._check_two_classes()
-        columns = {}
+        columns, thresholds = {}, self.thresholds_for(threshold)
         for target, model in self.models_.items():
             if is_classifier(model):
-                columns[target] = model.decide(outputs[target], threshold)
+                columns[target] = model.decide(outputs[target], thresholds[target])
             else:
                 columns[target] = outputs[target][:, 0]
         return columns
 
-    def _check_two_classes(self) -> None:
-        for target, model in self.models_.items():
-            if getattr(model, "positive", None) is None:
-                raise AutostackError(
-                    f"A threshold is for two classes, which the target {target!r} does not have. "
-                    "In Python, model[TARGET] takes one for a single target."
-                )
+    def _binary_targets(self) -> list[str]:
+        binary = [target for target in self if getattr(self[target], "positive", None) is not None]
+        if not binary:
+            raise AutostackError("A threshold applies only to a target with two classes.")
+        return binary
 
 
 class MultiTargetWatch(dict[str, drift.DriftWatch]):

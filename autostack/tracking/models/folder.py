@@ -188,7 +188,7 @@ def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
     try:
         # A few rows may well look like drift.
         with _imports_restored(), warnings.catch_warnings(action="ignore"):
-            same = _predicts_alike(folder, model, sample)
+            same = _reloads_alike(folder, model, sample)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise AutostackError(f"The saved model does not work when reloaded: {reason}") from error
@@ -199,12 +199,20 @@ def check_round_trip(folder: Path, model: "Model", sample: Any) -> None:
         )
 
 
-def _predicts_alike(folder: Path, model: "Model", sample: Any) -> bool:
+def _reloads_alike(folder: Path, model: "Model", sample: Any) -> bool:
     import mlflow.pyfunc
-    import numpy as np
+
+    from autostack.model.multi_target import models_by_target
 
     # The sample may have rows that a request may not, such as an empty one.
     reloaded = mlflow.pyfunc.load_model(str(folder), suppress_warnings=True).get_raw_model()
+    pairs = zip(models_by_target(reloaded).values(), models_by_target(model).values(), strict=True)
+    return all(_predict_alike(*pair, sample) for pair in pairs)
+
+
+def _predict_alike(reloaded: "Model", model: "Model", sample: Any) -> bool:
+    import numpy as np
+
     if not hasattr(model, "predict_proba"):
         return np.allclose(reloaded.predict(sample), model.predict(sample))
     probabilities = reloaded.predict_proba(sample)

@@ -13,6 +13,8 @@ missing value. A request may have these `params`:
 `coverage`     That of the interval. The default is 0.9.
 =============  ==============================================================================
 
+A model of several targets always gives a frame, whose columns are named as by ``autostack predict``.
+
 A request that cannot be used gets the status 400, with the cause in its message. The message names
 the row, counting from 1, if that lacks a field, has no value in any field, has true or false for a
 number, or has a cell that cannot be read. Drift warnings go to the server's log.
@@ -34,6 +36,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from autostack.errors import AutostackError
+from autostack.model.multi_target import models_by_target
 from autostack.model.searched import INTERVAL_COLUMNS, quantile_columns
 from autostack.model.service import drift, requests
 from autostack.model.service.output import Wanted, answer
@@ -63,10 +66,13 @@ def signature(model: "Model") -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    label = model.classes_.tolist()[0] if hasattr(model, "predict_proba") else 0.0
-    kind = {bool: "boolean", int: "long", float: "double"}.get(type(label), "string")
+    columns = []
+    for target, part in models_by_target(model).items():
+        label = part.classes_.tolist()[0] if hasattr(part, "predict_proba") else 0.0
+        kind = {bool: "boolean", int: "long", float: "double"}.get(type(label), "string")
+        columns.append(ColSpec(kind, target))
     params = ParamSchema([ParamSpec(*param) for param in PARAMS])
-    return ModelSignature(outputs=Schema([ColSpec(kind)]), params=params)
+    return ModelSignature(outputs=Schema(columns), params=params)
 
 
 class PyfuncModel:
@@ -118,10 +124,16 @@ class PyfuncModel:
         explain: int,
         direction: str,
     ) -> Any:
-        model, classifies = self.model, hasattr(self.model, "predict_proba")
+        model = self.model
+        classify = [hasattr(part, "predict_proba") for part in models_by_target(model).values()]
+        classifies = any(classify)
         if not classifies and (output == "proba" or threshold is not None):
             raise AutostackError("A regression model has no probabilities and no threshold.")
-        known = CLASSIFIER_OUTPUTS if classifies else REGRESSOR_OUTPUTS
+        known = {
+            name: None
+            for is_classifier in classify
+            for name in (CLASSIFIER_OUTPUTS if is_classifier else REGRESSOR_OUTPUTS)
+        }
         if output not in known:
             choices = ", ".join(map(repr, known))
             raise AutostackError(f"This model's output is one of {choices}, not {output!r}.")
@@ -131,9 +143,10 @@ class PyfuncModel:
         rows = cells.index
         match "all" if explain else output:
             case "all":
-                interval = None if classifies else coverage
-                wanted = Wanted("prediction", classifies, threshold, interval, explain, direction)
+                wanted = Wanted("prediction", True, threshold, coverage, explain, direction)
                 return self._everything(table, cells, wanted)
+            case _ if hasattr(model, "models_"):
+                return self._of_each_target(table, cells, output, threshold, coverage)
             case "proba":
                 return pd.DataFrame(model.predict_proba(table), rows, model.classes_.tolist())
             case "interval":
@@ -143,6 +156,23 @@ class PyfuncModel:
             case "explanation":
                 return model.explain(table)
         return model.predict(table, threshold) if classifies else model.predict(table)
+
+    def _of_each_target(
+        self, table: Any, cells: pd.DataFrame, output: str, threshold: float | None, coverage: float
+    ) -> pd.DataFrame:
+        """Give one kind of output, for those of several targets that have it."""
+        if output == "prediction":
+            return self.model.predict_frame(table, threshold)
+        if output == "explanation":
+            explained = self.model.explain(table).items()
+            return pd.concat([own.add_prefix(f"{name}_") for name, own in explained], axis=1)
+        wanted = Wanted(
+            proba=output == "proba", interval=coverage if output == "interval" else None
+        )
+        details = self._everything(table, cells, wanted).drop(columns=list(self.model))
+        if details.columns.empty:
+            raise AutostackError("This model has no quantiles. It does give intervals.")
+        return details
 
     def _everything(self, table: Any, cells: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
         """Give the columns of `autostack predict`, with null for a reason that a row lacks."""

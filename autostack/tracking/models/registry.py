@@ -100,6 +100,14 @@ def figures_by_target(tags: dict[str, str]) -> list[dict[str, Any]]:
     return [json.loads(tags[f"{OF_TARGET}{position}"]) for position in range(count)]
 
 
+def thresholds_of(tags: dict[str, str]) -> dict[str | None, float]:
+    """Return the user's thresholds of a version by target, or under None if it has only one."""
+    if THRESHOLD in tags:
+        return {None: float(tags[THRESHOLD])}
+    figures = figures_by_target(tags)
+    return {one["target"]: one["threshold"] for one in figures if one["threshold"] is not None}
+
+
 def _run_of(store: Store, version: "ModelVersion") -> "Run | None":
     return unless_missing(store.client.get_run, version.run_id) if version.run_id else None
 

@@ -5,14 +5,16 @@ is kept in the copy's `model.json`, from which the loader applies it, and in a t
 from which later models of the name inherit it.
 """
 
+import math
 import shlex
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autostack.errors import AutostackError
 from autostack.search.records import Setup
+from autostack.table import names
 from autostack.tracking import old_models
 from autostack.tracking.models import loader, registry
 from autostack.tracking.models.comparison import have_same_target
@@ -31,11 +33,12 @@ if TYPE_CHECKING:
 
 
 def store_threshold(
-    model: StoredModel, threshold: float, tracking_uri: str | None = None
+    model: StoredModel, threshold: float, tracking_uri: str | None = None, target: str | None = None
 ) -> tuple[int, bool]:
     """Register a copy of a model with this threshold. It is the champion if the model was.
 
-    Return the copy's version, and whether it is the champion.
+    A model of several targets gets it for `target`. Return the copy's version, and
+    whether it is the champion.
     """
     if model.name is None:
         raise AutostackError(
@@ -44,16 +47,27 @@ def store_threshold(
         )
     name = layout.registered_name(model.name)
     tags = {key: value for key, value in model.tags.items() if key != registry.VERDICT}
-    tags[THRESHOLD] = repr(threshold)
     tags.setdefault(layout.COPY_OF, model.model_id)
-    if model.search.metric.on_labels:  # so the search's estimate was of another threshold
-        for figure in ("estimate", "estimate_low", "estimate_high"):
-            tags[registry.FIGURE_TAGS[figure]] = "nan"
+    # If the metric scores decisions, the search's estimate was of another threshold.
+    loses_estimate = model.search.parts.get(str(target), model.search).metric.on_labels
+    saved: Any = threshold
+    if model.search.parts:
+        position = model.targets.index(str(target))
+        figures = registry.figures_by_target(tags)[position] | {"threshold": threshold}
+        if loses_estimate:
+            figures |= {"estimate": math.nan, "interval": (math.nan, math.nan)}
+        tags[f"{registry.OF_TARGET}{position}"] = layout.to_json(figures)
+        saved = registry.thresholds_of(tags)
+    else:
+        tags[THRESHOLD] = repr(threshold)
+        if loses_estimate:
+            for figure in ("estimate", "estimate_low", "estimate_high"):
+                tags[registry.FIGURE_TAGS[figure]] = "nan"
     origin = f"Version {model.version}" if model.version else f"The model of {model.run_id}"
-    description = f"{origin}, with the threshold {threshold:g}."
+    description = f"{origin}, with the threshold {threshold:g}{_for(target)}."
 
     with open_store(tracking_uri, write=True) as store:
-        logged = _log_copy(store, model, threshold)
+        logged = _log_copy(store, model, saved)
         with folder_lock(store.location, "registry"):
             succeeds = model.version is not None and store.catalog.champion(name) == model.version
             version = registry.add_version(store, name, logged, tags, description)
@@ -65,8 +79,12 @@ def store_threshold(
     return int(version.version), succeeds
 
 
-def _log_copy(store: Store, model: StoredModel, threshold: float) -> "LoggedModel":
-    """Store the model's files again, with the threshold in `model.json`."""
+def _for(target: str | None) -> str:
+    return "" if target is None else f" for {target!r}"
+
+
+def _log_copy(store: Store, model: StoredModel, threshold: Any) -> "LoggedModel":
+    """Store the model's files again, with the threshold, or one by target, in `model.json`."""
     from mlflow.models import Model
 
     with model.folder() as original, TemporaryDirectory() as scratch:
@@ -107,26 +125,32 @@ def inherited_threshold(
             numbers.insert(0 if origin.by_version else 1, origin.version)
         for number in filter(None, numbers):
             version = store.catalog.version(name, number)
-            if version is None or THRESHOLD not in version.tags:
+            thresholds = registry.thresholds_of(version.tags) if version else {}
+            target = names.match([data.target], list(filter(None, thresholds))).get(data.target)
+            if target not in thresholds:
                 continue
             try:
-                earlier = StoredModel.of_version(store, name, number).search.setup.problem.data
+                search = StoredModel.of_version(store, name, number).search
+                earlier = (search.part(target) if target else search).setup.problem.data
             except StoreError:
                 raise
             except AutostackError:  # its search is damaged, and the verdict will name the loss
                 continue
             has_same_positive = str(earlier.task.positive_label) == str(data.task.positive_label)
             if has_same_positive and have_same_target(earlier, data):
-                return float(version.tags[THRESHOLD])
+                return thresholds[target]
     return None
 
 
 def describe_lost_threshold(old: "ModelVersion", new: "ModelVersion") -> str:
     """Say that the alias has left a user's threshold behind. Return "" if it has not."""
-    if THRESHOLD not in old.tags or old.tags[THRESHOLD] == new.tags.get(THRESHOLD):
-        return ""
-    threshold = old.tags[THRESHOLD]
-    return (
-        f"The threshold of {threshold} that you set on version {old.version} no longer applies. "
-        f"To set it again: autostack threshold --name {shlex.quote(new.name)} --set {threshold}"
-    )
+    kept = registry.thresholds_of(new.tags)
+    for target, threshold in registry.thresholds_of(old.tags).items():
+        if kept.get(target) != threshold:
+            command = ["autostack", "threshold", "--name", new.name, "--set", repr(threshold)]
+            command += [] if target is None else ["--target", target]
+            return (
+                f"The threshold of {threshold} that you set{_for(target)} on version "
+                f"{old.version} no longer applies. To set it again: {shlex.join(command)}"
+            )
+    return ""

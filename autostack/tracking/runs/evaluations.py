@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from autostack.tracking import StoredModel
 
 PREFIX = "evaluation/"
+EVALUATED_TARGET = "autostack.evaluated_target"  # a tag of the run, if the model has several
 
 
 def log_evaluation(
@@ -28,7 +29,8 @@ def log_evaluation(
 
     The figures become one more step of the model's metrics ``evaluation/score``,
     ``evaluation/roc_auc`` and so on. The whole result is kept as a JSON file, and the run's
-    description gains a row with the table's name and the verdict.
+    description gains a row with the table's name and the verdict. Each of several targets has its
+    own run, and metrics such as ``evaluation/TARGET/score``.
 
     Parameters
     ----------
@@ -42,11 +44,13 @@ def log_evaluation(
         The model's store.
     """
     with open_store(tracking_uri, write=True) as store, folder_lock(store.location, "evaluations"):
-        run = _evaluations_run(store, model)
+        target = result.target if model.search.parts else None
+        run = _evaluations_run(store, model, target)
+        prefix = PREFIX if target is None else f"{PREFIX}{layout.legal_key(target)}/"
         run_id = run.info.run_id
-        step = 1 + len(store.client.get_metric_history(run_id, PREFIX + "rows"))
+        step = 1 + len(store.client.get_metric_history(run_id, prefix + "rows"))
         figures = [
-            (PREFIX + name, value, step)
+            (prefix + name, value, step)
             for name, value in _figures(result).items()
             if value is not None and math.isfinite(value)
         ]
@@ -68,11 +72,14 @@ def log_evaluation(
         store.client.set_terminated(run_id)
 
 
-def _evaluations_run(store: Store, model: "StoredModel") -> "Run":
+def _evaluations_run(store: Store, model: "StoredModel", target: str | None) -> "Run":
     for run in store.catalog.runs([model.experiment_id], {layout.EVALUATES: model.model_id}):
-        return run
+        if run.data.tags.get(EVALUATED_TARGET) == target:
+            return run
     which = f"version {model.version}" if model.version else f"run {model.run_id[:8]}"
     tags = {layout.EVALUATES: model.model_id, layout.EVALUATED_SEARCH: model.run_id}
+    if target is not None:
+        which, tags[EVALUATED_TARGET] = f"{which} for {target}", target
     return store.create_run(model.experiment_id, f"evaluations of {which}", tags)
 
 
