@@ -82,7 +82,7 @@ def _ranges(model: Any, X: Matrix, prediction: np.ndarray, coverage: float | Non
     """Return a regression's interval if one is wanted, and its quantiles if it has any."""
     columns: Columns = {}
     if coverage is not None:
-        ends = model.uncertainty_.interval(X, prediction, coverage)
+        ends = model.uncertainty_.interval(model.stack_.encoder_.transform(X), prediction, coverage)
         columns |= zip(INTERVAL_COLUMNS, ends.T, strict=True)
     if model.quantiles_:
         columns |= zip(quantile_columns(model), model.predict_quantiles(X).T, strict=True)

@@ -13,7 +13,7 @@ missing value. A request may have these `params`:
 `coverage`     That of the interval. The default is 0.9.
 =============  ==============================================================================
 
-A model of several targets always gives a frame, whose columns are named as by ``autostack predict``.
+A model of several targets always gives a frame, with the column names of ``autostack predict``.
 
 A request that cannot be used gets the status 400, with the cause in its message. The message names
 the row, counting from 1, if that lacks a field, has no value in any field, has true or false for a
@@ -66,7 +66,7 @@ def signature(model: "Model") -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    columns = []
+    columns: list[Any] = []
     for target, part in models_by_target(model).items():
         label = part.classes_.tolist()[0] if hasattr(part, "predict_proba") else 0.0
         kind = {bool: "boolean", int: "long", float: "double"}.get(type(label), "string")
