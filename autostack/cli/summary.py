@@ -187,6 +187,8 @@ def _facts(result: Result, top_columns: list[str]) -> Iterator[tuple[str, str]]:
         yield "Stacking gain", wording.gain(result.estimate.versus_single, "the best single member")
     if top_columns:
         yield "Top columns", ", ".join(shorten(name, 40) for name in top_columns)
+    if result.model.monotonic_:
+        yield "Monotone", wording.promise(result.model.monotonic_, problem.task)
     if result.model.threshold is not None:
         positive, threshold = problem.task.positive_label, result.model.threshold
         yield "Threshold", f"predicts {positive!r} from a probability of {threshold:.3g}"
@@ -257,6 +259,7 @@ def _as_object(result: Result, top_columns: list[str]) -> dict[str, Any]:
         "target": problem.data.target,
         "positive": problem.task.positive_label,
         "threshold": result.model.threshold,
+        "monotonic": result.model.monotonic_ or None,
         "metric": problem.metric.name,
         "quantiles": problem.objective.quantiles or None,
         "rows": len(problem.data.y),

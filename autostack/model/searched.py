@@ -50,6 +50,9 @@ class SearchedModel(BaseEstimator):
         The fitted stack, to inspect, edit or refit.
     required_columns_ : list of str
         The columns that a table must have to be predicted.
+    monotonic_ : dict of str to int
+        The columns with which the prediction, or the positive class's probability, never falls (1)
+        or never rises (-1).
     """
 
     stack: Any
@@ -77,6 +80,13 @@ class SearchedModel(BaseEstimator):
     def reader_(self) -> TableEncoder:
         """Return the encoder that knows the kind of each of `required_columns_`."""
         return self.stack_.encoder_.reader
+
+    @property
+    def monotonic_(self) -> dict[str, int]:
+        """Return the direction of each monotone column."""
+        # The encoder's directions are those of the second class.
+        up = -1 if getattr(self, "positive", None) == 0 else 1
+        return {name: up * sign for name, sign in (self.stack_.encoder_.monotonic or {}).items()}
 
     def encode(self, X: Any) -> Matrix:
         """Return X's columns as numbers. The methods that predict take those, and skip drift."""

@@ -55,6 +55,17 @@ def scoring(problem: Problem) -> str:
     return words
 
 
+def promise(monotonic: Mapping[str, int], task: Task) -> str:
+    """Say how the prediction moves with the monotone columns."""
+    clauses = []
+    for direction, verb in {1: "falls", -1: "rises"}.items():
+        columns = [repr(name) for name, sign in monotonic.items() if sign == direction]
+        if columns:
+            clauses.append(f"never {verb} with more {' or '.join(columns)}")
+    subject = f"probability of {task.positive_label!r}" if task.n_classes else "prediction"
+    return f"the {subject} {', and '.join(clauses)}"
+
+
 def read_as(column: ColumnSummary) -> str:
     """Name the kind that a column was read as, and say if it is not a feature."""
     return column.kind if column.used or column.kind == "target" else f"left out: {column.kind}"

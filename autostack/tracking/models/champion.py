@@ -3,7 +3,8 @@
 Every named search, refit and promotion adds a version, the challenger. The alias `champion`
 decides what is served, so it moves only when the evidence is there:
 
-1. The first model of a name is the champion, and so is one that the user chooses.
+1. The first model of a name is the champion, and so is one that the user chooses. Even a chosen
+   trial must keep the champion's monotone columns.
 2. A challenger takes over only after a fair comparison on the same rows, which it does not lose.
    A cell that the champion cannot read costs that row, and not the comparison.
 3. It must know the champion's rows or newer ones, and keep the champion's threshold and
@@ -31,6 +32,7 @@ from autostack.errors import AutostackError
 from autostack.formatting import number, size
 from autostack.model.service.evaluation import Answers
 from autostack.search.records import Result, Setup
+from autostack.settings import Settings
 from autostack.table import names
 from autostack.tracking.models import comparison, registry
 from autostack.tracking.models.comparison import Overlap, RawRows, class_labels
@@ -42,7 +44,7 @@ from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import every
 from autostack.tracking.store.location import Location
 from autostack.tracking.store.markers import folder_lock
-from autostack.tracking.store.store import Store, open_store
+from autostack.tracking.store.store import Store, StoreError, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel
@@ -168,6 +170,9 @@ def set_champion(
         former = registry.champion_of(store, name)
         if former is not None:
             old, warning = int(former.version), describe_lost_threshold(former, new)
+            lost = _lost_directions(_options_of(store, former), _options_of(store, new))
+            if lost:
+                warning = f"Version {version} lacks the {lost} of version {old}. {warning}".strip()
             event += f", in place of {old}"
         if old != version:
             registry.crown(store, new, f"{event}. {warning}".strip())
@@ -190,6 +195,9 @@ def _decide(
         return _Verdict(False, "the new one was not to be promoted")
     if old is None:
         return _Verdict(True, "the name had none")
+    lost = _lost_directions(_options_of(store, old), [result.setup.options for result in results])
+    if lost:
+        return _Verdict(False, f"the new one lacks its {lost}")
     if challenges[0].raw_rows is None:
         return _Verdict(True, "you picked this trial")
     try:
@@ -231,6 +239,29 @@ def _judge_each_target(
         if verdict.wins:
             return _Verdict(True, f"the new one loses on no target, and {verdict.reason}")
     return _Verdict(False, "the new one is no better on any target")
+
+
+def _options_of(store: Store, version: "ModelVersion") -> list[Settings]:
+    """Read the options of each of a version's targets, or none if its search is damaged."""
+    try:
+        search = StoredModel.of_version(store, version.name, version.version).search
+        return [part.options for part in search.parts.values() or [search]]
+    except StoreError:
+        raise
+    except AutostackError:
+        return []
+
+
+def _lost_directions(old: Sequence[Settings], new: Sequence[Settings]) -> str:
+    """List, as options, the old model's monotone columns that the new one lacks for any target."""
+    lost = []
+    for theirs, ours in zip(old, new, strict=False):
+        rising, falling = ours.increasing, ours.decreasing
+        if ours.positive != theirs.positive:  # One class's probability falls as the other's rises.
+            rising, falling = falling, rising
+        lost += [f"--increasing {c!r}" for c in theirs.increasing if not names.match([c], rising)]
+        lost += [f"--decreasing {c!r}" for c in theirs.decreasing if not names.match([c], falling)]
+    return " ".join(dict.fromkeys(lost))
 
 
 def _describe(verdict: _Verdict, new: "ModelVersion", old: "ModelVersion | None") -> str:

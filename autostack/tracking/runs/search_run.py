@@ -1,7 +1,8 @@
 """Write one search to its run, in an order that leaves it resumable after any step.
 
 =======  =====================================================================================
-params   ``target``, ``task``, ``metric``, ``rows``, ``columns``, ``folds``, ``seed``
+params   ``target``, ``task``, ``metric``, ``rows``, ``columns``, ``folds``, ``seed``, and any
+         ``increasing`` and ``decreasing`` columns
 metrics  ``estimate``, ``estimate_low``, ``estimate_high``, ``selection_score`` (also as
          ``score``), ``best_single_score``, ``test_score``, ``trials``, ``latency_ms``,
          ``batch_ms``, ``model_bytes``, and ``best_score``, which is stepped by trial
@@ -155,6 +156,9 @@ class SearchRun:
         }
         if setup.options.preprocessor:
             params["preprocessor"] = setup.options.preprocessor
+        for direction in ("increasing", "decreasing"):
+            if getattr(setup.options, direction):
+                params[direction] = ", ".join(getattr(setup.options, direction))
         self.store.log(self.run_id, params)
 
     def log_sample(self, sample: object) -> None:
