@@ -205,6 +205,7 @@ class WarmStart:
 
     run_id: str
     shares: dict[str, float]  # the slots that hold its members, each with that member's share
+    stems: dict[str, str]  # for each of those slots, the slot that its member first came from
     stack: dict[str, Any]  # its candidate, without the members
     left_out: dict[str, str]  # its members that the options rule out, each with the reason
     shared_rows: int | None  # how many rows both searches have, if that can be told

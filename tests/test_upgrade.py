@@ -126,6 +126,17 @@ def test_an_old_search_is_reported_promoted_and_refitted(table, capsys):
     assert "stored code ran" in capsys.readouterr().out  # the user's scorer
 
 
+def test_a_search_starts_from_an_old_one(table):
+    # That champion has a member of every learner.
+    settings = Settings(trials=2, folds=3, drop=["churn"], start_from="price")
+    wiring = {"tracking": False, "executor": InlineExecutor()}
+    result = workflows.search(table, "price", settings, **wiring).result
+    warm = result.setup.options.warm_start
+    assert len(warm.shares) > 8 and not warm.left_out
+    assert warm.shared_rows == len(table)
+    assert all(trial.new_member in warm.shares and trial.error is None for trial in result.trials)
+
+
 def test_an_old_search_is_resumed_on_its_own_table_only(table):
     old = load_search("price", version=1)
     trials, result, predictions = old.trials, old.result, old.predictions()

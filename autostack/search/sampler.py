@@ -193,6 +193,11 @@ class StackSampler(optuna.samplers.BaseSampler):
 
     def _promise_of_start(self, member: Member) -> float:
         """Weigh a slot's gain against its cost, favouring a family that is untried or useful."""
+        warm = self.state.warm_start
+        if warm and any(
+            warm.stems.get(m.slot) == member.slot for m in self._tried_members.values()
+        ):
+            return 0.0  # an earlier search's member of this slot is much the same, or better
         family = get_learner(member.learner).family
         kin = [m for m in self._tried_members.values() if get_learner(m.learner).family == family]
         promise = self.space.slots[member.slot].gain

@@ -18,6 +18,8 @@ from autostack.errors import AutostackError
 from autostack.learners import LEARNERS
 from autostack.learners.own import NamedEstimator, unused_name
 from autostack.nesting.candidate import Member
+from autostack.search.costs import is_pretrained
+from autostack.search.records import Trial
 from autostack.settings import Settings, WarmStart
 from autostack.space.loading import load_space
 from autostack.space.schema import Slot, Space, settings_of
@@ -50,18 +52,18 @@ def start_from(
         raise AutostackError(f"Cannot start from trial {trial.number}: {trial.error}")
 
     earlier_space = Space.model_validate(earlier.space)
-    useful = [member for member in trial.candidate.members if trial.weights[member.name]]
-    useful.sort(key=lambda member: trial.weights[member.name], reverse=True)
-    slots, shares, left_out = {}, {}, {}
-    for rank, member in enumerate(useful, start=1):
+    slots, shares, stems, left_out = {}, {}, {}, {}
+    for rank, (member, share) in enumerate(_members_by_share(earlier, trial), start=1):
         stem = WARM_SUFFIX.sub("", member.slot)
         name = f"{stem[:LONGEST_STEM].rstrip('_-')}_warm{rank}"
         try:
-            _check_is_allowed(stem, member.learner, space, settings)
-            slots[name] = _slot_for(member, stem, earlier_space, space)
-            shares[name] = trial.weights[member.name]
+            _check_is_allowed(member, stem, space, settings)
+            if not is_pretrained(member):
+                slots[name], stems[name] = _slot_for(member, stem, earlier_space, space), stem
         except AutostackError as error:
             left_out[member.name] = str(error)
+        else:  # each search sizes a pretrained member anew, in the slot that it has for one
+            shares[name if name in slots else stem] = share
 
     shared_rows = _count_shared_rows(earlier, data, raw_rows)
     # The noise in two tables' scores is correlated by this much, and so is what suits that noise.
@@ -71,6 +73,7 @@ def start_from(
     warm = WarmStart(
         run_id=earlier.run_id if is_winner else earlier.trial_run_ids[trial.number],
         shares=shares,
+        stems=stems,
         stack=trial.candidate.to_dict() | {"members": []},
         left_out=left_out,
         shared_rows=shared_rows,
@@ -79,12 +82,30 @@ def start_from(
     return space.with_slots(slots), warm
 
 
-def _check_is_allowed(stem: str, learner: str, space: Space, settings: Settings) -> None:
+def _members_by_share(earlier: StoredSearch, trial: Trial) -> list[tuple[Member, float]]:
+    """List the members that a trial uses, each with its share, the largest first.
+
+    An average or a flexible meta-learner gives all members one share. The shares are therefore
+    averaged with those of the last trial that added a member, which had the default meta-learner.
+    """
+    last = next((t for t in reversed(earlier.trials) if t.new_member and t.weights), trial)
+    shares = [
+        (member, (trial.weights[member.name] + last.weights.get(member.name, 0.0)) / 2)
+        for member in trial.candidate.members
+        if trial.weights[member.name]
+    ]
+    return sorted(shares, key=lambda pair: pair[1], reverse=True)
+
+
+def _check_is_allowed(member: Member, stem: str, space: Space, settings: Settings) -> None:
     """Refuse a member of the slot `stem` that today's choice of learners rules out."""
+    learner = member.learner
     if {stem, learner} & set(settings.exclude):
         raise AutostackError("it is excluded")
     if stem in space.slots and space.slots[stem].learner == learner:
         return
+    if is_pretrained(member):
+        raise AutostackError("it needs --foundation")
     if settings.include and not {stem, learner} & set(settings.include):
         raise AutostackError("it is not included")
     # The default space is no choice against a learner, and no shipped space has the user's own.

@@ -65,6 +65,13 @@ def test_the_first_trials_fit_the_earlier_members_and_the_users_own(first, store
     assert f"start-from: {first.logged.run_id}" in second.result.setup.config.replace("'", "")
 
 
+def test_a_slot_whose_member_was_taken_over_is_started_last(first, store):
+    space = {"slots": {"knn": {"gain": 1000}, "linear": {}}}
+    second = search(week(1), store, start_from="sales", space=space, trials=9)
+    started = [trial.new_member for trial in second.result.trials if trial.kind == "start"]
+    assert started.index("linear") < started.index("knn")
+
+
 def test_the_earlier_meta_learner_follows_its_members(first, store):
     stored = load_search("sales", tracking_uri=store)
     trial = next(t for t in stored.trials if t.candidate.meta_learner == "greedy")
