@@ -325,9 +325,13 @@ class _Judge:
             return "the new one is for another task, or for other classes"
         if ours.objective.quantiles != theirs.objective.quantiles:
             return "the new one predicts other quantiles"
-        our_split, their_split = _describe_split(self.new), _describe_split(self.old)
-        if not (our_split.startswith(their_split) or their_split.startswith(our_split)):
-            return f"it was scored with {their_split}, and the new one with {our_split}"
+        for describe in (_describe_own_folds, _describe_split, _describe_gap):
+            new, old = describe(self.new), describe(self.old)
+            if not (new.startswith(old) or old.startswith(new)):
+                return f"it was scored with {old}, and the new one with {new}"
+        is_same_table = ours.data.fingerprint == theirs.data.fingerprint
+        if is_same_table and not np.array_equal(ours.data.fold, theirs.data.fold):
+            return "the new one was scored on the same rows with other folds of your own"
         leaks = _suspected_leaks(self.new) - _suspected_leaks(self.old)
         if leaks:
             return f"the new one has a suspected leak in {names.shown(sorted(leaks))}"
@@ -547,6 +551,20 @@ def _describe_split(setup: Setup) -> str:
         if role in setup.options.given_as_arrays:
             return option
     return "random folds"
+
+
+def _describe_own_folds(setup: Setup) -> str:
+    cv, source = setup.options.cv, setup.options.own_folds
+    if isinstance(cv, str):
+        return f"your folds from {names.fold(cv)!r}"
+    if source is None:
+        return "automatic folds"
+    return "your folds" if cv is None else f"your folds from {source}"
+
+
+def _describe_gap(setup: Setup) -> str:
+    gap = setup.options.gap
+    return "no gap" if gap is None else f"a gap of {gap} before each fold"
 
 
 def _last_time(setup: Setup) -> float:

@@ -2,7 +2,7 @@
 
 =======  =====================================================================================
 params   ``target``, ``task``, ``metric``, ``rows``, ``columns``, ``folds``, ``seed``, and any
-         ``increasing`` and ``decreasing`` columns
+         ``cv``, ``gap``, ``increasing`` and ``decreasing``
 metrics  ``estimate``, ``estimate_low``, ``estimate_high``, ``selection_score`` (also as
          ``score``), ``best_single_score``, ``test_score``, ``trials``, ``latency_ms``,
          ``batch_ms``, ``model_bytes``, and ``best_score``, which is stepped by trial
@@ -159,6 +159,8 @@ class SearchRun:
         for direction in ("increasing", "decreasing"):
             if getattr(setup.options, direction):
                 params[direction] = ", ".join(getattr(setup.options, direction))
+        given = {"cv": setup.options.own_folds, "gap": data.gap}
+        params |= {name: value for name, value in given.items() if value is not None}
         self.store.log(self.run_id, params)
 
     def log_sample(self, sample: object) -> None:
