@@ -221,6 +221,44 @@ class _AutoStack(BaseEstimator):
         """
         return self._fitted().explain(X)
 
+    def reasons(self, X: Any, count: int = 3, direction: str = "both") -> pd.DataFrame:
+        """Name the columns that moved each row's prediction most, with the row's values in them.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            The rows to explain.
+        count : int, default=3
+            The number of reasons for each row.
+        direction : {"both", "up", "down"}, default="both"
+            Whether to give only the reasons that raised the score, or that lowered it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `reason_1`, `value_1`, `contribution_1` and so on, as for `model_.reasons`.
+        """
+        return self._fitted().reasons(X, count, direction)
+
+    def effect(self, column: str, X: Any = None, values: Any = None) -> pd.DataFrame:
+        """Trace the mean prediction along one column, which is its partial dependence.
+
+        Parameters
+        ----------
+        column : str
+            A column that the model reads.
+        X : DataFrame or array-like of shape (n_samples, n_features), optional
+            The rows to average over. The default is made-up rows.
+        values : array-like, optional
+            The cells to try. The default is the column's quantiles or levels in training.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The values and the mean `prediction` at each, as for `model_.effect`.
+        """
+        return self._fitted().effect(column, X, values)
+
     def evaluate(self, X: Any, y: Any = None, **options: Any) -> Any:
         """Score the model on labelled rows that it has not seen, beside what the search promised.
 

@@ -1,17 +1,20 @@
 """Time what people do with a finished search: cold and warm, small and large.
 
     python benchmarks/interfaces.py
+    python benchmarks/interfaces.py --service --rows 100000    # segments, effects and reasons
     python benchmarks/interfaces.py --rows 2000 --searches 6 --trials 2    # only to see it run
 
 Cold is a new process, start-up included. Warm is a second call in this one; on the large table,
 where one call is long, it is a call after those on the small one. The model is a quick one,
-so that the interfaces show beside it.
+so that the interfaces show beside it. On a busy machine, --cpu counts the processor time of this
+process and of those that it starts.
 """
 
 import argparse
 import contextlib
 import io
 import itertools
+import json
 import os
 import socket
 import statistics
@@ -20,11 +23,13 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import psutil
 from sklearn.ensemble import StackingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -47,13 +52,21 @@ def customers(rows, seed):
     return table.assign(churn=np.where(odds + rng.logistic(size=rows) > 1, "yes", "no"))
 
 
+def processor_time():
+    running = sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+    return time.process_time() + sum(os.times()[2:4]) + running
+
+
+clock = processor_time if "--cpu" in sys.argv else time.perf_counter
+
+
 def seconds(work, repeats=1):
     """The median time that it takes."""
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = clock()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return statistics.median(times)
 
 
@@ -159,21 +172,61 @@ def served(folder):
         server.wait()
 
 
-def time_serving(few, many):
-    def post(body, kind):
-        with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": kind})) as r:
-            r.read()
+def post(url, body, kind="application/json"):
+    with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": kind})) as reply:
+        reply.read()
 
+
+def request(rows, **params):
+    records = rows.to_json(orient="records")
+    return f'{{"dataframe_records": {records}, "params": {json.dumps(params)}}}'.encode()
+
+
+def time_serving(few, many):
     here("export served")
-    began = time.perf_counter()
+    began = clock()
     with served("served") as url:
-        records = f'{{"dataframe_records": {few.to_json(orient="records")}}}'.encode()
-        post(records, "application/json")
-        first = time.perf_counter() - began
-        again = warm(lambda: post(records, "application/json"), 21)
+        records = request(few)
+        post(url, records)
+        first = clock() - began
+        again = warm(lambda: post(url, records), 21)
         show("a served request; cold with the server's start", len(few), "", first, again)
-        table = Path("many.csv").read_bytes()
-        show("a served request, as CSV", len(many), warm=seconds(lambda: post(table, "text/csv")))
+        as_csv = partial(post, url, Path("many.csv").read_bytes(), "text/csv")
+        show("a served request, as CSV", len(many), warm=seconds(as_csv))
+
+
+def time_service(few, many):
+    """Do each job of a validator or a service by the command, in Python and by a request."""
+    model, explained = load_best(), many.head(min(1_000, len(many) // 100))
+    explained.to_csv("explained.csv", index=False)
+    here("export service")
+
+    def compare(what, rows, line=None, call=None, params=None):
+        timed = partial(warm, repeats=11) if len(rows) <= FEW_ROWS else seconds
+        if line:
+            show(f"{what}: command", len(rows), "", None, timed(partial(here, line)))
+        show(f"{what}: Python", len(rows), warm=timed(partial(call, rows)))
+        if params:
+            body = request(rows, **params)
+            show(f"{what}: request", len(rows), warm=timed(partial(post, url, body)))
+
+    with served("service") as url:
+        one = few.head(1)
+        compare("decision", one, None, model.predict, {"output": "prediction"})
+        for file, rows in ("few.csv", few), ("many.csv", many):
+            line = f"predict {file} --out out.csv --proba"
+            compare("probabilities", rows, line, model.predict_proba, {"output": "all"})
+            compare("no segments", rows, f"evaluate {file}", model.evaluate)
+            by_shop = partial(model.evaluate, by="shop")
+            compare("50 segments", rows, f"evaluate {file} --by shop", by_shop)
+            compare("effect", rows, call=partial(model.effect, "x0"))
+        upwards, params = partial(model.reasons, direction="up"), {"explain": 3, "direction": "up"}
+        compare("reasons", one, None, upwards, params)
+        for file, rows in ("few.csv", few), ("explained.csv", explained):
+            line = f"predict {file} --out out.csv --explain 3 --direction up"
+            compare("reasons", rows, line, upwards, params)
+    show("effect, with no table: Python", warm=warm(partial(model.effect, "x0")))
+    show("`report`, with its effects", cold=cold(*AUTOSTACK, "report", "--no-open"))
 
 
 def time_stacks(many):
@@ -195,6 +248,8 @@ def main():
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the large table")
     parser.add_argument("--searches", type=int, default=200, help="in the large store")
     parser.add_argument("--trials", type=int, default=3, help="of the search for the model")
+    parser.add_argument("--service", action="store_true", help="only segments, reasons and such")
+    parser.add_argument("--cpu", action="store_true", help="count processor time")
     options = parser.parse_args()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -208,6 +263,9 @@ def main():
         print("Members:", ", ".join(load_best().stack_.named_members), end="\n\n")
 
         print("| What | Rows | Searches | Cold, s | Warm, s |\n|---|---|---|---|---|")
+        if options.service:
+            time_service(few, many)
+            return
         add_searches(range(1, FEW_SEARCHES))
         time_the_store(FEW_SEARCHES)
         add_searches(range(FEW_SEARCHES, options.searches))

@@ -361,7 +361,7 @@ def export(
     """Copy a model to a standard MLflow folder.
 
     The folder predicts without autostack installed. It has an example request of made-up values,
-    serving_input_example.json. The command prints how to serve it.
+    serving_input_example.json. The command prints how to serve it, and how to build its container.
 
     \b
     Example:
@@ -373,6 +373,18 @@ def export(
     say(out, f"Exported to {directory}. To serve it in a new virtualenv:")
     say(out, "  ", shlex.join(install))
     say(out, "  ", shlex.join(serve))
+    # MLflow's default image lacks the OpenMP library, without which LightGBM cannot be imported.
+    build = [
+        "mlflow",
+        "models",
+        "build-docker",
+        "-m",
+        str(directory),
+        "--env-manager",
+        "virtualenv",
+    ]
+    say(out, "Or to build its container:")
+    say(out, "  ", shlex.join(build))
 
 
 def _show_drift(findings: list[Any]) -> None:

@@ -316,7 +316,8 @@ class SearchedModel(BaseEstimator):
             raise AutostackError(f"The model does not read a column {column!r}. {hint}")
         if values is None:
             kind = self.reader_.kinds_[name]
-            values = typical.grid(self.background_, name, kind)
+            ends = () if self.profile_ is None else self.profile_.range_of(name)
+            values = typical.grid(self.background_, name, kind, ends)
             cells = [typical.as_cell(kind, value) for value in values]
         else:
             cells = values = list(values) if pd.api.types.is_list_like(values) else [values]

@@ -1,10 +1,12 @@
 """Charts of the mean prediction along the columns that a model relies on most."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from autostack.errors import AutostackError
 from autostack.formatting import shorten
 from autostack.model.searched import Model
 from autostack.report.chart import Axis, Chart
@@ -18,9 +20,11 @@ AXIS_LETTERS = 54  # that fit under a chart
 
 def charts(model: Model, importance: pd.Series, task: Task) -> list[Chart]:
     """Draw the effects of the most important columns, on one scale so that they compare."""
-    kinds = model.reader_.kinds_
-    drawable = [name for name in importance.index[importance > 0] if kinds[name].kind != "text"]
-    curves = [model.effect(name) for name in drawable[:MAX_CHARTS]]
+    curves: list[pd.DataFrame] = []
+    for name in importance.index[importance > 0]:
+        if len(curves) < MAX_CHARTS:
+            with suppress(AutostackError):  # free text has no values to draw along
+                curves.append(model.effect(name))
     if not curves:
         return []
     label = "Mean probability" if task.n_classes else "Mean prediction"

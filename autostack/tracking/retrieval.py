@@ -61,7 +61,8 @@ def load_best(
     SearchedClassifier, SearchedRegressor or MultiTargetModel
         The fitted model, with any threshold that was set on it. It takes a raw table, matches its
         columns by name, and ignores those that it does not need. A model that was saved before
-        release 0.3 only predicts; `autostack promote RUN` fits it afresh with today's methods.
+        release 0.3 only predicts, and one of 0.3 has no `effect` or `reasons`; `autostack promote
+        RUN` fits it afresh with today's methods.
 
     Raises
     ------
@@ -137,9 +138,9 @@ def export_model(
     """Copy a model to a standard MLflow folder, which predicts where autostack is not installed.
 
     The folder holds the pickled model, its threshold, the source that it runs, with your own
-    learners' modules, and the exact versions of the libraries that it needs. It does not hold the
-    sentence model of embedded text. Load it with `mlflow.pyfunc.load_model`, or serve it with
-    `mlflow models serve`.
+    learners' modules, the exact versions of the libraries that it needs, and an example request
+    of made-up values. It does not hold the sentence model of embedded text. Load it with
+    `mlflow.pyfunc.load_model`, or serve it with `mlflow models serve`.
 
     Parameters
     ----------
@@ -332,6 +333,13 @@ class StoredModel:
             facts = checked_facts(folder)
             export_folder(folder, directory)
         notices = []
+        if facts["format"] < 4:
+            message = (
+                "This model was saved by an earlier release, so it has no example request, gives "
+                "no reasons with a prediction, and accepts an empty record. "
+                f"`autostack promote {self.run_id[:8]}` fits it afresh."
+            )
+            notices.append(Notice("earlier_release", message))
         for module in facts["missing"]:
             message = (
                 f"The model needs the module {module}, which is neither plain Python source nor "

@@ -30,6 +30,7 @@ def table(kind, seed=0):
         called=[f"{hour:02}:30" for hour in rng.integers(0, 24, rows)],
         paid=rng.random(rows) < 0.5,
         owner=pd.Categorical([f"owner{number // 2}" for number in range(rows)]),
+        fraud=(np.arange(rows) == 7).astype(int),
         note=[" ".join(row) for row in words],
     ), y
 
@@ -95,6 +96,7 @@ def test_an_effect_needs_no_table_and_takes_cells_as_written(models):
         curve = model.effect(column)
         written = model.effect(column, values=curve[column].map(write))
         assert_allclose(curve["prediction"], written["prediction"])
+    assert list(model.effect("fraud")["fraud"]) == [0, 1]
     assert len(model.effect("note", values=["late box", "kind"])) == 2
     with pytest.raises(AutostackError, match="Give the values of 'note'"):
         model.effect("note")

@@ -82,7 +82,7 @@ def test_mlflow_serves_decisions_with_reasons_and_refuses_faulty_rows(logged, re
             assert "Row 2" in refusal(url, f"{','.join(GOOD)}\n8,40,plus\n{line}\n", "text/csv")
 
         example = (tmp_path / "model" / "serving_input_example.json").read_text()
-        assert list(post(url, example)[0]) == ["prediction", "proba_left", "proba_stayed"]
+        assert {"prediction", "proba_left", "reason_3"} <= post(url, example)[0].keys()
 
 
 @pytest.mark.slow

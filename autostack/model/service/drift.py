@@ -144,6 +144,11 @@ class ColumnProfile:
                 usual.hits[EMPTY, source] += np.count_nonzero(sizes == 1)
         self.usual = usual.scaled(min(1, independent / len(sample)))
 
+    def range_of(self, name: str) -> np.ndarray:
+        """Return the least and greatest value of a source, or nothing if it is no plain number."""
+        is_source = self.measured == self.sources.names.index(name)
+        return np.concatenate([self.low[is_source], self.high[is_source]])
+
     def count(self, X: Matrix) -> Proportions:
         """Count the events in X, with a row for each event and a column for each source."""
         hits, cases = np.zeros((2, BELOW + len(QUANTILES), len(self.sources)))

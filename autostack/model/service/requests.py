@@ -23,7 +23,7 @@ _NULL = "A missing value is null."
 
 
 def as_table(data: Any, required: list[str]) -> Any:
-    """Make a frame of records, columns or lists of cells, in which each cell keeps its type.
+    """Make a frame of records, columns or lists of cells, in which true stays true among numbers.
 
     A table is returned as it is. `required` names the fields that every record must have.
     """
@@ -59,7 +59,7 @@ def _of_records(records: list[Any], required: list[str]) -> pd.DataFrame:
     for number, record in enumerate(records, start=1):
         if not isinstance(record, Mapping) or not record:
             raise AutostackError(f"Row {number} is empty, or is no record.")
-    fields = {str(name): name for record in records for name in record}
+    fields = {str(name): name for name in set().union(*records)}
     found = names.match(required, list(fields))
     needed = [fields[found[name]] if name in found else name for name in required]
     rows = []
@@ -70,12 +70,7 @@ def _of_records(records: list[Any], required: list[str]) -> pd.DataFrame:
             raise AutostackError(f"Row {number} lacks {absent}. {_NULL}") from None
     if isinstance(rows[0][0], np.ndarray):
         rows = [[_unwrapped(cell) for cell in row] for row in rows]
-    return as_frame(rows, required)
-
-
-def as_frame(rows: list[Any], columns: Any) -> pd.DataFrame:
-    """Make a frame in which a column has a type only if all its cells have that type."""
-    return pd.DataFrame(rows, columns=columns, dtype=object).infer_objects()
+    return pd.DataFrame(rows, columns=required)
 
 
 def _of_columns(given: Mapping[Any, Any]) -> pd.DataFrame:
@@ -114,6 +109,8 @@ def _restore_number(text: str) -> float | str:
 
 def required_cells(encoder: TableEncoder, X: Any) -> pd.DataFrame:
     """Select the columns that a model reads, as they came, but under their names in training."""
+    if isinstance(X, pd.DataFrame) and X.columns.tolist() == encoder.required_:
+        return X
     table = Table(X)
     positions = encoder._locate(table)
     if isinstance(X, pd.DataFrame):
@@ -128,9 +125,9 @@ def required_cells(encoder: TableEncoder, X: Any) -> pd.DataFrame:
 def check_rows(encoder: TableEncoder, cells: pd.DataFrame) -> None:
     """Refuse a row of `required_cells` that has no value, or true or false for a quantity."""
     empty = np.ones(len(cells), bool)
-    for (name, column), dtype in zip(encoder.kinds_.items(), cells.dtypes, strict=True):
+    for (name, column), dtype in zip(encoder.kinds_.items(), cells.dtypes.tolist(), strict=True):
         if isinstance(column, Quantity) and dtype.kind in "bO":
-            _check_no_truth(cells[name], column.kind)
+            _check_no_truth(cells[name], column)
         if empty.any():
             levels = column.codes if isinstance(column, Category) else {}
             empty[empty] = _are_missing(cells[name].array[empty], levels)
@@ -138,10 +135,13 @@ def check_rows(encoder: TableEncoder, cells: pd.DataFrame) -> None:
         raise AutostackError(f"Row {empty.argmax() + 1} has no value in any of the model's fields.")
 
 
-def _check_no_truth(cells: pd.Series, kind: str) -> None:
+def _check_no_truth(cells: pd.Series, column: Quantity) -> None:
+    """Refuse true and false, also as text, unless training had those words among its values."""
+    refused = {"true", "false"} - set(column.remarks)
     for number, cell in enumerate(cells.tolist(), start=1):
-        if isinstance(cell, bool | np.bool_):
-            problem = f"has {str(cell).lower()} in {cells.name!r}, which should hold a {kind}"
+        word = str(cell).lower()
+        if word in refused:
+            problem = f"has {word} in {cells.name!r}, which should hold a {column.kind}"
             raise AutostackError(f"Row {number} {problem}.")
 
 

@@ -5,6 +5,7 @@ and nothing says which values went together. A `column` may be of an older relea
 is told by its `kind`.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,11 @@ MAX_LEVELS = 50  # of a category
 PLACEHOLDER = "example"  # for free text, and for a category whose levels are all rare
 
 
-def grid(background: Background, name: str, column: Any) -> list[Any]:
-    """Choose values that cover a column: quantiles in order, or levels, the commonest first."""
+def grid(background: Background, name: str, column: Any, ends: Any = ()) -> list[Any]:
+    """Choose values that cover a column: quantiles in order, or levels, the commonest first.
+
+    The `ends` of its range are added if its quantiles are all alike, as those of a rare flag are.
+    """
     slices = background.slices_of(name)
     if column.kind == "text":
         return []
@@ -30,6 +34,8 @@ def grid(background: Background, name: str, column: Any) -> list[Any]:
         levels = sorted(column.codes, key=lambda level: -counts[column.codes[level]])
         return levels[:MAX_LEVELS]
     points = np.unique(slices)
+    if len(points) < 2:
+        points = np.union1d(points, ends)
     if len(points) > MAX_POINTS:
         points = points[np.linspace(0, len(points) - 1, MAX_POINTS).round().astype(int)]
     return list(dict.fromkeys(_quantity(column, point) for point in points))
@@ -47,7 +53,7 @@ def example(background: Background, name: str, column: Any) -> Any:
     if column.kind == "boolean":
         return bool(median)
     if column.kind == "number":
-        median = float(f"{median:.4g}")
+        median = _rounded(median, np.ptp(slices) if len(slices) else 0)
     return as_cell(column, _quantity(column, median))
 
 
@@ -64,6 +70,11 @@ def as_cell(column: Any, value: Any) -> Any:
     amount = float(f"{100 * value:.12g}") if column.unit == "%" else value
     digits = as_text(amount, unambiguous=True).replace(".", column.decimal or ".")
     return f"{digits} {column.unit}"
+
+
+def _rounded(value: float, spread: float) -> float:
+    """Round a value to the second digit of its column's spread, or to a whole number."""
+    return round(value, max(0, 1 - math.floor(math.log10(spread)))) if spread else value
 
 
 def _quantity(column: Any, encoded: float) -> Any:

@@ -64,7 +64,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
             code_paths=[str(path) for path in code.iterdir()],
             pip_requirements=needs.requirements(),
             signature=pyfunc.signature(model),
-            input_example=([model.example_record()], {"output": "all"}),
+            input_example=([model.example_record()], {"output": "all", "explain": 3}),
             mlflow_model=header,
             metadata={
                 "autostack_format": loader.FORMAT,

@@ -104,15 +104,13 @@ class PyfuncModel:
 
     def _parse(self, mlflows_parser: Any, body: dict[str, Any], schema: Any = None) -> Any:
         """Make a table of a request's JSON, in place of MLflow's `infer_and_parse_data`."""
-        rows = next(iter(body.values()), None)
         with _as_bad_request():
-            if len(body) == 1 and "dataframe_split" not in body:
-                return requests.as_table(rows, self.model.required_columns_)
-            table = mlflows_parser(body, schema)
-            if isinstance(rows, dict) and isinstance(rows["data"], list):
-                requests.check_lengths(rows["data"], table.shape[1])
-                table = requests.as_frame(rows["data"], table.columns)
-            return table
+            match list(body.items()):
+                case [("dataframe_split", {"columns": list(names), "data": list(rows)})]:
+                    requests.check_lengths(rows, len(names))  # or pandas would pad a short row
+                case [("dataframe_records" | "instances" | "inputs", rows)]:
+                    return requests.as_table(rows, self.model.required_columns_)
+        return mlflows_parser(body, schema)
 
     def _answer(
         self,
