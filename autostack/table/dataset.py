@@ -96,6 +96,7 @@ def prepare(
     preprocessor: UserCode | None = None,
     reversible: bool = False,
     prefer_regression: bool = False,
+    encodings: dict[Any, Any] | None = None,
 ) -> Dataset:
     """Read a table's columns and target as a search does, and check them.
 
@@ -153,6 +154,8 @@ def prepare(
     prefer_regression : bool, default=False
         Whether, without `task`, even a few whole numbers pose a regression. A search sets this
         for quantiles, and for a metric that is only for numbers.
+    encodings : dict, optional
+        A cache for calls that differ only in the target, which then encode the features once.
 
     Returns
     -------
@@ -241,36 +244,39 @@ def prepare(
         name for name in left_out if left_out[name] in offered and name not in set_aside
     ]
     monotonic = _directions(_find(header, increasing), _find(header, decreasing), target.task)
-    encoder = TableEncoder(monotonic=monotonic or None, reversible=reversible)
-    is_named = table.named or made is not None
-    notices = _fit_encoder(encoder, columns, left_out, also_features, types, keep, is_named)
-    if not kept.all():
-        encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
+    # The encoding depends on nothing else, so targets of the same rows can have the same one.
+    encodings = {} if encodings is None else encodings
+    choices = kept.tobytes(), repr([left_out, also_features, types, keep, monotonic, reversible])
+    if choices not in encodings:
+        encoder = TableEncoder(monotonic=monotonic or None, reversible=reversible)
+        is_named = table.named or made is not None
+        notices = _fit_encoder(encoder, columns, left_out, also_features, types, keep, is_named)
+        if not kept.all():
+            encoder.tolerate({name: all_rows[name].where(~kept) for name in encoder.required_})
+        matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
+        notices += _about_cells(encoder, columns, problems)
+        raw = None
+        if made is not None:
+            encoder.step = encoder.step_ = made.step
+            raw = made.raw[kept]
+            check_step(encoder, raw, matrix)
+            notices += _about_cells(encoder.reader, raw_columns, made.problems)
+        encodings[choices] = encoder, matrix, raw, tuple(dict.fromkeys(notices))
+    encoder, matrix, raw, about_features = encodings[choices]
     if "y" in named:
         encoder.describe([ColumnSummary(named["y"], "target", target.detail, used=False)])
-    matrix, problems = encoder.encode([columns[name] for name in encoder.required_])
-    notices += _about_cells(encoder, columns, problems)
-    raw = None
-    if made is not None:
-        encoder.step = encoder.step_ = made.step
-        raw = made.raw[kept]
-        check_step(encoder, raw, matrix)
-        notices = list(
-            dict.fromkeys(notices + _about_cells(encoder.reader, raw_columns, made.problems))
-        )
-        if ranks is not None:
-            roles.label_time_columns(encoder.reader, raw, ranks)
-    if isinstance(X, FileTable):
-        notices += X.notices
     if ranks is not None:
         roles.label_time_columns(encoder, matrix, ranks)
+    if ranks is not None and raw is not None:
+        roles.label_time_columns(encoder.reader, raw, ranks)
+    about_file = X.notices if isinstance(X, FileTable) else ()
     codes, repeats = check_independence(
         encoder, matrix, target, codes, ordered=order is not None, fold=fold
     )
 
     return Dataset(
         encoder=encoder,
-        X=matrix,
+        X=replace(matrix),  # with its own cache, since fits keep labels there
         y=target.y,
         task=target.task,
         target=cells["y"].name,
@@ -278,7 +284,7 @@ def prepare(
         groups=codes,
         order=ranks,
         row_ids=_row_ids(table)[kept],
-        notices=(*notices, *target.notices, *repeats),
+        notices=(*about_features, *about_file, *target.notices, *repeats),
         fingerprint=_fingerprint(
             encoder, columns, matrix, target.task, also_features, [target.y, weights, codes, ranks]
         ),

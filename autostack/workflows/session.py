@@ -95,6 +95,7 @@ class Session(ExitStack):
         self._tally, self._followers = Tally(), listeners
         self._listeners = [self._tally, *listeners]
         self._tracker: Tracker | None = None
+        self.encodings: dict[Any, Any] = {}  # of the session's table; see `prepare`
         with ExitStack() as opening:
             self._executor = executor or opening.enter_context(closing(open_executor(settings)))
             opening.enter_context(threadpool_limits(1))  # the cores are the workers'

@@ -67,21 +67,21 @@ def plan_search(
     """Plan a new search for one target, or more of an `earlier` one; see `workflows.search`."""
     if earlier is None:
         space = _load_space(settings)
-        data = _prepare(X, y, settings, space)
+        data = _prepare(session, X, y, settings, space)
         warm, store = None, session.tracking_uri
         if settings.start_from is not None:
             space, warm = start_from(settings, space, data, partial(_raw_rows, X, data), store)
             # The logged options name the run, as a name's champion will change.
             settings = replace(settings, start_from=warm.run_id)
             if space.reads_frame and not data.encoder.reversible:
-                data = _prepare(X, y, settings, space)
+                data = _prepare(session, X, y, settings, space)
         max_rows = affordable_rows(data, settings.seconds, session.workers)
         setup = _set_up(name, data, space, settings, max_rows, warm)
         where = {**(files or {}), "target": data.target, "name": name, "tracking_uri": store}
         setup = replace(setup, config=config_text(settings, **where))
     else:
         settings = _inherit(settings, earlier)
-        setup = _set_up_resume(earlier, X, y, settings, name)
+        setup = _set_up_resume(session, earlier, X, y, settings, name)
     value_sampler(settings.sampler, 0)  # which refuses an unsuitable one before there is a run
     data = setup.problem.data
     search = partial(
@@ -106,7 +106,7 @@ def plan_refit(session: Session, stored: StoredSearch, X: Any, y: Any, settings:
     new_types = settings.types or {}
     settings = replace(_inherit(settings, stored), trials=1, holdout=None)
     earlier, space = stored.setup.problem.data, Space.model_validate(stored.space)
-    data = _prepare(X, y, _with_columns_of(earlier, settings, header, new_types), space)
+    data = _prepare(session, X, y, _with_columns_of(earlier, settings, header, new_types), space)
     max_rows = affordable_rows(data, settings.time, session.workers)
     setup = _set_up(_name_of(stored), data, space, settings, max_rows)
     options = replace(setup.options, refitted_version=stored.version)
@@ -168,7 +168,7 @@ def _load_space(settings: Settings) -> Space:
     return load_space(settings.space, settings.include, settings.exclude, settings.learners)
 
 
-def _prepare(X: Any, y: Any, settings: Settings, space: Space) -> Dataset:
+def _prepare(session: Session, X: Any, y: Any, settings: Settings, space: Space) -> Dataset:
     """Read a table as the settings say. A metric that is only for numbers implies a regression."""
     metric = named_metric(settings.metric) if isinstance(settings.metric, str) else None
     is_for_numbers = metric is not None and metric.tasks == ("regression",)
@@ -177,7 +177,7 @@ def _prepare(X: Any, y: Any, settings: Settings, space: Space) -> Dataset:
     options["prefer_regression"] = is_for_numbers or bool(settings.quantiles)
     if settings.preprocessor is not None:
         options["preprocessor"] = load_preprocessor(settings.preprocessor, settings.seed)
-    data = prepare(X, y, reversible=space.reads_frame, **options)
+    data = prepare(X, y, reversible=space.reads_frame, encodings=session.encodings, **options)
     if space.reads_frame:
         _check_named_columns(space, data)
     return data
@@ -264,7 +264,7 @@ def _inherit(given: Settings, earlier: StoredSearch) -> Settings:
 
 
 def _set_up_resume(
-    earlier: StoredSearch, X: Any, y: Any, settings: Settings, name: str | None
+    session: Session, earlier: StoredSearch, X: Any, y: Any, settings: Settings, name: str | None
 ) -> Setup:
     """Pose a stored search's problem again. The tracker refuses it if a fingerprint differs."""
     if name is not None and earlier.name is None:
@@ -293,7 +293,7 @@ def _set_up_resume(
     types = dict(settings.types or {})
     if earlier.name is not None:
         types |= earlier.setup.problem.data.encoder.settled_types()
-    data = _prepare(X, y, replace(settings, types=types), space)
+    data = _prepare(session, X, y, replace(settings, types=types), space)
     return _set_up(earlier.name, data, space, settings, max_rows, warm)
 
 
