@@ -1,8 +1,5 @@
 """A fitted recipe, which turns a table's matrix into the array that a learner reads."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,8 +10,7 @@ from autostack.features.interactions import Crosses, Pairs, Projections, most_us
 from autostack.features.numbers import HUGE, Filler, Scaler, SparseScaler, Splines
 from autostack.features.recipe import Recipe
 from autostack.features.rows import RANKING_ROWS, CodedRows
-from autostack.features.text import Embeddings, Topics, Words, digest
-from autostack.table.encoder import TableEncoder
+from autostack.features.text import Embeddings, Words, digest
 from autostack.table.matrix import Matrix
 
 MAX_NATIVE_LEVELS = 250  # a booster has about so many bins for a column
@@ -24,36 +20,13 @@ BLOCK_CELLS = 500_000  # encoded at a time, so that the steps' copies stay small
 STATISTICS_ROWS = 30_000  # enough for medians, quantiles and common levels
 
 
-@dataclass(frozen=True)
-class Output:
-    """One column of an encoder's output.
-
-    Attributes
-    ----------
-    name : str
-        What the column is, as in "age", "colour=red" or "(debt / income)".
-    sources : frozenset of str
-        The table's columns on which it depends.
-    keeps_order : bool
-        Whether it is an order-preserving copy of its one source: it may be filled, scaled or
-        clipped, but it never falls when that column rises.
-    levels : tuple of str
-        The level that each code stands for, if the column is a category.
-    """
-
-    name: str
-    sources: frozenset[str]
-    keeps_order: bool = False
-    levels: tuple[str, ...] = ()
-
-
 class Encoder:
     """Fit a recipe's steps on the training rows of one fit, and apply them to any rows.
 
     The table's columns are read as numbers, as target means or as codes. Crosses, target means,
     pairs and summaries of text then join the numbers, and the recipe's encoding decides how those
     are filled and scaled. The output is float32. Any words come first and any category codes
-    last, and `describe_outputs` says what each column is.
+    last.
 
     Parameters
     ----------
@@ -116,40 +89,6 @@ class Encoder:
         if 4 * encoded.size * (len(X.cache) + 1) <= MAX_CACHED_BYTES:
             X.cache[self.key] = encoded
         return encoded
-
-    def get_feature_names_out(self, table: TableEncoder) -> np.ndarray:
-        """Name the output's columns, given the table encoder that made the input."""
-        return np.array([output.name for output in self.describe_outputs(table)], dtype=object)
-
-    def describe_outputs(self, table: TableEncoder) -> list[Output]:
-        """Describe each column of the output, given the table encoder that made the input.
-
-        The descriptions are made on demand, so a stored model does not carry them.
-        """
-        columns = _describe_table(table)
-        if self.codes is not None:
-            for column, codes in self.codes.columns.items():
-                code = _derived(f"{columns[column].name} (code)", [columns[column]])
-                columns.append(replace(code, levels=tuple(f"{one:.15g}" for one in codes.known)))
-        numbers = [columns[column] for column in self.numeric]
-        for generation in self.crosses.generations if self.crosses else []:
-            for sign, a, b in generation:
-                name = f"({numbers[a].name} {sign} {numbers[b].name})"
-                numbers.append(_derived(name, [numbers[a], numbers[b]]))
-        numbers += self._describe_derived(columns, table)
-
-        outputs = self._describe_encoded(numbers, [columns[column] for column in self.coded])
-        if not outputs:
-            outputs = [_derived("constant", [])]
-        if self.projections is not None:
-            outputs = (
-                _several("projection", self.projections.directions.shape[1], outputs) + outputs
-            )
-        if self.words is None:
-            return outputs
-        sources = [table.word_sources_[b] for b in self.words.vocabulary.blocks[: self._n_words]]
-        words = [Output(f"{name} (term {n})", frozenset([name])) for n, name in enumerate(sources)]
-        return words + outputs
 
     @property
     def _n_words(self) -> int:
@@ -238,55 +177,6 @@ class Encoder:
         encoded = np.hstack(blocks, dtype=np.float32)
         return encoded if self.projections is None else self.projections.transform(encoded)
 
-    def _describe_derived(self, columns: list[Output], table: TableEncoder) -> list[Output]:
-        """Describe the columns of `_fit_derived`."""
-        outputs, width = [], self.means.means.shape[1]
-        for column in self.averaged:
-            outputs += _several(f"{columns[column].name} mean target", width, [columns[column]])
-        for a, b in self.pairs.pairs if self.pairs else []:
-            name, parents = f"({columns[a].name}, {columns[b].name})", [columns[a], columns[b]]
-            outputs += _several(f"{name} mean target", width, parents)
-            outputs.append(_derived(f"{name} count", parents))
-
-        free_text = tuple(compress(table.word_sources_, np.array(table.word_columns_) < 0))
-        embedded = frozenset(table.sources_[column] for column in table.embedded_)
-        for label, text in (("word", self.words), ("embedding", self.embeddings)):
-            for step in text.steps if text else []:
-                if isinstance(step, Topics):
-                    name, sources = f"{label} topic", free_text
-                else:
-                    name = f"{label} selective score" if step.selective else f"{label} score"
-                    sources = table.word_sources_
-                parent = Output(label, embedded if text is self.embeddings else frozenset(sources))
-                outputs += _several(name, step.coefficients.shape[1], [parent])
-        return outputs
-
-    def _describe_encoded(self, numbers: list[Output], codes: list[Output]) -> list[Output]:
-        """Describe the columns that `_encode_block` makes of these numbers and codes."""
-        if self.recipe.encoding == "native":
-            return numbers + codes
-        flags = [
-            _derived(f"{numbers[n].name} is missing", [numbers[n]]) for n in self.filler.flagged
-        ]
-        if self.recipe.encoding == "ordinal":
-            return numbers + flags + codes
-
-        if isinstance(self.scaler, SparseScaler):  # each row's sparse columns are scaled together
-            rare = list(compress(numbers, self.scaler.is_sparse))
-            together = _derived("", rare)
-            others = compress(numbers, ~self.scaler.is_sparse)
-            numbers = [*(replace(together, name=output.name) for output in rare), *others]
-        ramps = [
-            replace(numbers[column], name=f"{numbers[column].name} (ramp {position})")
-            for position, column in enumerate(self.splines.columns)
-        ]
-        indicators = []
-        for column, code in self.one_hot.columns:
-            category = codes[column]
-            level = category.levels[code] if code < len(category.levels) else "missing"
-            indicators.append(_derived(f"{category.name}={level}", [category]))
-        return numbers + ramps + flags + indicators
-
 
 def _sample(rows: CodedRows, derived: np.ndarray, size: int) -> tuple[CodedRows, np.ndarray]:
     """Draw at most `size` rows, and return them with their derived columns."""
@@ -294,28 +184,3 @@ def _sample(rows: CodedRows, derived: np.ndarray, size: int) -> tuple[CodedRows,
     if len(derived) > size:
         positions = positions.sample(size)
     return positions.on(rows.X[positions.X]), derived[positions.X]
-
-
-def _describe_table(table: TableEncoder) -> list[Output]:
-    """Describe the columns of a table's matrix, apart from the embeddings."""
-    columns = []
-    for position in np.delete(np.arange(len(table.names_)), table.embedded_):
-        name, source = table.names_[position], table.sources_[position]
-        n_levels = table.levels_[position]
-        levels = tuple(map(str, getattr(table.kinds_[source], "codes", range(n_levels))))
-        keeps_order = not n_levels and name in (source, f"{source} (date)")
-        columns.append(Output(name, frozenset([source]), keeps_order, levels))
-    return columns
-
-
-def _derived(name: str, parents: Iterable[Output]) -> Output:
-    """Describe a column that is computed from others."""
-    return Output(name, frozenset().union(*(parent.sources for parent in parents)))
-
-
-def _several(name: str, count: int, parents: Iterable[Output]) -> list[Output]:
-    """Describe `count` columns that are computed from the same others, numbered if several."""
-    output = _derived(name, parents)
-    if count == 1:
-        return [output]
-    return [replace(output, name=f"{name} {number}") for number in range(count)]

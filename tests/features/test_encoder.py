@@ -1,13 +1,12 @@
-"""What the encoder says of its outputs is true of their values."""
+"""Under every switch of a recipe, a monotone column moves only the increasing features."""
 
 from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 
-from autostack.features.encoder import Encoder
+from autostack.features.monotone import MonotoneEncoder
 from autostack.features.numbers import SCALINGS
 from autostack.features.recipe import Recipe
 from autostack.features.rows import CodedRows
@@ -51,13 +50,6 @@ def table():
     return X, X["debt"] + 3 * rng.normal(size=80)[shop] + (X["colour"] == "red")
 
 
-def fitted(X, y, recipe, takes_sparse=False):
-    data = prepare(X, y, types={"note": "text"} if "note" in X else None)
-    encoder = Encoder(recipe, takes_sparse)
-    encoded = encoder.fit_transform(CodedRows(data.X, data.y, n_classes=data.task.n_classes))
-    return data.encoder, encoder, encoded
-
-
 def test_every_switch_that_makes_columns_is_tried_here():
     others = {field.name for field in fields(Recipe)} - set(SWITCHES)
     assert others == {"encoding", "log_target", "trend"}
@@ -65,57 +57,26 @@ def test_every_switch_that_makes_columns_is_tried_here():
 
 @pytest.mark.parametrize("encoding", ["native", "ordinal", "dense"])
 @pytest.mark.parametrize("switches", CASES, ids=str)
-def test_an_output_follows_only_its_sources_and_keeps_order_if_it_says_so(
-    table, encoding, switches
-):
+def test_a_monotone_column_moves_only_the_increasing_features(table, encoding, switches):
     X, y = table
     if "pair_bins" in switches:
         switches = switches | {"pairs": 3}
-    reader, encoder, encoded = fitted(X, y, Recipe(encoding, **switches))
-    outputs = encoder.describe_outputs(reader)
-    assert len(set(encoder.get_feature_names_out(reader))) == len(outputs) == encoded.shape[1]
-
-    before = encoder.transform(reader.transform(X))
-    for name in X:
-        shuffled = X[name].to_numpy()[::-1]
-        after = encoder.transform(reader.transform(X.assign(**{name: shuffled})))
-        changed = ~np.isclose(before, after, equal_nan=True).all(axis=0)
-        for position, output in enumerate(outputs):
-            assert name in output.sources or not changed[position], output.name
-            if output.keeps_order and output.sources == {name}:
-                rising = X[name].dropna().sort_values().index
-                assert (np.diff(before[rising, position]) >= -1e-6).all(), output.name
+    data = prepare(X, y, types={"note": "text"}, increasing=["shop"], decreasing=["income"])
+    encoder = MonotoneEncoder(Recipe(encoding, **switches))
+    trained = encoder.fit_transform(CodedRows(data.X, data.y))
+    before = encoder.transform(data.X)
+    assert before.shape == trained.shape
+    for moved in X.assign(shop=X["shop"] + 1), X.assign(income=X["income"] - 1):
+        after = encoder.transform(data.encoder.transform(moved))
+        rises = (after - before)[:, : encoder.n_increasing]
+        assert rises.min() == 0 < rises.max()
+        np.testing.assert_array_equal(*(one[:, encoder.n_increasing :] for one in (before, after)))
 
 
-def test_outputs_have_readable_names(table):
+def test_embeddings_are_still_found_beside_a_monotone_column(table):
     X, y = table
-    reader, encoder, _ = fitted(X[["income", "colour", "day"]], y, Recipe("dense"))
-    outputs = {output.name: output for output in encoder.describe_outputs(reader)}
-    assert {"income is missing", "colour=red", "day (month)"} < set(outputs)
-    assert [name for name in outputs if outputs[name].keeps_order] == ["income", "day (date)"]
-    assert outputs["day (month)"].sources == {"day"}
-
-
-def test_a_cross_names_both_of_its_columns(table):
-    X = table[0][["debt", "income", "claims"]]
-    reader, encoder, _ = fitted(X, X["debt"] / X["income"], Recipe("native", crosses=2))
-    cross = encoder.describe_outputs(reader)[3]
-    assert (cross.name, cross.sources) == ("(debt / income)", {"debt", "income"})
-
-
-def test_classes_and_sparse_words_are_named_too(table):
-    X, y = table
-    recipe = Recipe("dense", target_encode=True, pairs=2, projections=2, words=1_000)
-    reader, encoder, encoded = fitted(X, pd.qcut(y, 3, labels=list("abc")), recipe, True)
-    assert sparse.issparse(encoded)
-    assert len(set(encoder.get_feature_names_out(reader))) == encoded.shape[1]
-
-
-def test_embeddings_are_named_by_their_summaries(table):
-    data = prepare(table[0][["debt", "claims", "fines"]], table[1])
-    data.encoder.embedded_ = (1, 2)
-    encoder = Encoder(Recipe("native", topics=1))
-    encoder.fit_transform(CodedRows(replace(data.X, embedded=(1, 2)), data.y))
-    _, topic, score = encoder.describe_outputs(data.encoder)
-    assert (topic.name, score.name) == ("embedding topic", "embedding score")
-    assert topic.sources == score.sources == {"claims", "fines"}
+    data = prepare(X[["debt", "income", "claims", "fines"]], y, increasing=["debt"])
+    embedded = CodedRows(replace(data.X, embedded=(2, 3)), data.y)
+    encoded = MonotoneEncoder(Recipe("native", topics=1)).fit_transform(embedded)
+    assert encoded.shape[1] == 4  # the embeddings give a topic and a score
+    np.testing.assert_allclose(encoded[:, :2], X[["debt", "income"]], rtol=1e-6)
