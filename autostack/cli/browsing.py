@@ -219,7 +219,8 @@ def versions(
     """List a name's models, and mark the champion.
 
     The oldest version is first. Each comes with its history, the latest event first: why it won
-    or lost, when it was chosen by hand, and when it was replaced.
+    or lost, when it was chosen by hand, and when it was replaced. A terminal shows only the start
+    of a long history, and a pipe or a file gets all of it.
 
     \b
     --json prints a list of objects with these keys:
@@ -246,7 +247,7 @@ def versions(
             one.target or "",
             f"{one.rows:,}" if one.rows else "",
             _estimate(one),
-            shorten(one.verdict or "", 200),
+            shorten(one.verdict or "", 200) if out.is_terminal else one.verdict or "",
         ]
         for one in found
     ]

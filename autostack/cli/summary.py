@@ -211,17 +211,18 @@ def _facts_of_run(
 
 
 def _next_steps(result: Result, logged: Logged, tracking_uri: str | None) -> list[str]:
-    """Write the commands that use this model, ready to be pasted."""
+    """Write the commands that use this model."""
     store, model = {}, {}
     if tracking_uri:
         store = {"tracking_uri": Location.of(tracking_uri).redact(tracking_uri)}
     if not logged.champion:
         model = {"name": result.setup.name, "version": logged.version}
     arguments = ", ".join(f"{key}={value!r}" for key, value in (model | store).items())
+    predict = command("predict", "FILE", out="predictions.csv", **model, **store)
     return [
         command("report", **model, **store),
         command("ui", **store),
-        command("predict", "new.csv", out="predictions.csv", **model, **store),
+        f"{predict}  # FILE has your new rows",
         f"autostack.load_best({arguments}).predict(rows)  # in Python",
     ]
 

@@ -36,7 +36,7 @@ def table(searched):
     [
         (lambda t: t, "--seed 7 --folds 4", "no better on the same rows"),
         (lambda t: t[::-1].assign(extra=np.arange(200) % 7), "", "no better on the same rows"),
-        (lambda t: t, "--metric brier", "worse, with brier"),
+        (lambda t: t, "--metric brier", r"worse, with brier 0\.\d{4} against 0\.\d{4} "),
         (lambda t: t[:170], "", "lacks 30 of its rows"),
         (lambda t: pd.concat([t, pd.read_csv("new.csv")[:3]]), "", "worse, .* 200 rows that both"),
         (lambda t: pd.read_csv("new.csv"), "", "worse, .* 200 rows that the old one never saw"),
@@ -95,7 +95,11 @@ def test_versions_shows_a_move_by_hand_and_the_threshold_that_it_left(autostack,
     assert re.match(r"Made the champion by hand on 20.*in place of 2.*threshold of 0.3", first)
     assert second.startswith("Replaced by version 1")
     assert "is the champion" not in first + second
-    assert "by hand" in autostack("versions").out
+    for version in "2121":
+        autostack(f"champion --version {version}")
+    history = autostack("versions --json").json[0]["verdict"]
+    assert len(history) > 200
+    assert history in autostack("versions").out
 
 
 def test_a_threshold_outlasts_a_promotion_or_refit_of_a_run(autostack, searched):

@@ -47,6 +47,7 @@ def test_the_summary_leads_with_the_estimate_and_says_each_note_once(autostack, 
     assert re.search("Holdout score .* refitted on all rows", ran.out)
     suggested = re.search("autostack ui.*", ran.out)[0]
     assert shlex.split(suggested) == ["autostack", "ui", *store]
+    assert re.search("autostack predict FILE .*# FILE has your new rows", ran.out)
     assert load_search(tracking_uri="my store").setup.name == "leaky-churn"
 
 

@@ -536,7 +536,9 @@ class _Judge:
         return self.challenger.run_id == self.champion.run_id
 
     def _scores(self, new: float, old: float) -> str:
-        return f"{self.new.problem.metric.name} {number(new, 5)} against {number(old, 5)}"
+        """Write two scores as the summary would, but with more digits if only those differ."""
+        digits = next((n for n in range(4, 9) if number(new, n) != number(old, n)), 4)
+        return f"{self.new.problem.metric.name} {number(new, digits)} against {number(old, digits)}"
 
 
 def _describe_split(setup: Setup) -> str:
