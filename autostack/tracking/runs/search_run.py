@@ -160,6 +160,8 @@ class SearchRun:
             if getattr(setup.options, direction):
                 params[direction] = ", ".join(getattr(setup.options, direction))
         given = {"cv": setup.options.own_folds, "gap": data.gap}
+        if setup.options.warm_start is not None:
+            given["start_from"] = setup.options.warm_start.run_id
         params |= {name: value for name, value in given.items() if value is not None}
         self.store.log(self.run_id, params)
 
