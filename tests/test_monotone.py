@@ -14,7 +14,7 @@ from autostack.nesting.problem import pose_problem
 from autostack.table.dataset import prepare
 
 PROMISE = {"increasing": ["debt"], "decreasing": ["income"]}
-FAR = np.array([1e3, 1e5, 1e6, 1e29, 1e40, np.inf])
+FAR = np.array([*np.geomspace(1e3, 1e6, 16), 1e29, 1e40, np.inf])
 VALUES = np.unique([*np.linspace(-4, 4, 33), *np.arange(0, 101, 2), *FAR, *-FAR])
 EVERY_STEP = {"codes": True, "crosses": 6, "pairs": 4, "pair_bins": 4, "words": 20}
 DENSE = {"encoding": "dense", "splines": 6, "projections": 2}

@@ -15,6 +15,7 @@ from autostack.table.dataset import prepare
 SWITCHES = {
     "target_encode": [True],
     "codes": [True],
+    "all_levels": [True],
     "top_columns": [3],
     "crosses": [6],
     "pairs": [3],
@@ -64,7 +65,7 @@ def test_a_monotone_column_moves_only_the_increasing_features(table, encoding, s
     data = prepare(X, y, types={"note": "text"}, increasing=["shop"], decreasing=["income"])
     encoder = MonotoneEncoder(Recipe(encoding, **switches))
     trained = encoder.fit_transform(CodedRows(data.X, data.y))
-    before = encoder.transform(data.X)
+    before = encoder.transform(data.encoder.transform(X))
     assert before.shape == trained.shape
     for moved in X.assign(shop=X["shop"] + 1), X.assign(income=X["income"] - 1):
         after = encoder.transform(data.encoder.transform(moved))
