@@ -134,6 +134,16 @@ def test_a_trend_is_followed_only_in_the_promised_direction(slope):
     assert changes[:, VALUES[:-1] >= 4].any() == (slope > 0)
 
 
+def test_the_promise_holds_through_a_preprocessor(search):
+    def add_ratio(table):
+        return table.assign(ratio=table["debt"].clip(lower=0) / table["income"].clip(lower=1))
+
+    X, y = loans()
+    promise = PROMISE | {"increasing": ["debt", "ratio"]}
+    model = search(X, y, trials=1, preprocessor=add_ratio, **promise).model
+    assert_monotone(lambda table: model.predict(model.encode(table)), X)
+
+
 def test_a_learner_that_makes_no_promise_is_not_fitted():
     with pytest.raises(AutostackError, match="knn cannot keep columns monotone"):
         fitted("knn", {}, *loans())

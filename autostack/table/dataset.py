@@ -185,7 +185,8 @@ def prepare(
             named=table.named,
             hidden=_present(table, dropped=drop, weight=weight, target=y) | folds,
             roles=steering,
-            keep=list(_present(table, kept=[*keep, *increasing, *decreasing])),
+            keep=list(_present(table, kept=keep)),
+            monotone=list(_present(table, kept=[*increasing, *decreasing])),
             types={str(name): kind for name, kind in (types or {}).items()},
             reversible=reversible,
         )

@@ -22,7 +22,7 @@ from sklearn.base import BaseEstimator, clone
 
 from autostack.errors import AutostackError
 from autostack.table import names
-from autostack.table.columns import Boolean, Category, Quantity, Text
+from autostack.table.columns import Boolean, Category, Number, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.encoder import CellWarning, TableEncoder, with_step
 from autostack.table.frames import to_frame
@@ -149,6 +149,7 @@ def preprocess(
     hidden: Mapping[str, str],
     roles: Mapping[str, str],
     keep: Sequence[str],
+    monotone: Sequence[str],
     types: Mapping[str, str],
     reversible: bool,
 ) -> Preprocessed:
@@ -166,8 +167,10 @@ def preprocess(
     step = Step(code, reader)
     step.reader_ = reader.fit_columns(columns, named=named)
     idle = _idle_columns(reader, columns, roles, reversible)
-    idle = {name: why for name, why in idle.items() if name not in keep}
+    idle = {name: why for name, why in idle.items() if name not in (*keep, *monotone)}
     withheld = {name: idle[name] for name in _unneeded(step, columns, list(idle))}
+    # The reader needs no directions, but must know where an infinity is not a missing value.
+    reader.monotonic = {name: 1 for name in monotone if isinstance(reader.kinds_.get(name), Number)}
     reader.leave_out(withheld)
 
     raw, problems = reader.encode([columns[name] for name in reader.required_])
