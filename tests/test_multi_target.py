@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from inline import InlineExecutor
 
-from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor
+from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor, workflows
 from autostack.nesting.problem import pose_problem
 from autostack.nesting.shared_folds import share_folds
+from autostack.search.records import Listener
+from autostack.settings import Settings
 from autostack.table.dataset import prepare
 from autostack.table.encoder import TableEncoder
 from autostack.table.multi_target import split_targets
@@ -86,3 +88,13 @@ def test_shared_folds_spread_a_rare_tag_and_keep_groups_and_the_holdout():
     assert tag.held_out.sum() == 60
     assert (tag.plan.fold >= 0).sum() == 100
     assert (tag.plan.fold[tag.held_out] < 0).all()
+
+
+def test_the_limit_and_the_caps_are_shared():
+    setups, listener = [], Listener()
+    listener.started = lambda setup, _: setups.append(setup)
+    settings = Settings(time=6_000, trials=1, max_size=8_000_000, space="fast", include=["linear"])
+    workflows.search(*table(), settings, tracking=False, listeners=[listener])
+    # The second target gets the time that the first has left.
+    assert [round(setup.seconds, -3) for setup in setups] == [3_000, 6_000]
+    assert [setup.options.max_size for setup in setups] == [4_000_000] * 2

@@ -1,6 +1,7 @@
 """One deal of random folds for several targets of a table.
 
-Folds in time order, and the user's own, do not depend on the labels, and so need no such deal.
+Folds in time order and the user's own are left alone. They are the same for targets of the same
+rows, unless a splitter reads the labels.
 """
 
 from collections.abc import Sequence

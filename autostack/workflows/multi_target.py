@@ -143,13 +143,11 @@ def _divide(settings: Settings, limit: float | None, targets: list[str]) -> dict
             f"A limit of {limit:g} s is too short for {count} targets. "
             f"Allow at least {count * LEAST_SECONDS:g} s with --time (in Python, time=)."
         )
-    for option in (*PER_ROW, "keep"):
-        given = getattr(settings, option)
-        columns = [given] if isinstance(given, str) else given if option == "keep" else []
-        for column in names.match(map(str, columns), targets):
-            raise AutostackError(
-                f"Column {column!r} is a target, so it cannot be given as {option}."
-            )
+    steering = [getattr(settings, option) for option in PER_ROW]
+    named = [*settings.keep, *settings.increasing, *settings.decreasing]
+    named += [column for column in steering if isinstance(column, str)]
+    for column in names.match(map(str, named), targets):
+        raise AutostackError(f"Column {column!r} is a target, so it can have no other role.")
     dropped = names.match(map(str, settings.drop), targets)
     shared = replace(
         settings,
@@ -224,10 +222,14 @@ class _MultiTargetSession(Session):
         results: list[Result] = []
         models, challenges = {}, []
         for position, (plan, run_id) in enumerate(zip(plans, run_ids, strict=True)):
-            setup = replace(plan.setup, seconds=self._seconds_for_next(limit, len(plans), results))
+            seconds = self._seconds_for_next(limit, len(plans), results)
+            setup, started_at = plan.setup, time.monotonic()
+            if seconds is not None:  # a search with less than the least starts late, and says so
+                setup = replace(setup, seconds=round(max(seconds, LEAST_SECONDS), 1))
+                started_at -= max(LEAST_SECONDS - seconds, 0)
             target = setup.problem.data.target
             tracker = PartTracker(self.tracking_uri, run_id) if run_id else None
-            with about_target(target), self._lend(position, tracker) as session:
+            with about_target(target), self._lend(position, tracker, started_at) as session:
                 results.append(plan.carry_out(session, setup).result)
             models[target] = results[-1].model
             if tracker:
@@ -250,15 +252,16 @@ class _MultiTargetSession(Session):
         if self._tracker:
             reserve += self._tracker.seconds_needed()
         left = self._started_at + limit - time.monotonic() - reserve
-        return round(max(left / (n_targets - len(done)), LEAST_SECONDS), 1)
+        return left / (n_targets - len(done))
 
-    def _lend(self, position: int, tracker: PartTracker | None) -> Session:
+    def _lend(self, position: int, tracker: PartTracker | None, started_at: float) -> Session:
         return Session(
             self._settings,
             tracking=tracker is not None,
             tracking_uri=self.tracking_uri,
             resumable=self._resumable,
             listeners=self._followers,
+            started_at=started_at,
             executor=PartExecutor(self._executor, position),
             tracker=tracker,
         )
