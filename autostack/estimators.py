@@ -86,6 +86,9 @@ class _AutoStack(BaseEstimator):
         learners: Mapping[str, Any] | None = None,
         sampler: Any = "tpe",
         max_size: int | str | None = None,
+        foundation: bool = False,
+        foundation_weights: str | PathLike[str] | None = None,
+        device: str = "auto",
         promote: bool = True,
         verbose: bool | None = None,
         start_from: str | None = None,
@@ -118,6 +121,9 @@ class _AutoStack(BaseEstimator):
         self.learners = learners
         self.sampler = sampler
         self.max_size = max_size
+        self.foundation = foundation
+        self.foundation_weights = foundation_weights
+        self.device = device
         self.promote = promote
         self.verbose = verbose
         self.start_from = start_from
@@ -441,6 +447,13 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
         The longest that predicting one row may take, in seconds or as text such as "5ms".
     max_size : int or str, optional
         The largest that the stored model may be, in bytes or as text such as "20MB".
+    foundation : bool, default=False
+        Whether to add a pretrained network, Kumo-Tabular Small, as a member. That needs the extra
+        `foundation`, and downloads the weights once. The model then holds training rows.
+    foundation_weights : str or path, optional
+        A folder to take those weights from, in place of the hub. It implies `foundation`.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where the pretrained network runs. "auto" takes a GPU if PyTorch sees one.
     n_jobs : int, optional
         The number of worker processes. None and -1 mean one for each core, as memory allows, and
         -2 means all cores but one.
@@ -700,6 +713,13 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
         The longest that predicting one row may take, in seconds or as text such as "5ms".
     max_size : int or str, optional
         The largest that the stored model may be, in bytes or as text such as "20MB".
+    foundation : bool, default=False
+        Whether to add a pretrained network, Kumo-Tabular Small, as a member. That needs the extra
+        `foundation`, and downloads the weights once. The model then holds training rows.
+    foundation_weights : str or path, optional
+        A folder to take those weights from, in place of the hub. It implies `foundation`.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where the pretrained network runs. "auto" takes a GPU if PyTorch sees one.
     n_jobs : int, optional
         The number of worker processes. None and -1 mean one for each core, as memory allows, and
         -2 means all cores but one.

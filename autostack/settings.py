@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from os import PathLike
+from os import PathLike, path
 from typing import Any, Self
 
 from autostack.errors import AutostackError, did_you_mean
@@ -21,6 +21,7 @@ from autostack.validation.plans import FEWEST_FOLDS, MAX_FOLDS, Gap, parse_cv, p
 DEFAULT_SECONDS = 60.0
 MAX_SEED = 2**31 - 1  # the boosters take a signed 32-bit seed
 SAMPLERS = ("tpe", "random")
+DEVICES = ("auto", "cpu", "cuda")
 PER_ROW = ("groups", "order", "weight", "cv")  # the options that are a column's name or an array
 _COLUMN_LISTS = ("drop", "keep", "increasing", "decreasing")
 
@@ -101,6 +102,9 @@ class Settings:
     sampler: Any = "tpe"  # one of SAMPLERS, or an Optuna sampler
     max_latency: float | None = None
     max_size: int | None = None
+    foundation: bool = False
+    foundation_weights: str | None = None  # a folder
+    device: str = "auto"
 
     # How long and where to run
     time: float | None = field(default=None, metadata=_ONE_RUN)
@@ -126,6 +130,11 @@ class Settings:
             raise AutostackError("learners must be a dict by name, such as {'mine': Mine()}.")
         if not isinstance(self.start_from, str | None) or self.start_from == "":
             raise AutostackError("start_from must be the name of a search, or the id of its run.")
+        if not isinstance(self.foundation, bool):
+            raise AutostackError(f"foundation must be True or False, not {self.foundation!r}.")
+        if self.device not in DEVICES:
+            hint = did_you_mean(self.device, DEVICES)
+            raise AutostackError(f"Unknown device {self.device!r}. {hint}")
         if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
             hint = did_you_mean(self.sampler, SAMPLERS)
             raise AutostackError(f"Unknown sampler {self.sampler!r}. {hint}")
@@ -162,6 +171,11 @@ class Settings:
         if self.time is None and self.trials is None:
             return DEFAULT_SECONDS
         return self.time
+
+    @property
+    def wants_foundation(self) -> bool:
+        """Tell whether a pretrained member is asked for, which naming its weights does too."""
+        return self.foundation or self.foundation_weights is not None
 
     def record(self, **facts: Any) -> "RecordedSettings":
         """Reduce these settings to the plain data that a search stores.
@@ -269,6 +283,12 @@ def parse_bytes(value: Any) -> Any:
     return value
 
 
+def _absolute_path(value: Any) -> str:
+    if not isinstance(value, str | PathLike) or not value:
+        raise AutostackError(f"{value!r} is not a path.")
+    return path.abspath(path.expanduser(value))
+
+
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         return (value,)
@@ -285,6 +305,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "memory": parse_bytes,
     "max_size": parse_bytes,
     "quantiles": parse_quantiles,
+    "foundation_weights": _absolute_path,
     "promoted_trial": lambda stored: PromotedTrial(**stored),
     "warm_start": lambda stored: WarmStart(**stored),
     **dict.fromkeys(("include", "exclude", *_COLUMN_LISTS, "given_as_arrays"), _as_tuple),

@@ -12,6 +12,7 @@ from autostack.model.fit import Fit
 from autostack.nesting.problem import pose_problem
 from autostack.nesting.scoring import NestedScore
 from autostack.search.costs import affordable_rows
+from autostack.search.foundation import Foundation
 from autostack.search.policy import Policy
 from autostack.search.records import Listener, Setup
 from autostack.search.run import Search
@@ -153,6 +154,10 @@ def simulate(
         None, problem, space.model_dump(mode="json"), {}, seconds, trials, RecordedSettings()
     )
     bound = BoundSpace(space, problem)
+    if settings := options.pop("settings", None):  # which are about pretrained members
+        options["foundation"] = Foundation(problem, folder=settings.foundation_weights)
+        options["foundation"].start(list(bound.starts.values()), "auto", machine, machine)
+        options["foundation"].size_starts(bound, settings, seconds - machine.now())
     search = Search(
         setup, bound, machine, [machine], X[:5], 0.0, clock=machine, policy=policy, **options
     )

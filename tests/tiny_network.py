@@ -77,7 +77,7 @@ def train(task, path):
     optimiser = torch.optim.Adam(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=STEPS)
     levels, is_category = torch.arange(1, 1000) / 1000, torch.zeros(BATCH, COLUMNS, dtype=bool)
-    for step in range(STEPS):
+    for _ in range(STEPS):
         batch = torch.randint(len(X), [BATCH])
         known, wanted = y[batch, :CONTEXT_ROWS], y[batch, CONTEXT_ROWS:]
         predicted = network.forward_train(X[batch], known, is_category)

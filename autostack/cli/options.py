@@ -75,6 +75,10 @@ TrackingUri = Annotated[
 Jobs = Annotated[int | None, option("N", "Run N worker processes. Default: one per core.", min=1)]
 Memory = Annotated[int | None, option("8GB", "Limit all workers together.", parse=parse_bytes)]
 Cluster = Annotated[str | None, option("ADDRESS", "Fit on the Dask cluster with this scheduler.")]
+FoundationWeights = Annotated[
+    Path | None, option("FOLDER", "Take the pretrained model's weights from this folder.")
+]
+Device = Annotated[str, option("KIND", "Run the pretrained model on auto, cpu or cuda.")]
 Promote = Annotated[bool, flag("--promote/--no-promote", "Let the model become the champion.")]
 
 AsJson = Annotated[bool, flag("--json", "Print the result as JSON, alone on stdout.")]

@@ -82,6 +82,11 @@ def search(
     space: Annotated[str, option("NAME", "default, fast, full, classic, or a file.")] = "default",
     include: Annotated[list[str] | None, option("NAME", "Search only this learner.")] = None,
     exclude: Annotated[list[str] | None, option("NAME", "Leave a learner out.")] = None,
+    foundation: Annotated[
+        bool, flag("--foundation", "Add a pretrained model as a member. Downloads its weights.")
+    ] = False,
+    foundation_weights: options.FoundationWeights = None,
+    device: options.Device = "auto",
     sampler: Annotated[str, option("NAME", "Draw the trials by tpe or random.")] = "tpe",
     seed: Annotated[int, option("N", "Seed the folds, the sampler and the fits.")] = 0,
     folds: Annotated[
@@ -255,6 +260,8 @@ def refit(
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
+    foundation_weights: options.FoundationWeights = None,
+    device: options.Device = "auto",
     name: Name = None,
     version: Version = None,
     run: Run = None,
@@ -300,6 +307,8 @@ def promote(
     jobs: options.Jobs = None,
     memory: options.Memory = None,
     cluster: options.Cluster = None,
+    foundation_weights: options.FoundationWeights = None,
+    device: options.Device = "auto",
     name: Name = None,
     version: Version = None,
     tracking_uri: TrackingUri = None,

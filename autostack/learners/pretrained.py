@@ -104,6 +104,11 @@ class Pretrained(Learner):
         return Weights(cls.repository, revision, file, params.get("digest"), params.get("folder"))
 
     @classmethod
+    def is_in(cls, folder: str | None) -> bool:
+        """Tell whether a folder has this network's weights, for either task."""
+        return any(cls.weights(task, {"folder": folder}).in_folder() for task in (False, True))
+
+    @classmethod
     def network(cls, classification: bool, params: dict[str, Any]) -> Any:
         """Return the network, which each process loads once."""
         path = cls.weights(classification, params).locate()

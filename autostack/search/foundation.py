@@ -22,7 +22,7 @@ from autostack.errors import AutostackError, Notice
 from autostack.features.recipe import Recipe, Shape
 from autostack.features.rows import CodedRows
 from autostack.formatting import count, size
-from autostack.learners.networks import sees_gpu
+from autostack.learners import networks
 from autostack.learners.pretrained import PRETRAINED
 from autostack.learners.weights import Weights
 from autostack.nesting.candidate import Member
@@ -73,7 +73,7 @@ class Timing:
 def time_network(problem: Problem, learner: str, placement: dict[str, Any], clock: Clock) -> Timing:
     """Load a network in this process, and time it on made-up rows."""
     kind, n_classes = PRETRAINED[learner], min(problem.task.n_classes, 2)
-    on_gpu = placement["device"] == "cuda" and sees_gpu()
+    on_gpu = placement["device"] == "cuda" and networks.sees_gpu()
     n_rows = DEVICES["cuda" if on_gpu else "cpu"].timed_rows
     X = np.random.default_rng(0).normal(size=(n_rows, TIMED_COLUMNS)).astype(np.float32)
     y, model = np.arange(n_rows) % 2, kind(placement, seed=0)
@@ -223,7 +223,7 @@ class Foundation:
         ]
         # This process will check the model. It must leave the GPU to the worker until then.
         own = None
-        if not (self.gpus and sees_gpu()):
+        if not (self.gpus and networks.sees_gpu()):
             own = time_network(self.problem, *arguments)
         while not any(job.done() for job in jobs):
             clock.wait(jobs, math.inf)
@@ -289,3 +289,18 @@ class Foundation:
     @cached_property
     def _nested_shape(self) -> Shape:
         return fit_shape(self.problem)
+
+
+def check_foundation(space: BoundSpace, settings: Settings) -> None:
+    """Refuse a search whose pretrained member lacks its weights, or does not suit the problem."""
+    starts = [member for member in space.starts.values() if is_pretrained(member)]
+    if settings.wants_foundation and not starts:
+        raise AutostackError(
+            "A pretrained member takes no row weights, keeps no column monotone, and has no MAPE "
+            "for a negative target. Leave out --foundation, or the option that needs those."
+        )
+    if settings.device == "cuda" and not starts:
+        raise AutostackError("Only a pretrained member uses a GPU. Add --foundation.")
+    params = {"folder": settings.foundation_weights}
+    for member in starts:
+        PRETRAINED[member.learner].weights(space.classification, params).locate()

@@ -16,6 +16,7 @@ from autostack.features.numbers import SCALINGS
 from autostack.features.recipe import Encoding
 from autostack.learners import LEARNERS, get_learner
 from autostack.learners.own import NamedEstimator, adopt, import_estimator
+from autostack.learners.pretrained import PRETRAINED
 from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED, get_meta_learner
 from autostack.space.schema import (
     FORMAT,
@@ -32,6 +33,9 @@ from autostack.table.files.delimited import read_text
 
 SECTIONS = ("slots", "meta_learners")
 OWN_GAIN = 100.0  # above every shipped slot's, so that the user's own learner is tried first
+# No shipped space has these, so that no weights are fetched unasked. They go first, while there is
+# time for them.
+PRETRAINED_SLOTS = {name: Slot(learner=name, gain=10 * OWN_GAIN) for name in PRETRAINED}
 BASE_AND_META = ("lightgbm", "mlp")  # the meta-learners that share a base learner's name
 SWITCH_CHOICES: dict[str, Collection[Any]] = {
     "encoding": get_args(Encoding),
@@ -77,7 +81,7 @@ def load_space(
         - "default": boosters, networks, Gaussian processes, forests and linear models, with
           several recipes each, and more for text, wide tables and many classes;
         - "fast": four quick members;
-        - "full": "default", and every other learner and meta-learner;
+        - "full": "default", and every other meta-learner and learner but the pretrained ones;
         - "classic": the members and meta-learners of the stacking tutorials.
     include : collection of str, optional
         Keep only the slots with these names or learners, and take them from "full" if the space
@@ -114,6 +118,20 @@ def load_space(
     if include:
         include = [*include, *(learners or ())]
     return _select(space, include, exclude)
+
+
+def with_foundation(space: Space, folder: str | None, exclude: Collection[str]) -> Space:
+    """Add a pretrained slot, unless the space has one.
+
+    It is Kumo-Tabular, unless that is excluded or the folder has only the other's weights.
+    """
+    if _matching(space.slots, PRETRAINED):
+        return space
+    names = [name for name in PRETRAINED if name not in exclude]
+    if not names:
+        raise AutostackError("Both pretrained learners are excluded, so leave out --foundation.")
+    name = next((name for name in names if PRETRAINED[name].is_in(folder)), names[0])
+    return space.with_slots({name: PRETRAINED_SLOTS[name]})
 
 
 def shipped_spaces() -> dict[str, Path]:
@@ -248,7 +266,7 @@ def _changed_entry(old: dict[str, Any] | None, change: Any) -> Any:
 
 def _select(space: Space, include: Collection[str], exclude: Collection[str]) -> Space:
     """Apply the `include` and `exclude` of `load_space`."""
-    full, slots = load_space("full").slots, dict(space.slots)
+    full, slots = load_space("full").slots | PRETRAINED_SLOTS, dict(space.slots)
     known = {*space.meta_learners}
     for name, slot in (full | slots).items():
         known |= {name, slot.learner}

@@ -14,6 +14,7 @@ from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.report.page import render
 from autostack.search.costs import member_seconds
+from autostack.search.foundation import Foundation, check_foundation
 from autostack.search.records import Checkpoint, Listener, Result, Setup
 from autostack.search.run import Search
 from autostack.settings import Settings
@@ -156,7 +157,7 @@ class Session(ExitStack):
         Without `raw_rows` to compare it on, the candidate is the user's choice and becomes the
         champion. Its `known` members need no nested fit.
         """
-        search = self._start(setup, sample, origin=origin)
+        search = self._start(setup, sample, origin=origin, candidate=candidate)
         search = replace(search, resumed=Checkpoint([], list(known), 0.0))
         return self._log(search, search.run_fixed(candidate), raw_rows)
 
@@ -166,11 +167,13 @@ class Session(ExitStack):
         sample: Any,
         resume: str | None = None,
         origin: StoredSearch | None = None,
+        candidate: Candidate | None = None,
     ) -> Search:
         """Make the last checks, which leave no run behind if they fail, and start the listeners."""
         bound, tracker = self._bind_space(setup), self._tracker
         self._executor.share(setup.problem)
         resumed = tracker.find_checkpoint(setup, resume) if tracker else None
+        foundation = self._start_foundation(setup, bound, resumed, candidate)
         if resume is not None and resumed is not None:
             setup = _extend(setup, resumed)
         for listener in self._listeners:
@@ -190,12 +193,36 @@ class Session(ExitStack):
             max_size=setup.options.max_size,
             resumed=resumed,
             threshold=threshold,
+            foundation=foundation,
         )
 
     def _bind_space(self, setup: Setup) -> BoundSpace:
         """Fit the space to the problem, or refuse it if no learner suits."""
         space = Space.model_validate(setup.space)
-        return BoundSpace(space, setup.problem, member_seconds(setup.seconds, self.workers))
+        bound = BoundSpace(space, setup.problem, member_seconds(setup.seconds, self.workers))
+        if setup.derived_from is None:  # a refit or a promotion needs only its own members
+            check_foundation(bound, setup.options)
+        return bound
+
+    def _start_foundation(
+        self,
+        setup: Setup,
+        space: BoundSpace,
+        resumed: Checkpoint | None,
+        candidate: Candidate | None,
+    ) -> Foundation:
+        """Load the networks of a given candidate, or those of a search, whose slots it sizes."""
+        options = self._settings.inherit(setup.options)
+        foundation = Foundation(setup.problem, folder=options.foundation_weights)
+        if candidate is not None:
+            foundation.start(candidate.members, options.device, self._executor)
+            return foundation
+        for fitted in resumed.members if resumed else []:
+            space.keep_start(fitted.member)
+        foundation.start(list(space.starts.values()), options.device, self._executor)
+        seconds_left = setup.seconds and self._started_at + setup.seconds - time.monotonic()
+        foundation.size_starts(space, setup.options, seconds_left)
+        return foundation
 
     def _log(self, search: Search, result: Result, raw_rows: RawRows | None) -> Outcome:
         """Stop the workers, and store the result with its model and its report."""

@@ -23,7 +23,7 @@ from autostack.search.costs import affordable_rows
 from autostack.search.draws import value_sampler
 from autostack.search.records import Setup
 from autostack.settings import PER_ROW, PromotedTrial, Settings, WarmStart
-from autostack.space.loading import load_space
+from autostack.space.loading import load_space, with_foundation
 from autostack.space.schema import Space
 from autostack.table import names, roles
 from autostack.table.columns.cells import Table
@@ -165,7 +165,14 @@ def _sample(X: Any, data: Dataset) -> Any:
 
 
 def _load_space(settings: Settings) -> Space:
-    return load_space(settings.space, settings.include, settings.exclude, settings.learners)
+    space = load_space(settings.space, settings.include, settings.exclude, settings.learners)
+    return _add_foundation(space, settings)
+
+
+def _add_foundation(space: Space, settings: Settings) -> Space:
+    if not settings.wants_foundation:
+        return space
+    return with_foundation(space, settings.foundation_weights, settings.exclude)
 
 
 def _prepare(session: Session, X: Any, y: Any, settings: Settings, space: Space) -> Dataset:
@@ -286,6 +293,7 @@ def _set_up_resume(
     if changes_learners or settings.space != Settings.space:
         taken_over = {slot: space.slots[slot] for slot in warm.shares} if warm else {}
         space = _load_space(settings).with_slots(taken_over)
+    space = _add_foundation(space, settings)
     max_rows = earlier.options.max_rows  # which stays, as more time must not change the folds
     if earlier.has_old_table:
         data = earlier.old_dataset(X, y, settings)

@@ -17,6 +17,7 @@ import numpy as np
 from autostack.errors import AutostackError
 from autostack.learners import LEARNERS
 from autostack.learners.own import NamedEstimator, unused_name
+from autostack.learners.pretrained import PRETRAINED
 from autostack.nesting.candidate import Member
 from autostack.search.costs import is_pretrained
 from autostack.search.records import Trial
@@ -100,6 +101,8 @@ def _members_by_share(earlier: StoredSearch, trial: Trial) -> list[tuple[Member,
 def _check_is_allowed(member: Member, stem: str, space: Space, settings: Settings) -> None:
     """Refuse a member of the slot `stem` that today's choice of learners rules out."""
     learner = member.learner
+    if learner in PRETRAINED:
+        raise AutostackError("a pretrained member is sized anew by --foundation")
     if {stem, learner} & set(settings.exclude):
         raise AutostackError("it is excluded")
     if stem in space.slots and space.slots[stem].learner == learner:
