@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 from numbers import Integral
 from os import PathLike
@@ -18,7 +19,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from autostack import workflows
-from autostack.errors import AutostackError
+from autostack.errors import AutostackError, Notice
 from autostack.model.multi_target import MultiTargetModel
 from autostack.report.page import notebook_html
 from autostack.search.leaderboard import leaderboard
@@ -33,6 +34,15 @@ _NOT_SETTINGS = ("tracking", "tracking_uri", "verbose", "n_jobs", "random_state"
 
 class SearchWarning(UserWarning):
     """Something about the table or the search that bears on how the score should be read."""
+
+
+def _for_python(notice: Notice) -> Notice:
+    """Spell the options that a notice offers for its column as the estimators take them."""
+    message, name = notice.message, repr(notice.column)
+    spellings = {"drop": f"drop=[{name}]", "keep": f"keep=[{name}]", "group": f"groups={name}"}
+    for option, argument in spellings.items():
+        message = message.replace(f"--{option} {name}", argument)
+    return replace(notice, message=message)
 
 
 def _leaderboard(result: Result) -> pd.DataFrame:
@@ -336,7 +346,7 @@ class _AutoStack(BaseEstimator):
         self.holdout_score_ = of_each(lambda result: result.test.score if result.test else None)
         self.leaderboard_ = of_each(_leaderboard)
         self.study_ = of_each(lambda result: result.study)
-        self.warnings_ = of_each(lambda result: result.notices)
+        self.warnings_ = of_each(lambda result: list(map(_for_python, result.notices)))
         self.oof_predictions_ = of_each(lambda result: _nested_predictions(result, n_rows))
         self.run_id_ = outcome.logged.run_id if outcome.logged else None
         self._summary_html = "".join(map(notebook_html, results))

@@ -75,9 +75,9 @@ def test_a_scorer_and_named_columns(in_process):
     assert set(search.predict(X.drop(columns="y"))) == {"stay", "leave"}
 
 
-def test_a_leak_is_a_warning(in_process):
+def test_a_leak_is_a_warning_that_names_pythons_option(in_process):
     X, y = mixed_table("regression")
-    with pytest.warns(SearchWarning, match="copy_of_y"):
+    with pytest.warns(SearchWarning, match=r"leave it out with drop=\['copy_of_y'\]"):
         AutoStackRegressor(trials=1, tracking=False).fit(X.assign(copy_of_y=y), y)
 
 
