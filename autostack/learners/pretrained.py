@@ -22,7 +22,7 @@ from autostack.learners import networks
 from autostack.learners.base import Learner, Pinball
 from autostack.learners.weights import Weights
 from autostack.validation.folds import sample
-from autostack.validation.objective import weighted_quantiles, with_unseen_classes
+from autostack.validation.objective import Objective, weighted_quantiles, with_unseen_classes
 
 DEFAULT_VIEWS, DEFAULT_CONTEXT_ROWS = 1, 10_000
 NATIVE_CLASSES = 10  # more classes take several passes for each view
@@ -127,6 +127,11 @@ class Pretrained(Learner):
         context, n_batches = self._read_context(), math.ceil(X.size / BATCH_CELLS)
         batches = np.array_split(X, min(n_batches, len(X)))
         return np.vstack([self._summarise(context.predict(batch)) for batch in batches])
+
+    @property
+    def shape(self) -> Shape:
+        """Return the size of the fitted context."""
+        return Shape(len(self.X), self.X.shape[1], Objective(self.n_classes))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_context": None}

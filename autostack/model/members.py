@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from threadpoolctl import ThreadpoolController
 
 from autostack.learners import get_learner
+from autostack.learners.pretrained import Pretrained
 from autostack.model.fit import Fit
 from autostack.table.matrix import Matrix
 from autostack.validation.objective import Objective
@@ -87,6 +88,12 @@ class _MemberEstimator(BaseEstimator):
     def keeps_rows(self) -> bool:
         """Tell whether the fitted member holds training rows, which whoever gets it could read."""
         return get_learner(self.learner).keeps_rows
+
+    @property
+    def network_seconds(self) -> float:
+        """Guess the seconds that a pretrained member takes for one row, on one core."""
+        learners = [fit.learner for fit in self.fits_ if isinstance(fit.learner, Pretrained)]
+        return sum(learner.seconds_per_row(learner.shape, learner.params) for learner in learners)
 
     def _fit(self, X: Any, y: np.ndarray, objective: Objective, **per_row: Any) -> Self:
         """Fit once for each seed, on a part of the rows if the learner is served as a bag."""

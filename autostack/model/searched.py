@@ -35,6 +35,8 @@ from autostack.validation.thresholds import Cut, ThresholdTable, check_fraction,
 
 INTERVAL_COLUMNS = ("lower", "upper")
 EFFECT_ROWS = 1_000  # of a user's table, each of which is predicted at every value
+# What a pretrained member may take to explain a row, to trace an effect, and to rank the columns.
+EXPLAINING_SECONDS, EFFECT_SECONDS, IMPORTANCE_SECONDS = 0.5, 3.0, 12.0
 SAMPLE_ROWS = 20_000  # enough to describe a table by, in training or after
 
 
@@ -63,6 +65,7 @@ class SearchedModel(BaseEstimator):
     profile_: drift.ColumnProfile | None = None
     score_profile_: drift.ScoreProfile | None = None
     background_: explanation.Background
+    network_seconds_ = 0.0  # for one row; by formula, so that explanations are alike everywhere
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the same recipe on other rows, with no search, and so with no estimate."""
@@ -228,6 +231,7 @@ class SearchedModel(BaseEstimator):
         """
         encoded, sources = self.encode(X), self.background_.sources
         starts = explanation.starting_rows(self.background_)
+        starts = self._affordable(starts, 2 * len(sources), EXPLAINING_SECONDS, fewest=1)
         outputs, base = self._explained_outputs(encoded, self._output(starts).mean(axis=0))
         values = explanation.contributions(self._output, encoded, outputs, starts, sources)
         frame = pd.DataFrame(values, index=row_labels(X), columns=list(sources.names))
@@ -331,6 +335,7 @@ class SearchedModel(BaseEstimator):
             rows = rows[_sample(len(rows), EFFECT_ROWS)]
         if not len(rows):
             raise AutostackError("An effect is a mean over one row or more. Or give no table.")
+        rows = self._affordable(rows, len(points), EFFECT_SECONDS, fewest=4)
         means = explanation.effects(self._output, rows, points, name, self.background_.sources)
         return pd.concat([pd.Series(values, name=name), self._scores(means)], axis=1)
 
@@ -371,6 +376,7 @@ class SearchedModel(BaseEstimator):
             rows = rows[_sample(len(rows))]
         if len(rows) < 2:
             raise AutostackError("Importance is measured on two rows or more. Or give no table.")
+        rows = self._affordable(rows, len(sources), IMPORTANCE_SECONDS, fewest=8)
         values = explanation.importances(self._output, rows, sources)
         importance = pd.Series(values, pd.Index(sources.names, name="column"), name="importance")
         return importance.sort_values(ascending=False, kind="stable")
@@ -415,6 +421,15 @@ class SearchedModel(BaseEstimator):
         sources, sample = Sources.of(self.stack_.encoder_), X[_sample(len(X))]
         self.profile_ = drift.ColumnProfile(X, sample, sources, independent_rows)
         self.background_ = explanation.Background.of(sample, sources)
+        members = getattr(self.stack_, "members_", [])
+        self.network_seconds_ = sum(getattr(member, "network_seconds", 0) for member in members)
+
+    def _affordable(self, rows: Matrix, predictions: int, seconds: float, fewest: int) -> Matrix:
+        """Keep as many rows as a pretrained member can predict in the time, each so many times."""
+        if not self.network_seconds_:
+            return rows
+        most = int(seconds / (predictions * self.network_seconds_))
+        return rows[_sample(len(rows), max(most, fewest))]
 
     def _origin(self, needed_for: str) -> Origin:
         if self.origin_ is None:

@@ -139,8 +139,8 @@ def export_model(
 
     The folder holds the pickled model, its threshold, the source that it runs, with your own
     learners' modules, the exact versions of the libraries that it needs, and an example request
-    of made-up values. It does not hold the sentence model of embedded text. Load it with
-    `mlflow.pyfunc.load_model`, or serve it with `mlflow models serve`.
+    of made-up values. It does not hold the weights of a pretrained member or a sentence model. Load
+    it with `mlflow.pyfunc.load_model`, or serve it with `mlflow models serve`.
 
     Parameters
     ----------
@@ -346,6 +346,13 @@ class StoredModel:
                 "from a package index. Install it wherever the model is loaded."
             )
             notices.append(Notice("missing_code", message))
+        for weights in facts.get("weights", []):
+            message = (
+                "The model needs pretrained weights, which it does not hold: {file} of "
+                "{repository}@{revision}, with the SHA-256 {digest}. To predict offline or "
+                "elsewhere, put that file in a folder, and name it in AUTOSTACK_FOUNDATION_WEIGHTS."
+            )
+            notices.append(Notice("missing_weights", message.format(**weights)))
         if old_models.is_before_format_3(facts):
             notices.append(old_models.ROW_LABELS)
             facts["row_keepers"] = old_models.row_keepers(self.search.winner)

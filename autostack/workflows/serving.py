@@ -59,7 +59,8 @@ def predict_file(
         return answers
 
     if wanted.reasons:
-        options["batch_rows"] = EXPLAINED_AT_ONCE
+        is_slow = any(getattr(part, "network_seconds_", 0) for part in parts.values())
+        options["batch_rows"] = EXPLAINED_AT_ONCE // 20 if is_slow else EXPLAINED_AT_ONCE
     rows = writing.predict_file(predict, source, out, columns=model.required_columns_, **options)
     return rows, watch.findings()
 

@@ -301,7 +301,8 @@ class _Judge:
             return self._compare_estimates()
 
         data, earlier = self.new.problem.data, self.old.problem.data
-        rows = comparison.sample_rows(np.arange(len(data.y)), earlier)
+        network_seconds = getattr(self.model, "network_seconds_", 0.0)
+        rows = comparison.sample_rows(np.arange(len(data.y)), earlier, network_seconds)
         encoder = self.model.stack_.encoder_
         overlap = comparison.find_overlap(data, self.raw_rows, rows, earlier, encoder)
         n_lacking = max(len(earlier.y) - round(len(data.y) * np.mean(~overlap.is_new)), 0)

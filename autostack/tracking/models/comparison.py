@@ -38,6 +38,7 @@ RawRows = Callable[[np.ndarray], Any]  # gives the user's own rows for positions
 
 MOST_ROWS = 20_000  # the champion predicts this many in about a second
 MOST_EMBEDDED_ROWS = 2_000  # embedding text is far slower than predicting
+MOST_NETWORK_SECONDS, FEWEST_SAMPLED_ROWS = 20.0, 200  # and so is a pretrained member
 FEWEST_ROWS = 10  # a score of fewer rows says nothing
 MOST_REFUSALS = 200  # bounds the time spent on finding unreadable rows
 
@@ -107,9 +108,11 @@ def class_labels(data: Dataset) -> list[str]:
     return [str(label).removesuffix(".0") for label in data.task.classes]
 
 
-def sample_rows(rows: np.ndarray, champion: Dataset) -> np.ndarray:
+def sample_rows(rows: np.ndarray, champion: Dataset, network_seconds: float = 0.0) -> np.ndarray:
     """Draw, in random order, as many of the rows as the champion has time to predict."""
     most = MOST_EMBEDDED_ROWS if champion.X.embedded else MOST_ROWS
+    if network_seconds:
+        most = min(most, max(int(MOST_NETWORK_SECONDS / network_seconds), FEWEST_SAMPLED_ROWS))
     return np.random.default_rng(0).permutation(rows)[:most]
 
 

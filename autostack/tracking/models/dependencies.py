@@ -13,6 +13,8 @@ from typing import IO, Any
 import cloudpickle
 
 from autostack.errors import AutostackError
+from autostack.learners.pretrained import Pretrained
+from autostack.learners.weights import PACKAGES, Weights
 from autostack.table.columns.text import EMBEDDING_PACKAGES, Text
 from autostack.table.user_code import UserCode
 from autostack.tracking.models import carried
@@ -67,6 +69,7 @@ class Dependencies:
     libraries: dict[str, str] = field(default_factory=dict)  # versions, by distribution
     own_code: list[Path] = field(default_factory=list)  # the user's modules and packages
     missing: list[str] = field(default_factory=list)  # modules that can be neither
+    weights: list[Weights] = field(default_factory=list)  # pretrained ones, which stay outside
     autostack: dict[str, bytes] = field(default_factory=dict)  # source files, by path
 
     def requirements(self) -> list[str]:
@@ -87,6 +90,7 @@ class _NotingPickler(cloudpickle.Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self.modules: set[str] = set()
+        self.weights: set[Weights] = set()
 
     def reducer_override(self, obj: Any) -> Any:
         self.modules |= _modules_of([obj])
@@ -95,6 +99,9 @@ class _NotingPickler(cloudpickle.Pickler):
             self.modules |= _modules_of(map(type, getattr(obj, "__dict__", {}).values()))
         if isinstance(obj, Text) and obj.model:
             self.modules |= set(EMBEDDING_PACKAGES)
+        if isinstance(obj, Pretrained):
+            self.modules.update(PACKAGES)
+            self.weights.add(obj.weights(bool(obj.n_classes), obj.params))
         if isinstance(obj, UserCode):
             self.modules.update(obj.modules)
         return super().reducer_override(obj)
@@ -108,7 +115,8 @@ def dump(model: object, file: IO[bytes]) -> Dependencies:
     except (PicklingError, TypeError) as error:
         raise AutostackError(f"The model cannot be saved: {error}") from error
 
-    needs, modules = Dependencies(), [*pickler.modules, *_ALWAYS]
+    needs = Dependencies(weights=sorted(pickler.weights, key=str))
+    modules = [*pickler.modules, *_ALWAYS]
     seen = {"autostack", *sys.stdlib_module_names}
     for module in modules:  # which grow by those that the user's own import
         package = module.partition(".")[0]

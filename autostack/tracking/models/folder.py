@@ -24,6 +24,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -83,6 +84,7 @@ def save_model(model: "Model", logged: "LoggedModel", folder: Path, row_keepers:
         "libraries": needs.libraries,
         "missing": needs.missing,
         "row_keepers": row_keepers,
+        "weights": [asdict(weights) for weights in needs.weights],
         "sha256": {file.relative_to(folder).as_posix(): loader.checksum(file) for file in files},
     }
     (folder / loader.FACTS_FILE).write_text(to_json(facts, indent=2), encoding="utf-8")
