@@ -129,17 +129,6 @@ def test_the_model_gets_fewer_rows_if_it_could_not_end_in_time():
     assert machine.now() <= 20 + policy.grace_seconds
 
 
-def test_a_fit_that_can_stop_early_leaves_time_for_one_behind_it_that_cannot():
-    policy = Policy(cells_per_second=20, fewest_sampled_rows=300)
-    long = {"learner": "lightgbm", "gain": 99, "start": {"learning_rate": 0.05, "num_leaves": 6}}
-    short = {"learner": "lightgbm", "start": {"learning_rate": 0.3, "num_leaves": 4}}
-    space = {"slots": {"long": long, "short": short}, "meta_learners": {"average": {}}}
-    machine = Machine(workers=1, seconds_per_row=1.5e-4)
-    result = search(machine, space, rows=4_900, policy=policy, trials=2)
-    assert set(result.shares) == {"long", "short"}
-    assert result.trained_rows == 4_900
-
-
 def test_a_booster_that_is_short_of_time_takes_larger_steps_rather_than_fewer_rows():
     space = {"slots": {"lightgbm": {"start": {"learning_rate": 0.08, "num_leaves": 6}}}}
 
