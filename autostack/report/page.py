@@ -11,6 +11,7 @@ markup that the later steps look for.
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -20,6 +21,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from threadpoolctl import threadpool_limits
 
 from autostack import __version__, formatting
+from autostack.errors import AutostackError
 from autostack.model.meta_learners import UNTOUCHED
 from autostack.model.searched import Model
 from autostack.nesting.candidate import Candidate
@@ -122,11 +124,12 @@ def complete(
         added = contributions(problem, stack, members, advance)
     facts: dict[str, Any] = {"run_id": run_id, "problem": problem, "members": added}
     if model is not None:
-        facts["importance"] = model.feature_importance()
-        facts["effects"] = effects.charts(model, facts["importance"], problem.task)
+        with suppress(AutostackError):  # the user's own code may refuse made-up rows
+            facts["importance"] = model.feature_importance()
+            facts["effects"] = effects.charts(model, facts["importance"], problem.task)
 
     def fill(placeholder: re.Match[str]) -> str:
-        if placeholder[1] == "columns" and model is None:
+        if placeholder[1] == "columns" and "effects" not in facts:
             return placeholder[0]
         return _section(placeholder[1], facts)
 

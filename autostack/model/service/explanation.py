@@ -9,8 +9,9 @@ The background rows are made up, since a model must not carry real ones. On six 
 interactions, the values lie 12% to 18% from the exact ones against the whole table.
 """
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from scipy import sparse
 
 from autostack.errors import AutostackError
 from autostack.model.service.sources import Sources
+from autostack.table.frames import to_frame
 from autostack.table.matrix import Matrix
 
 Predict = Callable[[Matrix], np.ndarray]  # a column for each class, or one in all
@@ -46,6 +48,8 @@ class Background:
     slices: np.ndarray  # a value for each equal slice of each sorted column
     words: np.ndarray  # columns of `Matrix.words`
     word_frequencies: np.ndarray  # the fraction of the rows that hold each
+    # For the user's own code, which may count on a comma or an @: a string's shape, by column.
+    shapes: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, X: Matrix, sources: Sources) -> "Background":
@@ -62,7 +66,10 @@ class Background:
         words, rows_with = np.unique(found, return_counts=True)
         common = np.argsort(-rows_with, kind="stable")[:MAX_WORDS]
         common = common[rows_with[common] >= FEWEST_ROWS]
-        return cls(sources, X[np.arange(0)], slices, words[common], rows_with[common] / len(X))
+        frame = to_frame(X) if sources.of_strings else {}
+        shapes = {sources.names[at]: _shape(frame[sources.names[at]]) for at in sources.of_strings}
+        frequencies = rows_with[common] / len(X)
+        return cls(sources, X[np.arange(0)], slices, words[common], frequencies, shapes)
 
     def slices_of(self, name: str) -> np.ndarray:
         """Return the slices of one source that are not missing. Those of a date are in days."""
@@ -76,14 +83,24 @@ class Background:
         evenly = np.tile(_middles(len(self.slices), count), (len(self.sources), 1))
         chosen = random.permuted(evenly, axis=1)[self.sources.of_values].T
         values = np.take_along_axis(self.slices, chosen, axis=0)
-        if self.sources.of_strings:  # the user's code gets empty texts, as a model keeps none
-            like = replace(like, strings=np.full((count, len(self.sources.of_strings)), "", object))
+        if self.shapes:
+            texts = [
+                text if like.kinds[name].kind == "text" else ""
+                for name, text in self.shapes.items()
+            ]
+            like = replace(like, strings=np.tile(np.array(texts, object), (count, 1)))
         if like.words is None:
             return replace(like, values=values)
         row, word = np.nonzero(random.random((count, len(self.words))) < self.word_frequencies)
         counts = np.ones(len(row), like.words.dtype), (row, self.words[word])
         words = sparse.csr_matrix(counts, shape=(count, like.words.shape[1]))
         return replace(like, values=values, words=words)
+
+
+def _shape(column: pd.Series) -> str:
+    """Return a string of median length, with an x for each letter and a 0 for each digit."""
+    strings = sorted(column.dropna(), key=len) or [""]
+    return re.sub(r"[^\W\d]", "x", re.sub(r"\d", "0", strings[len(strings) // 2]))
 
 
 def _slice_values(parts: np.ndarray, count: int, is_category: bool) -> np.ndarray:
@@ -250,11 +267,11 @@ def _mixed(own: Matrix, other: Matrix, from_own: np.ndarray, sources: Sources) -
     if sources.of_strings:
         assert own.strings is not None and other.strings is not None
         strings = np.where(from_own[:, sources.of_strings], own.strings, other.strings)
-        own = replace(own, strings=strings)
+        other = replace(other, strings=strings)
     if own.words is None:
-        return replace(own, values=values)
+        return replace(other, values=values)
     words = _words_kept(own, from_own, sources) + _words_kept(other, ~from_own, sources)
-    return replace(own, values=values, words=words)
+    return replace(other, values=values, words=words)
 
 
 def _words_kept(X: Matrix, kept: np.ndarray, sources: Sources) -> sparse.csr_matrix:

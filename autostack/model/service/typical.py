@@ -43,12 +43,12 @@ def grid(background: Background, name: str, column: Any, ends: Any = ()) -> list
 
 def example(background: Background, name: str, column: Any) -> Any:
     """Make up a cell: a column's median, or its commonest level unless that is rare."""
-    slices = background.slices_of(name)
+    slices, placeholder = background.slices_of(name), background.shapes.get(name) or PLACEHOLDER
     if column.kind == "category":
         counts = np.bincount(slices.astype(int), minlength=1)
-        return grid(background, name, column)[0] if counts.max() > 1 else PLACEHOLDER
+        return grid(background, name, column)[0] if counts.max() > 1 else placeholder
     if column.kind == "text":
-        return PLACEHOLDER
+        return placeholder
     median = np.sort(slices)[len(slices) // 2] if len(slices) else 0.0
     if column.kind == "boolean":
         return bool(median)
