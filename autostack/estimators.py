@@ -573,7 +573,7 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
             The labels, as they were written in `y`.
         """
         return self._fitted().predict(X, threshold)
@@ -588,8 +588,8 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_classes)
-            Calibrated probabilities, in the order of `classes_`.
+        ndarray of shape (n_samples, n_classes), or a list of them
+            Calibrated probabilities, in the order of `classes_`. Several targets have one each.
         """
         return self._fitted().predict_proba(X)
 
@@ -828,7 +828,7 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions that suit the metric, such as means for "rmse" and medians for "mae".
         """
         return self._fitted().predict(X)

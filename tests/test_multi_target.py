@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from inline import InlineExecutor
 
@@ -59,6 +60,12 @@ def test_a_target_is_never_a_feature_and_may_lack_rows():
     scored = {name: (~np.isnan(each)).sum() for name, each in search.oof_predictions_.items()}
     assert scored == {"up": 120, "down": 120, "twin": 80}
     assert search.predict(X).shape == (120, 3)
+
+
+def test_the_columns_of_any_table_keep_their_names():
+    X, Y = table()
+    for given in (Y, pa.table(Y)):
+        assert [column.name for column in split_targets(X, given)[1].values()] == ["up", "down"]
 
 
 def test_one_column_is_one_target():

@@ -31,6 +31,8 @@ def split_targets(X: Any, y: Any) -> tuple[Any, Any]:
         return _split_by_name(X, y)
     if sparse.issparse(y):
         y = y.toarray()
+    elif isinstance(y, dict):
+        raise AutostackError("y cannot be a dict. Give several targets as a frame.")
     elif isinstance(y, list | tuple) and y and pd.api.types.is_list_like(y[0]):
         y = np.array(y, dtype=object)  # or numbers beside labels would become text
     if len(getattr(y, "shape", ())) != 2 or y.shape[1] < 2:
@@ -40,9 +42,16 @@ def split_targets(X: Any, y: Any) -> tuple[Any, Any]:
 
     given = Table(y)
     names.check_distinct(given.names)
-    if isinstance(y, pd.DataFrame):
-        y = y.set_axis(given.names, axis="columns")  # as text, since a name may be a number
-    return _without(X, _copies_in(X, given)), {name: y[name] for name in given.names}
+    return _without(X, _copies_in(X, given)), _columns(y, given.names, given.names)
+
+
+def _columns(table: Any, header: list[str], wanted: list[str]) -> dict[str, Any]:
+    """Take some columns of a pandas, Polars or Arrow table, each with its name as text."""
+    if isinstance(table, pd.DataFrame):
+        return {name: table.iloc[:, header.index(name)].rename(name) for name in wanted}
+    if hasattr(table, "to_series"):
+        return {name: table[name] for name in wanted}
+    return {name: table[name].to_pandas().rename(name) for name in wanted}
 
 
 def _lists_columns(X: Any, y: Any) -> bool:
@@ -64,13 +73,7 @@ def _split_by_name(X: Any, wanted: Any) -> tuple[Any, Any]:
     names.check_distinct(header)
     if len(found) == len(header):
         raise AutostackError("Every column is a target, so none is left to learn from.")
-    if isinstance(X, pd.DataFrame):
-        targets = {name: X.iloc[:, header.index(name)].rename(name) for name in found}
-    elif hasattr(X, "to_series"):
-        targets = {name: X[name] for name in found}
-    else:
-        targets = {name: X[name].to_pandas().rename(name) for name in found}
-    return _without(X, found), targets
+    return _without(X, found), _columns(X, header, found)
 
 
 def _copies_in(X: Any, targets: Table) -> list[str]:

@@ -68,7 +68,10 @@ def search(
     plan = partial(training.plan_search, X=X, name=name, test=test, files=files)
     if not isinstance(y, dict):
         with Session(settings, **wiring) as session:
-            return session.run(plan(session, y=y, settings=settings, earlier=session.find(resume)))
+            whole = session.find(resume)
+            if whole is not None and whole.parts:
+                raise _other_targets(whole)
+            return session.run(plan(session, y=y, settings=settings, earlier=whole))
 
     shares = _divide(settings, settings.seconds, list(y))
     with _MultiTargetSession(settings, **wiring) as session:
@@ -168,11 +171,15 @@ def _divide(settings: Settings, limit: float | None, targets: list[str]) -> dict
 def _parts_for(whole: StoredSearch, targets: list[str]) -> dict[str, StoredSearch]:
     """Pair targets with a stored search's, which must be the same ones in the same order."""
     if list(map(names.fold, targets)) != list(map(names.fold, whole.targets)):
-        raise AutostackError(
-            f"The search {whole.run_id} predicts {names.shown(whole.targets)}, and not "
-            f"{names.shown(targets)}. Give those targets in that order, or start a new search."
-        )
+        raise _other_targets(whole)
     return dict(zip(targets, whole.parts.values(), strict=True))
+
+
+def _other_targets(whole: StoredSearch) -> AutostackError:
+    return AutostackError(
+        f"The search {whole.run_id} predicts {names.shown(whole.targets)}. "
+        "Give the same targets in the same order, or start a new search."
+    )
 
 
 def _plan_each(targets: Iterable[str], plan: Callable[[str], Plan]) -> list[Plan]:

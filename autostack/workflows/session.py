@@ -260,10 +260,6 @@ class Session(ExitStack):
 
 def _extend(setup: Setup, resumed: Checkpoint) -> Setup:
     """Add a resume's time to what the search has spent. Its count of trials is the new total."""
-    if setup.trials is not None and setup.trials < len(resumed.trials):
-        raise AutostackError(
-            f"That search has {len(resumed.trials)} trials already, and --trials counts them too."
-        )
     if setup.seconds is None:
         return setup
     return replace(setup, seconds=setup.seconds + resumed.elapsed)

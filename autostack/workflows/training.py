@@ -283,6 +283,10 @@ def _set_up_resume(
         raise AutostackError(
             f"Cannot resume {earlier.run_id} under another name: it is {earlier.name!r}."
         )
+    if settings.trials is not None and settings.trials < len(earlier.trials):
+        raise AutostackError(
+            f"That search has {len(earlier.trials)} trials already, and --trials counts them too."
+        )
     for role in earlier.options.given_as_arrays:
         if getattr(settings, role) is None:
             raise AutostackError(f"That search was given its {role} as an array. Give it again.")
