@@ -59,18 +59,18 @@ def _of_records(records: list[Any], required: list[str]) -> pd.DataFrame:
     for number, record in enumerate(records, start=1):
         if not isinstance(record, Mapping) or not record:
             raise AutostackError(f"Row {number} is empty, or is no record.")
-    fields = {str(name): name for name in set().union(*records)}
+    fields = {str(name): name for name in records[0]}
     found = names.match(required, list(fields))
     needed = [fields[found[name]] if name in found else name for name in required]
-    rows = []
+    all_needed = set(needed)
     for number, record in enumerate(records, start=1):
-        try:
-            rows.append([record[field] for field in needed])
-        except KeyError as absent:
-            raise AutostackError(f"Row {number} lacks {absent}. {_NULL}") from None
-    if isinstance(rows[0][0], np.ndarray):
-        rows = [[_unwrapped(cell) for cell in row] for row in rows]
-    return pd.DataFrame(rows, columns=required)
+        if not record.keys() >= all_needed:
+            absent = names.shown(str(field) for field in needed if field not in record)
+            raise AutostackError(f"Row {number} lacks {absent}. {_NULL}")
+    if isinstance(records[0][needed[0]], np.ndarray):
+        records = [{field: _unwrapped(record[field]) for field in needed} for record in records]
+    table = pd.DataFrame(records, columns=needed)
+    return table if needed == required else table.set_axis(required, axis=1)
 
 
 def _of_columns(given: Mapping[Any, Any]) -> pd.DataFrame:

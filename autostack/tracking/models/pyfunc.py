@@ -26,6 +26,7 @@ rows that are already converted, and it checks what they still show.
 Every model's loader finds `PyfuncModel` in this module of the code that the model carries.
 """
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -80,8 +81,7 @@ class PyfuncModel:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        # MLflow's server loads its one model while it imports this module of its own.
-        if "mlflow.pyfunc.scoring_server.app" in sys.modules:
+        if _is_what_mlflow_serves():
             server: Any = sys.modules["mlflow.pyfunc.scoring_server"]
             server.infer_and_parse_data = partial(self._parse, server.infer_and_parse_data)
 
@@ -182,6 +182,16 @@ class PyfuncModel:
         for name in answers.columns[answers.isna().any()]:  # MLflow would write NaN, and not JSON
             answers[name] = answers[name].astype(object).where(answers[name].notna(), None)
         return answers
+
+
+def _is_what_mlflow_serves() -> bool:
+    """Tell whether this process is MLflow's server for our model, and not for one that wraps it."""
+    if "mlflow.pyfunc.scoring_server.app" not in sys.modules:
+        return False
+    from mlflow import models
+
+    served = models.Model.load(os.environ["__pyfunc_model_path__"])
+    return "autostack_format" in (served.metadata or {})
 
 
 @contextmanager

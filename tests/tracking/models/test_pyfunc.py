@@ -1,6 +1,7 @@
 """Requests, parsed by MLflow's own server code and answered by the adapter."""
 
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -84,3 +85,15 @@ def test_a_table_in_python_is_checked_like_a_request(model):
     with pytest.raises(AutostackError, match="Row 2 has no value"):
         served.predict(rows.assign(paid=[True, pd.NA, False]))
     assert served.predict(rows[:0], {"explain": 1}).shape == (0, 6)
+
+
+def test_a_users_model_that_wraps_ours_keeps_mlflows_parser(model, tmp_path, monkeypatch):
+    from mlflow.models import Model
+    from mlflow.pyfunc import scoring_server
+
+    Model().save(tmp_path / "MLmodel")
+    monkeypatch.setenv("__pyfunc_model_path__", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "mlflow.pyfunc.scoring_server.app", None)
+    parser = scoring_server.infer_and_parse_data
+    PyfuncModel(model)
+    assert scoring_server.infer_and_parse_data is parser
