@@ -66,6 +66,7 @@ def run_block(language, code, namespace):
     ):
         patch.setattr("autostack.workers.local.LocalExecutor", lambda *_: InlineExecutor())
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        patch.syspath_prepend(Path.cwd())  # as for a reader's script or notebook
         if language == "python":
             exec(code, namespace)
         else:
