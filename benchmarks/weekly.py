@@ -113,7 +113,7 @@ def noise_run(seed, store):
         return {"Search": label, **scores, "covers 0.5": low <= 0.5 <= high}
 
     yield figures("last week's", search(0, cold, warm.start_from))
-    with patch("autostack.workflows.warm_start._bias_of_members", return_value=0.0):
+    with patch("autostack.workflows.warm_start._selection_bias", return_value=0.0):
         yield figures("same rows, with no allowance", search(0, warm))
     yield figures("same rows", search(0, warm))
     yield figures("half of them", search(NOISE_ROWS // 2, warm))

@@ -10,9 +10,9 @@ The estimate is the delivered stack's nested score, made worse by the selection 
 The replay takes each slot's two best members, 24 at most, under the space's default meta-learner.
 The bias is capped at 1.5 margins of error of the difference, as a larger lead is real.
 
-A search that starts from another's members adds the bias of their choice, as far as it has the rows
-that chose them (`autostack.workflows.warm_start`). It passes on the larger of the two biases. Their
-sum would grow week by week, though the best of ever more members gains ever less from noise.
+A search that starts from another's members inherits that search's bias, as far as it has the rows
+that chose them (`autostack.workflows.warm_start`). The larger of the two biases counts. Both
+include the choice of a stack, so their sum would count that twice, and would grow week by week.
 
 The 95% interval is a jackknife (`autostack.validation.intervals`), with three allowances:
 
@@ -72,11 +72,9 @@ class Estimation:
         if len(members) > 1:
             average = Candidate(planned.members, "average")
             self._average = self._errors(predict_folds(problem, average, members))
-        own_bias = self._measure_selection_bias(rule)
-        inherited = state.warm_start.bias if state.warm_start else 0.0
-        unit = float(np.nan_to_num(state.policy.widening * margin(self._own.left_out)))
-        self._selection_bias = own_bias + inherited * unit
-        self._bias_of_members = max(own_bias / unit, inherited) if unit else 0.0
+        self._margin = float(np.nan_to_num(state.policy.widening * margin(self._own.left_out)))
+        inherited = state.warm_start.bias * self._margin if state.warm_start else 0.0
+        self._selection_bias = max(self._measure_selection_bias(rule), inherited)
 
     def finish(
         self, served: Candidate, members: Sequence[NestedMember], trained_rows: int
@@ -106,8 +104,8 @@ class Estimation:
         for fold in folds:
             predictions[fold.rows] = fold.predicted
         comparisons = versus(self._single), versus(self._average)
-        estimate = Estimate(metric.score(error), interval, *comparisons, self._bias_of_members)
-        return estimate, predictions
+        bias = self._selection_bias / self._margin if self._margin else 0.0
+        return Estimate(metric.score(error), interval, *comparisons, bias), predictions
 
     def _measure_selection_bias(self, rule: Candidate) -> float:
         """Take the winner's lead over the replayed choice, but no more than noise could explain."""

@@ -107,8 +107,7 @@ class Estimate:
     interval: tuple[float, float]  # 95%, lower number first
     versus_single: Comparison
     versus_average: Comparison
-    # The selection bias that a search of the same rows would inherit, in margins of error.
-    bias_of_members: float = 0.0
+    selection_bias: float = 0.0  # that the value allows for, in margins of error
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def start_from(
         stack=trial.candidate.to_dict() | {"members": []},
         left_out=left_out,
         shared_rows=shared_rows,
-        bias=correlation * _bias_of_members(earlier),
+        bias=correlation * _selection_bias(earlier),
     )
     return space.with_slots(slots), warm
 
@@ -145,11 +145,11 @@ def _count_shared_rows(earlier: StoredSearch, data: Dataset, raw_rows: RawRows) 
     return round(len(data.y) * np.mean(~overlap.is_new))
 
 
-def _bias_of_members(earlier: StoredSearch) -> float:
-    """Return the selection bias of a search's members, in margins of error."""
+def _selection_bias(earlier: StoredSearch) -> float:
+    """Return the selection bias that a search's estimate allows for, in margins of error."""
     estimate = earlier.result["estimate"]
-    if "bias_of_members" in estimate:
-        return estimate["bias_of_members"]
+    if "selection_bias" in estimate:
+        return estimate["selection_bias"]
     # Before format 4, the bias shows only in the gap between the estimate and the winner's score.
     (low, high), error = estimate["interval"], earlier.metric.error
     gap = error(estimate["value"]) - error(earlier.winner.score)

@@ -105,7 +105,7 @@ def test_another_task_or_an_unknown_search_is_refused(first, store):
 
 def test_the_estimate_inherits_selection_bias_as_far_as_the_rows_overlap(first, store, monkeypatch):
     def warm(table, bias):
-        monkeypatch.setattr("autostack.workflows.warm_start._bias_of_members", lambda _: bias)
+        monkeypatch.setattr("autostack.workflows.warm_start._selection_bias", lambda _: bias)
         return search(table, store, start_from="sales", trials=2).result
 
     half = pd.concat([week(0).head(100), week(1).head(100)], ignore_index=True)
@@ -113,7 +113,7 @@ def test_the_estimate_inherits_selection_bias_as_far_as_the_rows_overlap(first, 
     results = [warm(table, 1.0) for table in tables]
     assert [r.setup.options.warm_start.shared_rows for r in results] == [0, 100, 200, None]
     assert [r.setup.options.warm_start.bias for r in results] == [0, 0.5, 1, 1]
-    assert results[2].estimate.bias_of_members == 1  # for the week after
+    assert results[2].estimate.selection_bias == 1  # for the week after
     assert results[2].estimate.value > 1.05 * warm(week(0), 0.0).estimate.value
 
 

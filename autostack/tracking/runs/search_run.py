@@ -2,7 +2,7 @@
 
 =======  =====================================================================================
 params   ``target``, ``task``, ``metric``, ``rows``, ``columns``, ``folds``, ``seed``, and any
-         ``cv``, ``gap``, ``increasing`` and ``decreasing``
+         ``cv``, ``gap``, ``increasing``, ``decreasing`` and ``start_from``
 metrics  ``estimate``, ``estimate_low``, ``estimate_high``, ``selection_score`` (also as
          ``score``), ``best_single_score``, ``test_score``, ``trials``, ``latency_ms``,
          ``batch_ms``, ``model_bytes``, and ``best_score``, which is stepped by trial
