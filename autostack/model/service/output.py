@@ -32,7 +32,7 @@ class Wanted:
 
 
 def answer(model: Any, table: Any, cells: pd.DataFrame, wanted: Wanted, watch: Any) -> pd.DataFrame:
-    """Predict a table, and add its rows to a tally of drift.
+    """Predict a table, and add its rows to a tally of drift, if one is given.
 
     `cells` has the table's columns under the model's names for them, for the reasons to quote.
     """
@@ -40,7 +40,8 @@ def answer(model: Any, table: Any, cells: pd.DataFrame, wanted: Wanted, watch: A
         return _answer_each(model, table, cells, wanted, watch)
     X, classifies = model.encode(table), hasattr(model, "predict_proba")
     predicted = model.predict_proba(X) if classifies else model.predict(X)[:, None]
-    watch.add(X, predicted)
+    if watch is not None:
+        watch.add(X, predicted)
     if classifies:
         prediction = model.decide(predicted, wanted.threshold)
         columns = _probabilities(model, predicted) if wanted.proba else {}
@@ -65,7 +66,7 @@ def _answer_each(
     predictions, details, thresholds = [], [], model.thresholds_for(wanted.threshold)
     for target, X in model.encode(table).items():
         part, asked = model[target], replace(wanted, threshold=thresholds[target])
-        own = answer(part, X, cells[part.required_columns_], asked, watch[target])
+        own = answer(part, X, cells[part.required_columns_], asked, watch and watch[target])
         predictions.append(own.pop(wanted.column).rename(target))
         details.append(own.add_prefix(f"{target}_"))
     answers = pd.concat([*predictions, *details], axis=1)

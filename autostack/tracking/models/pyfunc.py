@@ -174,13 +174,14 @@ class PyfuncModel:
 
     def _everything(self, table: Any, cells: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
         """Give the columns of `autostack predict`, with null for a reason that a row lacks."""
-        watch = self.model.watch()
+        watch = self.model.watch() if len(cells) >= drift.FEWEST_ROWS else None
         answers = answer(self.model, table, cells, wanted, watch)
-        findings = watch.findings() if len(cells) >= drift.FEWEST_ROWS else []
+        findings = [] if watch is None else watch.findings()
         if findings:
             warnings.warn(drift.DriftWarning(findings), stacklevel=2)
-        for name in answers.columns[answers.isna().any()]:  # MLflow would write NaN, and not JSON
-            answers[name] = answers[name].astype(object).where(answers[name].notna(), None)
+        if wanted.direction != "both":  # MLflow would write NaN, which is not JSON
+            for name in answers.columns[answers.isna().any()]:
+                answers[name] = answers[name].astype(object).where(answers[name].notna(), None)
         return answers
 
 
@@ -188,9 +189,10 @@ def _is_what_mlflow_serves() -> bool:
     """Tell whether this process is MLflow's server for our model, and not for one that wraps it."""
     if "mlflow.pyfunc.scoring_server.app" not in sys.modules:
         return False
-    from mlflow import models
+    from mlflow import artifacts, models
 
-    served = models.Model.load(os.environ["__pyfunc_model_path__"])
+    folder = artifacts.download_artifacts(os.environ["__pyfunc_model_path__"])  # which is local
+    served = models.Model.load(folder)
     return "autostack_format" in (served.metadata or {})
 
 
