@@ -34,6 +34,7 @@ from autostack.learners import get_learner
 from autostack.model.meta_learners import UNTOUCHED, get_meta_learner
 from autostack.nesting.candidate import Candidate, Member
 from autostack.search.candidates import Candidates
+from autostack.search.costs import is_pretrained
 from autostack.search.draws import STACK, Draws
 from autostack.search.parameters import Params
 from autostack.search.records import Trial
@@ -132,9 +133,12 @@ class StackSampler(optuna.samplers.BaseSampler):
         warm, costs = self.state.warm_start, self.state.costs
         if warm is None:
             return None
-        members = [self.space.starts[slot] for slot in warm.shares if slot in self.space.starts]
-        members.sort(key=lambda m: warm.shares[m.slot] / math.sqrt(costs.of_member(m)))
-        start = self._first_affordable(reversed(members), self.schedule.affords)
+        starts = self.space.starts.values()
+        members = [member for member in starts if member.slot in warm.shares]
+        members.sort(key=lambda m: -warm.shares[m.slot] / math.sqrt(costs.of_member(m)))
+        # A pretrained member was sized for the whole time, and would not fit in what others leave.
+        members = [*filter(is_pretrained, starts), *members]
+        start = self._first_affordable(members, self.schedule.affords)
         is_fitting = any(trial.member in members for trial in self.state.running)
         if start is not None or is_fitting or self._has_tried_earlier_stack:
             return start

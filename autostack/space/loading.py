@@ -68,6 +68,8 @@ def load_space(
     include: Collection[str] = (),
     exclude: Collection[str] = (),
     learners: Mapping[str, Any] | None = None,
+    *,
+    known: Collection[str] = (),
 ) -> Space:
     """Load a search space, and check it.
 
@@ -91,6 +93,8 @@ def load_space(
     learners : dict of name to estimator, optional
         Add a slot for each of these estimators. A slot of the same name gives it its ranges. In
         place of an estimator there may be a whole slot, as a dict.
+    known : collection of str, optional
+        More names that `include` and `exclude` may hold, such as an earlier search's learners.
 
     Returns
     -------
@@ -117,7 +121,7 @@ def load_space(
         return space
     if include:
         include = [*include, *(learners or ())]
-    return _select(space, include, exclude)
+    return _select(space, include, exclude, known)
 
 
 def with_foundation(space: Space, folder: str | None, exclude: Collection[str]) -> Space:
@@ -264,10 +268,12 @@ def _changed_entry(old: dict[str, Any] | None, change: Any) -> Any:
     return entry
 
 
-def _select(space: Space, include: Collection[str], exclude: Collection[str]) -> Space:
+def _select(
+    space: Space, include: Collection[str], exclude: Collection[str], known: Collection[str]
+) -> Space:
     """Apply the `include` and `exclude` of `load_space`."""
     full, slots = load_space("full").slots | PRETRAINED_SLOTS, dict(space.slots)
-    known = {*space.meta_learners}
+    known = {*known, *space.meta_learners}
     for name, slot in (full | slots).items():
         known |= {name, slot.learner}
     for name in [*include, *exclude]:

@@ -4,7 +4,7 @@ Each turns the user's table and settings into a `Plan` for one target, for a `Se
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -36,7 +36,7 @@ from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
 from autostack.workflows.config import config_text
 from autostack.workflows.session import Plan, Session
-from autostack.workflows.warm_start import start_from
+from autostack.workflows.warm_start import WARM_SUFFIX, find_origin, learner_names, start_from
 
 SAMPLE_ROWS = 200  # enough to time a batch, and few enough to store with the search
 EMBEDDED_SAMPLE_ROWS = 20  # embedding text is slow
@@ -66,11 +66,13 @@ def plan_search(
 ) -> Plan:
     """Plan a new search for one target, or more of an `earlier` one; see `workflows.search`."""
     if earlier is None:
-        space = _load_space(settings)
-        data = _prepare(session, X, y, settings, space)
-        warm, store = None, session.tracking_uri
+        origin, warm, store = None, None, session.tracking_uri
         if settings.start_from is not None:
-            space, warm = start_from(settings, space, data, partial(_raw_rows, X, data), store)
+            origin = find_origin(settings.start_from, y, store)
+        space = _load_space(settings, learner_names(origin) if origin else ())
+        data = _prepare(session, X, y, settings, space)
+        if origin is not None:
+            space, warm = start_from(origin, settings, space, data, partial(_raw_rows, X, data))
             # The logged options name the run, as a name's champion will change.
             settings = replace(settings, start_from=warm.run_id)
             if space.reads_frame and not data.encoder.reversible:
@@ -164,9 +166,9 @@ def _sample(X: Any, data: Dataset) -> Any:
     return rows
 
 
-def _load_space(settings: Settings) -> Space:
-    space = load_space(settings.space, settings.include, settings.exclude, settings.learners)
-    return _add_foundation(space, settings)
+def _load_space(settings: Settings, known: Collection[str]) -> Space:
+    choice = settings.include, settings.exclude, settings.learners
+    return _add_foundation(load_space(settings.space, *choice, known=known), settings)
 
 
 def _add_foundation(space: Space, settings: Settings) -> Space:
@@ -195,6 +197,8 @@ def _check_named_columns(space: Space, data: Dataset) -> None:
     given = list(to_frame(data.X[:0]).columns)
     left_out = {column.name: column.kind for column in data.encoder.columns_}
     for name, slot in space.slots.items():
+        if WARM_SUFFIX.search(name):  # an earlier search's, which then only fails its own trial
+            continue
         for column in columns_named_by(get_learner(slot.learner)):
             if column in given:
                 continue
@@ -296,7 +300,7 @@ def _set_up_resume(
         raise AutostackError("That search started from no other. Leave out --start-from.")
     if changes_learners or settings.space != Settings.space:
         taken_over = {slot: space.slots[slot] for slot in warm.shares} if warm else {}
-        space = _load_space(settings).with_slots(taken_over)
+        space = _load_space(settings, settings.exclude if warm else ()).with_slots(taken_over)
     space = _add_foundation(space, settings)
     max_rows = earlier.options.max_rows  # which stays, as more time must not change the folds
     if earlier.has_old_table:

@@ -11,13 +11,13 @@ the earlier selection bias, as far as the two tables overlap.
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.learners import LEARNERS
 from autostack.learners.own import NamedEstimator, unused_name
-from autostack.learners.pretrained import PRETRAINED
 from autostack.nesting.candidate import Member
 from autostack.search.costs import is_pretrained
 from autostack.search.records import Trial
@@ -33,25 +33,35 @@ WARM_SUFFIX = re.compile(r"_warm\d+$")
 LONGEST_STEM = 50  # a slot's name has at most 60 characters
 
 
-def start_from(
-    settings: Settings, space: Space, data: Dataset, raw_rows: RawRows, tracking_uri: str | None
-) -> tuple[Space, WarmStart]:
-    """Add the members of the search `settings.start_from` to a space, and record their origin."""
-    named = load_name_or_run(str(settings.start_from), tracking_uri)
+def find_origin(wanted: str, y: Any, tracking_uri: str | None) -> StoredSearch:
+    """Open the search that chose the members of a run or a name, for the target `y`."""
+    named = load_name_or_run(wanted, tracking_uri)
     if named.parts:
-        named = named.part(data.target)
-    earlier = before_refits(named, tracking_uri)
+        named = named.part(y if isinstance(y, str) else str(getattr(y, "name", "y")))
+    origin = before_refits(named, tracking_uri)
+    if origin.estimate is None:
+        raise AutostackError(f"Cannot start from {wanted}: that search has not finished.")
+    if origin.selected.error is not None:
+        raise AutostackError(f"Cannot start from {wanted}: that trial has no score.")
+    return origin
+
+
+def learner_names(origin: StoredSearch) -> set[str]:
+    """Return the names by which the user can exclude an earlier search's members."""
+    slots = origin.space["slots"]
+    return {name for key in slots for name in (WARM_SUFFIX.sub("", key), slots[key]["learner"])}
+
+
+def start_from(
+    earlier: StoredSearch, settings: Settings, space: Space, data: Dataset, raw_rows: RawRows
+) -> tuple[Space, WarmStart]:
+    """Add an earlier search's members to a space, and record where they came from."""
     if earlier.task != data.task.kind:
         raise AutostackError(
             f"Cannot start from {settings.start_from}: its task is {earlier.task}, and this "
             f"search's is {data.task.kind}."
         )
-    if earlier.estimate is None:
-        raise AutostackError(f"Cannot start from {settings.start_from}: it has not finished.")
     trial = earlier.selected
-    if trial.error is not None:
-        raise AutostackError(f"Cannot start from trial {trial.number}: {trial.error}")
-
     earlier_space = Space.model_validate(earlier.space)
     slots, shares, stems, left_out = {}, {}, {}, {}
     for rank, (member, share) in enumerate(_members_by_share(earlier, trial), start=1):
@@ -101,8 +111,6 @@ def _members_by_share(earlier: StoredSearch, trial: Trial) -> list[tuple[Member,
 def _check_is_allowed(member: Member, stem: str, space: Space, settings: Settings) -> None:
     """Refuse a member of the slot `stem` that today's choice of learners rules out."""
     learner = member.learner
-    if learner in PRETRAINED:
-        raise AutostackError("a pretrained member is sized anew by --foundation")
     if {stem, learner} & set(settings.exclude):
         raise AutostackError("it is excluded")
     if stem in space.slots and space.slots[stem].learner == learner:

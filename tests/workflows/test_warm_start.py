@@ -95,6 +95,14 @@ def test_a_member_that_the_options_rule_out_is_left_out(first, store, options, r
     assert "decision_tree" in notes(second) and reason in notes(second)
 
 
+def test_the_users_earlier_learner_can_be_excluded_by_its_name(first, store):
+    assert "mine (it is excluded)" in notes(
+        search(week(1), store, start_from="sales", exclude=["mine"], trials=1)
+    )
+    with pytest.raises(AutostackError, match="no learner 'mime'"):
+        search(week(1), store, start_from="sales", exclude=["mime"])
+
+
 def test_another_task_or_an_unknown_search_is_refused(first, store):
     table = week(1)
     with pytest.raises(AutostackError, match=r"its task is regression, and this .* is binary"):
