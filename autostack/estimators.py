@@ -558,6 +558,8 @@ class AutoStackClassifier(ClassifierMixin, _AutoStack):
     75
     >>> search.explain(X.head(3)).shape, search.feature_importance().shape
     ((3, 4), (4,))
+    >>> search.reasons(X.head(3), 2, "up").shape, list(search.effect("petal width (cm)"))
+    ((3, 6), ['petal width (cm)', 'prediction'])
     """
 
     def predict(self, X: Any, threshold: float | None = None) -> np.ndarray:
@@ -808,6 +810,8 @@ class AutoStackRegressor(RegressorMixin, _AutoStack):
     (3, 2)
     >>> search.explain(X.head(3)).shape, search.feature_importance().shape
     ((3, 10), (10,))
+    >>> search.reasons(X.head(3), 2, "up").shape, list(search.effect("bmi"))
+    ((3, 6), ['bmi', 'prediction'])
 
     A search for quantiles predicts each of them, and the median.
 

@@ -15,7 +15,7 @@ from autostack.validation.task import Task
 MAX_CHARTS = 6
 MAX_LINES = 6  # the colours of the style sheet
 MAX_LEVELS = 6  # whose names fit under a chart
-AXIS_LETTERS = 54  # that fit under a chart
+AXIS_LETTERS = 48  # that fit under a chart
 
 
 def charts(model: Model, importance: pd.Series, task: Task) -> list[Chart]:

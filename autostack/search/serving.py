@@ -15,7 +15,7 @@ from autostack.search.policy import Policy
 
 # What one row takes in any meta-learner, for each step of its flexibility, and for passthrough.
 META_LEARNER_MS, FLEXIBILITY_MS, PASSTHROUGH_MS = 0.2, 0.5, 0.3
-CARRIED_BYTES = 300_000  # the code and the descriptions that every stored model has
+CARRIED_BYTES = 370_000  # the code and the descriptions that every stored model has
 
 Seeds = Mapping[str, int]  # how many final fits each member gets, by name
 

@@ -86,6 +86,7 @@ def test_the_commands_find_their_methods_on_an_old_model(table):
     assert model.choose_threshold(recall=0.8).recall >= 0.8
     assert model.feature_importance().index[0] in table.columns
     assert load_current(churn).effect("discount")["prediction"].nunique() > 1
+    assert "autostack promote" in churn.export("export")[0].message
 
 
 def test_an_old_model_is_compared_with_a_challenger(table):
