@@ -56,15 +56,18 @@ class MultiTargetModel:
 
     Examples
     --------
-    >>> from sklearn.datasets import load_linnerud
-    >>> from autostack import AutoStackRegressor
-    >>> X, Y = load_linnerud(return_X_y=True, as_frame=True)
+    >>> from sklearn.datasets import load_iris
+    >>> from autostack import AutoStackClassifier
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> table = X.assign(setosa=y == 0, virginica=y == 2)
     >>> options = dict(include=["linear"], trials=1, n_jobs=1, tracking=False)
-    >>> model = AutoStackRegressor(**options).fit(X, Y[["Weight", "Waist"]]).model_
-    >>> model.predict(X[:3]).shape, model["Waist"].predict_interval(X[:3]).shape
-    ((3, 2), (3, 2))
-    >>> list(model.predict_frame(X))
-    ['Weight', 'Waist']
+    >>> model = AutoStackClassifier(**options).fit(table[::2], ["setosa", "virginica"]).model_
+    >>> model.predict(X[:1]).tolist(), list(model.predict_frame(X))
+    ([[True, False]], ['setosa', 'virginica'])
+    >>> [each.shape for each in model.predict_proba(X[:3])]
+    [(3, 2), (3, 2)]
+    >>> model.evaluate(table[1::2])["virginica"].rows, model["setosa"].explain(X[:1]).shape
+    (75, (1, 4))
     """
 
     def __init__(self, models: Mapping[str, Model]) -> None:
@@ -132,7 +135,7 @@ class MultiTargetModel:
         Parameters
         ----------
         X : DataFrame or array-like
-            The rows to predict.
+            The rows, with the columns that any target needs.
         threshold : float, optional
             The probability from which the positive class is predicted, for each target that has
             two classes.
