@@ -11,7 +11,8 @@ import yaml
 from autostack.settings import Settings
 from autostack.space.loading import shipped_spaces
 
-HEADING = "# The options of a search. To repeat it: autostack search {}--config search.yaml\n"
+HEADING = "# The options of a search. To repeat it: autostack search --config search.yaml\n"
+NO_FILE = "# data: not written, as the table and its target were given in Python. Name a file.\n"
 # The options that the command does not name after their field.
 KEYS = {"groups": "group", "order": "order-by", "types": "type", "cv": "fold-column"}
 # The unit in which each amount is written, and that unit's size.
@@ -45,7 +46,9 @@ def config_text(settings: Settings, **others: Any) -> str:
         if type(value) is not type(option.default) or value != option.default:
             given.setdefault(option.name, value)
     lines = [_line(name, value) for name, value in given.items()]
-    return HEADING.format("" if "data" in given else "FILE ") + "".join(lines)
+    if "data" not in given:
+        lines.insert(0, NO_FILE)
+    return HEADING + "".join(lines)
 
 
 def _line(name: str, value: Any) -> str:
