@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from autostack import formatting
 from autostack.errors import AutostackError
 from autostack.table import names
-from autostack.table.columns import Category, Column, Date, Number, Quantity, Text
+from autostack.table.columns import Boolean, Category, Column, Date, Number, Quantity, Text
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.columns.kinds import infer_column, level_of
 from autostack.table.matrix import Matrix
@@ -225,6 +225,8 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             summaries.append(_summarise(column, cells))
             if self.reversible:
                 summaries[-1] = replace(summaries[-1], used=True)
+                if isinstance(column, Boolean):
+                    column = Boolean(had_missing=bool(np.isnan(column.read(cells)[0]).any()))
             if summaries[-1].used:
                 kinds[name] = column
         if not kinds:

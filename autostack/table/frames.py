@@ -17,9 +17,10 @@ from autostack.table.matrix import Matrix
 def to_frame(X: Matrix) -> pd.DataFrame:
     """Return a new frame of the table behind a matrix, which a `reversible` encoder has made.
 
-    Numbers are floats, dates are datetimes in UTC, times are timedeltas, and booleans are nullable.
-    Categories and text are strings, or categorical if they were so in training. Where training had
-    remarks such as "unknown" among a column's values, they follow it as "NAME (remark)".
+    Numbers are floats, dates are datetimes in UTC, times are timedeltas, and booleans are nullable,
+    or objects beside NaN if training lacked some. Categories and text are strings, or categorical
+    if they were so in training. Where training had remarks such as "unknown" among a column's
+    values, they follow it as "NAME (remark)".
     """
     if not X.kinds:  # an array of numbers, given to a member outside a search
         return pd.DataFrame(X.values, columns=list(X.names), copy=True)
@@ -35,9 +36,7 @@ def to_frame(X: Matrix) -> pd.DataFrame:
         else:
             columns[name] = _quantities(kind, parts[:, 0])
         if isinstance(kind, Quantity) and kind.remarks:
-            columns[f"{name} (remark)"] = pd.array(
-                _look_up([None, *kind.remarks], parts[:, -1]), "str"
-            )
+            columns[f"{name} (remark)"] = _look_up([None, *kind.remarks], parts[:, -1])
     return pd.DataFrame(columns)
 
 
@@ -46,12 +45,17 @@ def _levels(kind: Category, codes: np.ndarray, unseen: np.ndarray) -> Any:
     levels = _look_up(list(kind.codes), codes)
     if kind.categorical:
         return pd.Categorical(levels, list(kind.codes))
-    return pd.array(np.where(np.isnan(codes) & (unseen != ""), unseen, levels), "str")
+    new = np.flatnonzero(np.isnan(codes))
+    new = new[unseen[new] != ""]
+    if len(new):
+        levels[new] = unseen[new]
+    return levels
 
 
-def _look_up(labels: list[Any], codes: np.ndarray) -> np.ndarray:
-    """Return the label of each code, and None for NaN."""
-    return np.array([*labels, None], dtype=object)[np.nan_to_num(codes, nan=-1).astype(int)]
+def _look_up(labels: list[Any], codes: np.ndarray) -> Any:
+    """Return the string that each code stands for, which is missing for NaN."""
+    positions = np.where(np.isnan(codes), len(labels), codes).astype(int)
+    return pd.array([*labels, None], "str").take(positions)
 
 
 def _quantities(kind: Column, values: np.ndarray) -> Any:
@@ -60,6 +64,8 @@ def _quantities(kind: Column, values: np.ndarray) -> Any:
         return (values * 86_400_000).round().astype("datetime64[ms]").astype("datetime64[us]")
     if isinstance(kind, Time):
         return (values * 3_600_000_000).round().astype("timedelta64[us]")
+    if isinstance(kind, Boolean) and kind.had_missing:  # scikit-learn's imputers fail on pd.NA
+        return np.where(np.isnan(values), np.nan, (values > 0.5).astype(object))
     if isinstance(kind, Boolean):
         return pd.arrays.BooleanArray(values > 0.5, np.isnan(values))
     return values

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -53,7 +54,8 @@ class Step(BaseEstimator):
         with self._running():
             if hasattr(self.code.value, "fit"):
                 transformer = clone(self.code.value, safe=False)
-                transformer.fit(frame.copy())
+                no_labels = [None] if "y" in signature(transformer.fit).parameters else []
+                transformer.fit(frame.copy(), *no_labels)
                 self.fitted_ = UserCode.of(self.code.name, transformer)
         return self
 
@@ -260,7 +262,7 @@ def _advice(error: BaseException | None, hidden: Mapping[str, str]) -> str:
     """Say what the step is not given, if its error shows that it counted on that."""
     message = str(error)
     asked = [hidden[name] for name in hidden if repr(name) in message]
-    if "target" in asked or "argument: 'y'" in message or "requires y" in message:
+    if "target" in asked or "requires y" in message or "got None" in message:
         return "It never sees the target. A step that needs labels belongs in a learner's pipeline."
     if asked:
         return "It never sees the weights or a dropped column, but it may drop columns itself."

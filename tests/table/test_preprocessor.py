@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 from autostack import AutostackError
@@ -63,6 +64,13 @@ def test_a_file_a_frame_and_a_record_give_the_same_frame(tmp_path):
     pd.testing.assert_frame_equal(alone, frame[:1])
     nulls = to_frame(encoder.transform(dict.fromkeys(table.columns)))
     assert nulls.dtypes.equals(frame.dtypes)
+
+
+def test_an_imputer_can_fill_a_boolean_beside_a_category():
+    table = pd.DataFrame({"member": [True, None, True, False], "city": ["a", "a", None, "b"]})
+    frame = to_frame(TableEncoder(reversible=True).fit_transform(table))
+    filled = SimpleImputer(strategy="most_frequent").fit_transform(frame)
+    assert filled[1:3].tolist() == [[True, "a"], [True, "a"]]
 
 
 def test_the_step_gets_no_target_weight_or_dropped_column(loans):

@@ -5,7 +5,7 @@ on at once, so a row that shows a fault in its sender is refused, by its number 
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -155,25 +155,25 @@ def _are_missing(cells: Any, levels: Mapping[str, int]) -> np.ndarray:
     return missing
 
 
-def check_readable(encoder: TableEncoder, table: pd.DataFrame) -> None:
-    """Refuse the first row that the encoder refuses alone, which is found by halving the table."""
+def check_readable(encode: Callable[[Any], Any], table: pd.DataFrame) -> None:
+    """Refuse the first row that `encode` refuses alone, which is found by halving the table."""
     start, stop = 0, len(table)
     while stop - start > 1:
         middle = (start + stop) // 2
-        if _objection(encoder, table.iloc[start:middle]):
+        if _objection(encode, table.iloc[start:middle]):
             stop = middle
         else:
             start = middle
-    objection = _objection(encoder, table.iloc[start:stop])
+    objection = _objection(encode, table.iloc[start:stop])
     if objection:
         raise AutostackError(f"Row {stop} cannot be read. {objection}")
 
 
-def _objection(encoder: TableEncoder, table: pd.DataFrame) -> str | None:
-    """Return the reason why the encoder refuses a table, if it does."""
+def _objection(encode: Callable[[Any], Any], table: pd.DataFrame) -> str | None:
+    """Return the reason why `encode` refuses a table, if it does."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            encoder.transform(table)
+            encode(table)
     except AutostackError as error:
         return str(error)
     return None

@@ -45,6 +45,7 @@ class Boolean:
     """A column of true and false, as 1 and 0."""
 
     kind: ClassVar[str] = "boolean"
+    had_missing: bool = False  # in training, which only a `reversible` encoder notes
 
     def read(self, cells: Cells) -> Reading:
         """Return 1, 0 or NaN for each row, and the mask of the rows that hold something else."""

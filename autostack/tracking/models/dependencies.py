@@ -94,7 +94,9 @@ class _NotingPickler(cloudpickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         self.modules |= _modules_of([obj])
-        if type(obj).__module__.startswith("autostack."):
+        if isinstance(obj, UserCode):
+            self.modules.update(obj.modules)
+        elif type(obj).__module__.startswith("autostack."):
             # Our object may pickle a library's as bytes, and need that library all the same.
             self.modules |= _modules_of(map(type, getattr(obj, "__dict__", {}).values()))
         if isinstance(obj, Text) and obj.model:
@@ -102,8 +104,6 @@ class _NotingPickler(cloudpickle.Pickler):
         if isinstance(obj, Pretrained):
             self.modules.update(PACKAGES)
             self.weights.add(obj.weights(bool(obj.n_classes), obj.params))
-        if isinstance(obj, UserCode):
-            self.modules.update(obj.modules)
         return super().reducer_override(obj)
 
 

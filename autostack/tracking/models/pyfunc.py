@@ -99,7 +99,7 @@ class PyfuncModel:
             try:
                 return self._answer(table, cells, **{**defaults, **(params or {})})
             except AutostackError:
-                requests.check_readable(self.model.reader_, cells)  # which names a row at fault
+                requests.check_readable(self.model.encode, cells)  # which names a row at fault
                 raise
 
     def _parse(self, mlflows_parser: Any, body: dict[str, Any], schema: Any = None) -> Any:
