@@ -9,6 +9,7 @@ import pytest
 from inline import InlineExecutor
 
 from autostack import AutoStackClassifier, AutostackError, AutoStackRegressor, workflows
+from autostack.model.service.drift import DriftWarning
 from autostack.nesting.problem import pose_problem
 from autostack.nesting.shared_folds import share_folds
 from autostack.search.records import Listener
@@ -59,7 +60,10 @@ def test_a_target_is_never_a_feature_and_may_lack_rows():
     assert search.estimate_["twin"] > 0.3
     scored = {name: (~np.isnan(each)).sum() for name, each in search.oof_predictions_.items()}
     assert scored == {"up": 120, "down": 120, "twin": 80}
-    assert search.predict(X).shape == (120, 3)
+    with pytest.warns(DriftWarning) as caught:
+        assert search.predict(X.assign(a=X["a"] + 9)).shape == (120, 3)
+    [message] = [str(warning.message) for warning in caught]
+    assert (message.count("Column 'a'"), message.count("Target 'up'")) == (1, 1)
 
 
 def test_the_columns_of_any_table_keep_their_names():
