@@ -173,6 +173,9 @@ SYSTEMS = {
     # On one core each, a pair can run side by side and so meet the same machine.
     "one-core-tpe": partial(autostack, options=["--jobs", "1"]),
     "one-core-random": partial(autostack, options=["--jobs", "1", "--sampler", "random"]),
+    # These take the weights from the hub, or from the folder in AUTOSTACK_FOUNDATION_WEIGHTS.
+    "autostack-foundation": partial(autostack, options=["--foundation"]),
+    "autostack-tabicl": partial(autostack, options=["--foundation", "--exclude", "kumo_tabular"]),
     "autostack-starts": starting_members,
     "autogluon-best": partial(autogluon, "best_quality"),
     "autogluon-best-v150": partial(autogluon, "best_quality_v150"),

@@ -32,7 +32,7 @@ class Neighbours:
     rows_predicted = 0
 
     def __init__(self, network, X, y, levels, classification, views, seed):
-        self.X, self.y, self.classification = np.nan_to_num(X), y, classification
+        self.X, self.y, self.classification = np.nan_to_num(X[:600]), y[:600], classification
         self.seconds_per_row = views * (1e-4 if network == "on a GPU" else 2e-3)
         self.charge(len(X))
 
@@ -148,7 +148,7 @@ def test_more_time_buys_first_rows_and_then_views(timed):
     (short, _), (long, _) = timed(6), timed(30)
     assert sizes(short)[0] == 1 and sizes(short)[1] < 600
     assert sizes(long)[0] > 1 and sizes(long)[1] >= 600
-    assert f"holds {sizes(short)[1]:,} of the 600 training rows" in said(short, "training_rows")
+    assert f"holds {sizes(short)[1]:,} of the 600 rows" in said(short, "training_rows")
     assert not said(short, "late") and not said(long, "late")
 
 
@@ -188,6 +188,11 @@ def test_a_cap_rules_it_out_before_any_fit(timed, cap):
 
 def test_a_latency_cap_limits_the_views(timed):
     assert sizes(timed(120, max_latency=0.008)[0])[0] == 2
+
+
+def test_the_summary_counts_the_rows_of_the_model_that_is_delivered(folder, search):
+    result = search(X[:100], Y[:100], WEAK, foundation_weights=folder, trials=1, holdout=0.2)
+    assert "holds 100 of the 100 rows" in said(result, "training_rows")
 
 
 def test_it_gets_no_share_where_it_is_poor(folder, search):

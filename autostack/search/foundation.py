@@ -10,7 +10,7 @@ so a resume or a refit can run elsewhere.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ from autostack.features.recipe import Recipe, Shape
 from autostack.features.rows import CodedRows
 from autostack.formatting import count, size
 from autostack.learners import networks
-from autostack.learners.pretrained import PRETRAINED
+from autostack.learners.pretrained import PRETRAINED, Pretrained
 from autostack.learners.weights import Weights
 from autostack.nesting.candidate import Member
 from autostack.nesting.problem import Problem
@@ -41,6 +41,7 @@ FEWEST_CONTEXT_ROWS = 300
 SHRINKING = 0.8  # the part of its rows that a context keeps, each time that it is found too slow
 TIMED_COLUMNS = 10
 CHECKED_ROWS = 300  # about as many as a delivered model predicts, to be timed and reloaded
+LOADING_SECONDS = 20.0  # a generous guess, for starting the workers and loading a network
 UNTIMED_SECONDS, UNTIMED_WORKERS = 600.0, 2
 
 
@@ -83,7 +84,9 @@ def time_network(problem: Problem, learner: str, placement: dict[str, Any], cloc
         model.predict(X[rows])
 
     run(slice(10))  # the first call also loads and warms up
-    seconds = clock.milliseconds(lambda: run(slice(None))) / 1_000
+    began = clock.now()
+    run(slice(None))
+    seconds = clock.now() - began  # on the wall, as other programs will slow the fits too
     latency = clock.milliseconds(lambda: model.predict(X[:1]), repeats=2) / 1_000
     expected = 2 * kind.cost(Shape(n_rows, TIMED_COLUMNS, Objective(n_classes)), {})
     return Timing(seconds / expected, latency, on_gpu)
@@ -185,34 +188,37 @@ class Foundation:
         work = self._work(member, shape, min(CHECKED_ROWS, shape.rows))
         return n_models * work * self.own_slowness[member.learner]
 
-    def notices(
-        self, served: Sequence[Member], unfitted: Collection[str], n_rows: int
-    ) -> Iterator[Notice]:
-        """Describe the served members, and name a limit for the slots that stayed `unfitted`."""
-        for member in filter(is_pretrained, served):
-            shown = PRETRAINED[member.learner].context_rows(
-                self._shape(member, n_rows), member.params
-            )
-            views, place = count(member.params["views"], "view"), "GPU" if self.gpus else "CPU"
-            yield Notice(
-                "training_rows",
-                f"The model holds {shown:,} of the {n_rows:,} training rows, which {member.name} "
-                f"reads in {views} on the {place}. It does not hold the weights, "
-                f"{self._weights(member)}.",
-            )
+    def describe(self, served: Mapping[str, Any]) -> Iterator[Notice]:
+        """Say what a model's fitted members hold, if they are pretrained."""
+        for name, member in served.items():
+            learner = member.fits_[0].learner
+            if isinstance(learner, Pretrained):
+                views = count(learner.params["views"], "view")
+                yield Notice(
+                    "training_rows",
+                    f"The model holds {len(learner.y):,} of the {len(self.problem.data.y):,} rows, "
+                    f"which {name} reads in {views} on the {'GPU' if self.gpus else 'CPU'}. It does "
+                    f"not hold the weights, {learner.weights(self._classifies, learner.params)}.",
+                )
+
+    def advise(self, unfitted: Collection[str], limit: float) -> Iterator[Notice]:
+        """Name a longer limit for each pretrained slot that stayed `unfitted` in this one."""
         for member in self._sized:
             if member.slot in unfitted:
                 needed = self._seconds(member) * len(self._sized) / self.policy.foundation_part
-                limit = math.ceil(self.policy.safety * needed + 2 * self.policy.overhead_seconds)
+                needed = max(self.policy.safety * needed + LOADING_SECONDS, 1.5 * limit)
                 yield Notice(
                     "cut",
                     f"The pretrained member {member.name} did not fit in the time. "
-                    f"Allow --time {limit}s or more, or use a GPU.",
+                    f"Allow --time {math.ceil(needed)}s or more.",
                 )
 
+    @property
+    def _classifies(self) -> bool:
+        return bool(self.problem.task.n_classes)
+
     def _weights(self, member: Member) -> Weights:
-        classification = bool(self.problem.task.n_classes)
-        return PRETRAINED[member.learner].weights(classification, self.placed(member).params)
+        return PRETRAINED[member.learner].weights(self._classifies, self.placed(member).params)
 
     def _time(self, learner: str, executor: Executor, clock: Clock) -> None:
         """Time a network on each worker that will fit it, so that none loads it during a trial."""
@@ -221,9 +227,11 @@ class Foundation:
             executor.submit(time_network, *arguments, urgent=True, gpu=bool(self.gpus))
             for _ in range(self.gpus or executor.capacity)
         ]
-        # This process will check the model. It must leave the GPU to the worker until then.
+        # This process will check the model, so it loads the network too, but leaves a GPU alone.
         own = None
-        if not (self.gpus and networks.sees_gpu()):
+        if not self.gpus:
+            PRETRAINED[learner].network(self._classifies, self.placement)
+        elif not networks.sees_gpu():
             own = time_network(self.problem, *arguments)
         while not any(job.done() for job in jobs):
             clock.wait(jobs, math.inf)

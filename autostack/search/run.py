@@ -182,16 +182,14 @@ class Search:
         latency_ms = self._milliseconds(partial(predict, self.sample[:1]), repeats=3)
         sample_ms = self._milliseconds(partial(predict, self.sample))
         single = state.library.best_single(problem.metric)
-        served, unfitted = (
-            delivery.stack.candidate.members,
-            _lacked_time(state, self.space, stopped_by),
-        )
+        unfitted = _lacked_time(state, self.space, stopped_by)
         notices = [
             *problem.data.notices,
             *self.space.notices,
             *about_members,
             *delivery.notices,
-            *state.foundation.notices(served, unfitted, delivery.trained_rows),
+            *state.foundation.describe(delivery.model.stack_.named_members_),
+            *state.foundation.advise(unfitted, self.setup.seconds or 0.0),
             *compare_with_naive_forecasts(problem, delivery.predictions),
             *_notices_about_rows(state, delivery.trained_rows),
             *self._notices_about_outcome(state, latency_ms),

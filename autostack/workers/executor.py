@@ -20,6 +20,7 @@ Frames = Sequence[bytes | bytearray | memoryview]
 
 # Local workers import these while the coordinator reads the table.
 PRELOAD = ("autostack.nesting.crossfit", "autostack.nesting.scoring", "lightgbm")
+FOUNDATION_MEMORY = 5 * 2**29  # for a worker that holds PyTorch, a network and its largest context
 
 
 class JobFailed(Exception):
@@ -81,6 +82,8 @@ def open_executor(settings: "Settings") -> Executor:
         return DaskExecutor(settings.cluster)
     from autostack.workers.local import LocalExecutor
 
+    if settings.wants_foundation:
+        return LocalExecutor(settings.jobs, settings.memory, PRELOAD, FOUNDATION_MEMORY)
     return LocalExecutor(settings.jobs, settings.memory, PRELOAD)
 
 

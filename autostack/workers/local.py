@@ -68,6 +68,8 @@ class LocalExecutor:
         evenly. By default it is what is free now, within a container's limit.
     preload : sequence of str
         The modules that each worker imports as it starts. The constructor does not wait for that.
+    least_memory : int, optional
+        What to allow for each worker in place of 512 MiB. With ``--foundation`` it is 2.5 GiB.
 
     Notes
     -----
@@ -79,14 +81,18 @@ class LocalExecutor:
     """
 
     def __init__(
-        self, n_workers: int | None = None, memory: int | None = None, preload: Sequence[str] = ()
+        self,
+        n_workers: int | None = None,
+        memory: int | None = None,
+        preload: Sequence[str] = (),
+        least_memory: int = _LEAST_USEFUL_MEMORY,
     ) -> None:
         _warn_of_address_limit()
         self._memory = available_memory() if memory is None else memory
         if n_workers is None:
             from joblib import cpu_count
 
-            n_workers = max(1, min(cpu_count(), self._memory // _LEAST_USEFUL_MEMORY))
+            n_workers = max(1, min(cpu_count(), self._memory // least_memory))
         self._seats = list(range(n_workers))  # The first that is still filled holds the GPU.
         self._preload = preload
         self._shared_file = nameless_file()
