@@ -87,7 +87,15 @@ def as_predictor(old: Any) -> "Model":
     kind = SearchedClassifier if hasattr(old, "predict_proba") else SearchedRegressor
     model = kind(**old.get_params(deep=False))
     model.stack_ = old.stack_
+    _complete(old.stack_.encoder_)
     return model
+
+
+def _complete(encoder: Any) -> None:
+    """Give an old model's encoder the attributes that today's estimator reads."""
+    encoder.reader, encoder.read, encoder.reversible = encoder, encoder.transform, False
+    if not hasattr(encoder, "word_sources_"):
+        encoder.word_sources_ = [name for name, c in encoder.kinds_.items() if c.kind == "text"]
 
 
 def load_current(stored: "StoredModel") -> Any:
@@ -104,9 +112,7 @@ def as_searched_model(old: Any, search: "StoredSearch") -> "Model":
     from autostack.model.uncertainty import fit_uncertainty
 
     encoder, problem = old.stack_.encoder_, search.setup.problem
-    encoder.reader, encoder.read, encoder.reversible = encoder, encoder.transform, False
-    if not hasattr(encoder, "word_sources_"):
-        encoder.word_sources_ = [name for name, c in encoder.kinds_.items() if c.kind == "text"]
+    _complete(encoder)
     data, predictions, uncertainty = problem.data, search.predictions(), None
     if not data.task.n_classes:
         rows = problem.rows(np.arange(len(data.y)))

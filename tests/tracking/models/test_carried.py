@@ -79,7 +79,7 @@ def test_the_commands_find_their_methods_on_an_old_model(table):
     ]:
         assert predict_file(stored, "rows.csv", "out.csv", wanted)[0] == 12
         assert list(read_table("out.csv").columns) == ["prediction", *columns]
-    _, second = evaluate([price, find_model("price", version=2)], "table.csv", by="plan")
+    [(_, second)] = evaluate([price, find_model("price", version=2)], "table.csv", by="plan")
     assert second.segments[0].predicted == pytest.approx(second.segments[0].observed, rel=0.2)
     assert np.isfinite(second.difference.gain)
     model = churn.load_in_service()
