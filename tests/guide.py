@@ -34,6 +34,7 @@ NAMES = [
     "shops-and-dates",
     "your-own",
     "team-rules",
+    "pretrained",
     "stacking",
 ]
 PAGES = [ROOT / "docs" / "guide" / f"{name}.md" for name in NAMES]

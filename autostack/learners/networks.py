@@ -103,7 +103,7 @@ class Context:
         return np.sort(predicted, axis=1)
 
     def _precision(self) -> Any:
-        """Use half precision on a GPU only. Most CPUs emulate it, many times more slowly."""
+        """Use half precision on a GPU only. Most CPUs emulate it, several times more slowly."""
         import torch
 
         return torch.autocast(self._device.type, torch.float16, self._device.type == "cuda")
