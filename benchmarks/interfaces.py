@@ -2,6 +2,7 @@
 
     python benchmarks/interfaces.py
     python benchmarks/interfaces.py --service --rows 100000    # segments, effects and reasons
+    python benchmarks/interfaces.py --service --preprocessor   # the same, through a feature step
     python benchmarks/interfaces.py --rows 2000 --searches 6 --trials 2    # only to see it run
 
 Cold is a new process, start-up included. Warm is a second call in this one; on the large table,
@@ -41,6 +42,7 @@ from autostack.tracking.store import layout
 AUTOSTACK = [sys.executable, "-c", "from autostack.cli import main; main()"]
 STORE = "sqlite:///mlruns/mlflow.db"
 TRAINING_ROWS, FEW_ROWS, FEW_SEARCHES, TRIALS_COPIED = 5_000, 10, 5, 10
+STEP = "def add_product(table):\n    return table.assign(product=table.x1 * table.x2)\n"
 
 
 def customers(rows, seed):
@@ -249,6 +251,7 @@ def main():
     parser.add_argument("--searches", type=int, default=200, help="in the large store")
     parser.add_argument("--trials", type=int, default=3, help="of the search for the model")
     parser.add_argument("--service", action="store_true", help="only segments, reasons and such")
+    parser.add_argument("--preprocessor", action="store_true", help="give the model a feature step")
     parser.add_argument("--cpu", action="store_true", help="count processor time")
     options = parser.parse_args()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -259,6 +262,9 @@ def main():
         few.to_csv("few.csv", index=False)
         many.to_csv("many.csv", index=False)
         budget = ["--trials", str(options.trials), "--space", "fast"]
+        if options.preprocessor:
+            Path("steps.py").write_text(STEP)
+            budget += ["--preprocessor", "steps:add_product"]
         cold(*AUTOSTACK, "search", "train.csv", "--target", "churn", "--name", "churn", *budget)
         print("Members:", ", ".join(load_best().stack_.named_members), end="\n\n")
 

@@ -21,9 +21,8 @@ from autostack.table.files import FileTable
 from autostack.table.identifiers import is_identifier
 from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix, canonical
-from autostack.table.preprocessor import check_step, preprocess
+from autostack.table.preprocessor import check_step, load_preprocessor, preprocess
 from autostack.table.target import TargetType, encode_target, read_target
-from autostack.table.user_code import UserCode
 from autostack.validation.folds import is_panel
 from autostack.validation.plans import Gap
 from autostack.validation.task import Task
@@ -93,7 +92,7 @@ def prepare(
     keep_totals: bool = False,
     increasing: Sequence[str] = (),
     decreasing: Sequence[str] = (),
-    preprocessor: UserCode | None = None,
+    preprocessor: Any = None,
     reversible: bool = False,
     prefer_regression: bool = False,
     encodings: dict[Any, Any] | None = None,
@@ -146,8 +145,8 @@ def prepare(
     increasing, decreasing : sequence of str
         Columns of numbers or booleans with which the prediction may only rise, or only fall. Of
         two classes, that is the positive one's probability. They are never taken for identifiers.
-    preprocessor : UserCode, optional
-        The step that a search makes of its `preprocessor`. It is given the table without the
+    preprocessor : callable, transformer or "MODULE:NAME", optional
+        A step from a frame to a frame, as for the estimators. It is given the table without the
         target, the weights and `drop`. The other options may also name the columns that it makes.
     reversible : bool, default=False
         Whether a learner will ask for the named columns, as for `TableEncoder`.
@@ -177,16 +176,17 @@ def prepare(
     columns = raw_columns = table.surveyed_columns()
     made = None
     if preprocessor is not None:
-        steering = _present(table, group=groups, order=order)
-        folds = {name: "fold" for name in _present(table, fold=cv) if name not in steering}
+        steering = _roles_in(table, group=groups, order=order)
+        folds = {name: "fold" for name in _roles_in(table, fold=cv) if name not in steering}
+        dropped = dict.fromkeys(_present(table, drop), "dropped")
         made = preprocess(
-            preprocessor,
+            load_preprocessor(preprocessor, seed=0),
             raw_columns,
             named=table.named,
-            hidden=_present(table, dropped=drop, weight=weight, target=y) | folds,
+            hidden=dropped | folds | _roles_in(table, weight=weight, target=y),
             roles=steering,
-            keep=list(_present(table, kept=keep)),
-            monotone=list(_present(table, kept=[*increasing, *decreasing])),
+            keep=_present(table, keep),
+            monotone=_present(table, [*increasing, *decreasing]),
             types={str(name): kind for name, kind in (types or {}).items()},
             reversible=reversible,
         )
@@ -315,16 +315,16 @@ def _find(header: list[str], wanted: Any) -> list[str]:
     return names.find([wanted] if isinstance(wanted, str) else map(str, wanted), header)
 
 
-def _present(table: Table, **options: Any) -> dict[str, str]:
-    """Map each of the table's columns that an option names to that option. Arrays name none."""
-    present: dict[str, str] = {}
-    for option, value in options.items():
-        if isinstance(value, str | Integral):
-            value = [value]
-        elif option not in ("dropped", "kept"):
-            continue
-        present |= dict.fromkeys(names.match(map(str, value), table.names).values(), option)
-    return present
+def _present(table: Table, wanted: Any) -> list[str]:
+    """Return the table's own names for one column name or several, but for those that it lacks."""
+    wanted = [wanted] if isinstance(wanted, str | Integral) else wanted
+    return list(names.match(map(str, wanted), table.names).values())
+
+
+def _roles_in(table: Table, **given: Any) -> dict[str, str]:
+    """Map to its role each of the table's columns that one names. An array names none."""
+    by_name = {role: name for role, name in given.items() if isinstance(name, str | Integral)}
+    return {column: role for role, name in by_name.items() for column in _present(table, name)}
 
 
 def _split_types(

@@ -54,8 +54,8 @@ def _levels(kind: Category, codes: np.ndarray, unseen: np.ndarray) -> Any:
 
 def _look_up(labels: list[Any], codes: np.ndarray) -> Any:
     """Return the string that each code stands for, which is missing for NaN."""
-    positions = np.where(np.isnan(codes), len(labels), codes).astype(int)
-    return pd.array([*labels, None], "str").take(positions)
+    positions, used = pd.factorize(codes)  # as one row must not pay for a million levels
+    return pd.array([*(labels[int(code)] for code in used), None], "str").take(positions)
 
 
 def _quantities(kind: Column, values: np.ndarray) -> Any:

@@ -185,25 +185,24 @@ def preprocess(
         if hidden.get(name, "dropped") != "dropped":
             raise step.error(f"makes a column {name!r}, which is the {hidden[name]}'s name.")
     made_columns = Table(made).surveyed_columns()
+    absent = [name for name in [*reader.required_, *withheld] if name not in made_columns]
 
     made_types = dict(types)
     declared = {column: name for name, column in names.match(types, list(columns)).items()}
     for name, kind in reader.kinds_.items():
-        is_passed_on = name in made_columns and made[name].equals(frame[name])
-        if name not in declared:
-            if is_passed_on and isinstance(kind, Category | Text) and name not in idle:
-                made_types[name] = kind.kind  # or digits that are a category would become numbers
-        elif roles.get(name) != "order" and str(made.dtypes.get(name)) != str(frame[name].dtype):
-            del made_types[declared[name]]  # it was for the raw column
-    absent = [name for name in [*reader.required_, *withheld] if name not in made_columns]
-    set_aside = {name: withheld.get(name, "preprocessed") for name in absent}
+        before, after = frame[name], made.get(name, pd.Series())
+        if name in declared:
+            if before.dtype != after.dtype and roles.get(name) != "order":
+                del made_types[declared[name]]  # it was for the raw column
+        elif isinstance(kind, Category | Text) and name not in idle and before.equals(after):
+            made_types[name] = kind.kind  # or digits that are a category would become numbers
     return Preprocessed(
         step,
         replace(raw, is_raw=True),
         with_step(problems, []),
         made_columns,
         made_types,
-        set_aside,
+        set_aside={name: withheld.get(name, "preprocessed") for name in absent},
     )
 
 
