@@ -147,6 +147,7 @@ def test_a_step_that_changes_its_input_does_no_harm(loans):
         (pd.get_dummies, "other columns than in training.*fewer rows"),
         (lambda t: t.sort_values("income"), "must keep the rows in their order"),
         (lambda t: t.dropna(), "must keep every row, but made 119 of 120"),
+        (lambda t: t.dropna(inplace=True) or t, "must keep every row"),
         (lambda t: None, "must return a pandas DataFrame, not NoneType"),
         (lambda t: t.assign(x=t["bad"]), r"at line \d+.*never sees the target"),
         (TargetEncoder(), "never sees the target"),
