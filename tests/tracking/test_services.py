@@ -78,6 +78,7 @@ def test_mlflow_serves_decisions_with_reasons_and_refuses_faulty_rows(logged, re
             for body in forms([GOOD, faulty, GOOD]):
                 assert re.search(f"Row 2 {cause}", refusal(url, body)), body
         assert "Row 1 has no value" in refusal(url, {"inputs": dict.fromkeys(GOOD)})
+        assert "valid JSON" in refusal(url, "{")
         for line in ",,", "true,40,plus":
             assert "Row 2" in refusal(url, f"{','.join(GOOD)}\n8,40,plus\n{line}\n", "text/csv")
 

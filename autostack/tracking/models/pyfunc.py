@@ -26,11 +26,12 @@ rows that are already converted, and it checks what they still show.
 Every model's loader finds `PyfuncModel` in this module of the code that the model carries.
 """
 
+import json
 import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +85,7 @@ class PyfuncModel:
         if _is_what_mlflow_serves():
             server: Any = sys.modules["mlflow.pyfunc.scoring_server"]
             server.infer_and_parse_data = partial(self._parse, server.infer_and_parse_data)
+            server.invocations = partial(_decoding_once, server.invocations)
 
     def get_raw_model(self) -> Any:
         """Return the native model."""
@@ -194,6 +196,15 @@ def _is_what_mlflow_serves() -> bool:
     folder = artifacts.download_artifacts(os.environ["__pyfunc_model_path__"])  # which is local
     served = models.Model.load(folder)
     return "autostack_format" in (served.metadata or {})
+
+
+def _decoding_once(invocations: Any, body: bytes, content_type: str, *others: Any) -> Any:
+    """Hand MLflow a request's JSON as a dict, because it decodes bytes twice."""
+    decoded = None
+    if content_type == "application/json":
+        with suppress(ValueError):  # MLflow then says what is wrong
+            decoded = json.loads(body)
+    return invocations(decoded if isinstance(decoded, dict) else body, content_type, *others)
 
 
 @contextmanager
