@@ -88,13 +88,13 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def timed(folder, monkeypatch):
-    def run(seconds, gpus=0, slots=WEAK["slots"], **caps):
+    def run(seconds, gpus=0, slots=WEAK["slots"], folds=3, **caps):
         machine = TimingMachine(gpus)
         monkeypatch.setattr(Neighbours, "machine", machine)
         monkeypatch.setattr(networks, "sees_gpu", lambda: bool(gpus))
         space = {"slots": {"kumo_tabular": {"gain": 1000}, **slots}, "passthrough": [False]}
         settings = Settings(foundation_weights=folder, **caps)
-        return simulate(X, Y, space, machine, seconds, 6, settings=settings), machine
+        return simulate(X, Y, space, machine, seconds, 6, folds=folds, settings=settings), machine
 
     return run
 
@@ -160,7 +160,7 @@ def test_a_limit_that_is_too_short_is_answered_with_one_that_does(timed):
 
 
 def test_one_worker_has_the_gpu_while_the_other_goes_on(timed):
-    result, machine = timed(10, gpus=1)
+    result, machine = timed(20, gpus=1, folds=5)
     on_gpu = [(start, end) for _, gpu, start, end in machine.fits if gpu]
     assert {(learner, gpu) for learner, gpu, *_ in machine.fits} == {
         ("kumo_tabular", True),
@@ -195,9 +195,10 @@ def test_the_summary_counts_the_rows_of_the_model_that_is_delivered(folder, sear
     assert "holds 100 of the 100 rows" in said(result, "training_rows")
 
 
-def test_it_gets_no_share_where_it_is_poor(folder, search):
+@pytest.mark.parametrize("meta_learner", ["nonnegative", "average"])
+def test_it_gets_no_share_where_it_is_poor(folder, search, meta_learner):
     line = X[:300, :2] * [1, 1_000]  # the wide column hides the other from the stand-in
-    space = {"extends": "fast", "slots": dict.fromkeys(["lightgbm", "extra_trees", "svm"])}
+    space = {"slots": {"linear": {}}, "meta_learners": {meta_learner: {}}}
     result = search(line, X[:300, 0], space, foundation_weights=folder, trials=2)
     assert result.trials[0].new_member == "kumo_tabular"
     assert list(result.shares) == ["linear"]

@@ -4,6 +4,7 @@ The model holds those of the winner's members that have a share and pay for thei
 must take 0.1% off the loss for each 10 MB and, under a time limit, 0.2% for each 100 ms that it
 needs for 1,000 rows. Further fits with other seeds are held to the same prices. They never take a
 model past 16 MB or, under a time limit, past 12 ms for one row and about 110 ms for 1,000.
+A pretrained member pays no price, and stays if it lowers the loss at all.
 """
 
 import math
@@ -17,7 +18,7 @@ from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Candidate, Member
 from autostack.nesting.library import NestedMember
 from autostack.nesting.scoring import fit_meta_model, member_shares
-from autostack.search.costs import fewest_fits
+from autostack.search.costs import fewest_fits, is_pretrained
 from autostack.search.serving import Seeds, fewest_seeds
 from autostack.search.state import State
 from autostack.stack.meta_model import MetaModel
@@ -88,6 +89,9 @@ def without_expensive_members(state: State, candidate: Candidate) -> FinalStack:
         return problem.score(rows, stack.meta_model.output(outputs, None), metric=problem.loss)
 
     whole = stack_of(candidate.members)
+    trained = [member for member in whole.candidate.members if not is_pretrained(member)]
+    if 0 < len(trained) < len(whole.candidate.members):  # an average has a share for any member
+        whole = min(stack_of(trained), whole, key=loss)
     if get_meta_learner(candidate.meta_learner).flexibility:  # its shares are no guide
         return whole
     members, shares = whole.candidate.members, whole.shares
