@@ -55,6 +55,7 @@ PARAMS = (  # name, type and default
     ("explain", "long", 0),
     ("direction", "string", "both"),
 )
+_SERVED_MODEL = "__pyfunc_model_path__"  # the variable that tells MLflow's server what to load
 CLASSIFIER_OUTPUTS = ("prediction", "proba", "explanation", "all")
 REGRESSOR_OUTPUTS = ("prediction", "interval", "quantiles", "explanation", "all")
 
@@ -193,7 +194,7 @@ def _is_what_mlflow_serves() -> bool:
         return False
     from mlflow import artifacts, models
 
-    folder = artifacts.download_artifacts(os.environ["__pyfunc_model_path__"])  # which is local
+    folder = artifacts.download_artifacts(os.environ[_SERVED_MODEL])  # which is local
     served = models.Model.load(folder)
     return "autostack_format" in (served.metadata or {})
 
