@@ -3,6 +3,7 @@
 The target: eight workers finish, within a limit, the nested fits that two workers finish in 3.5
 times that limit. The fits are real, on a few rows, and each is charged as if it had many. So the
 figures do not depend on the machine. The main process is charged only for starting up.
+To keep this quick, a limit ten times as long gets fits four times as slow, and a coarser tick.
 
     python benchmarks/workers.py [--table small] [--limit 60] [--seeds 3]
 """
@@ -10,6 +11,7 @@ figures do not depend on the machine. The main process is charged only for start
 import argparse
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.datasets import make_friedman1
@@ -43,13 +45,14 @@ TABLES = {
 }
 
 
-def measure(table, workers, limit, seed):
+def measure(table, limit, workers, stretch, seed):
     """Return the number of a search's finished nested fits, their seconds, and its busy share."""
     rows, folds, seconds_per_row, policy = TABLES[table]
     X, y = make_friedman1(rows, 5, noise=1.5, random_state=seed)
-    machine = Machine(workers, seconds_per_row)
+    machine = Machine(workers, seconds_per_row * (limit / 60) ** 0.6)
     machine.time = START_SECONDS
-    result = simulate(X, y, SPACE, machine, limit, seed=seed, policy=policy, folds=folds)
+    with patch("autostack.search.loop.TICK_SECONDS", stretch * limit / 600):
+        result = simulate(X, y, SPACE, machine, stretch * limit, None, seed, policy, folds)
     fitted = [trial for trial in result.trials if trial.base_fits and not trial.abandoned]
     seconds = sum(trial.fit_seconds for trial in fitted)
     return sum(trial.base_fits for trial in fitted), seconds, result.busy_share
@@ -67,8 +70,10 @@ def main():
     for table in options.table or TABLES:
         for limit in options.limit or (60, 600):
             many, few = (
-                np.mean([measure(table, *run, seed) for seed in range(options.seeds)], axis=0)
-                for run in [(MANY, limit), (FEW, STRETCH * limit)]
+                np.mean(
+                    [measure(table, limit, *run, seed) for seed in range(options.seeds)], axis=0
+                )
+                for run in [(MANY, 1), (FEW, STRETCH)]
             )
             cells = [f"{many[i]:.0f}, {few[i]:.0f} | {many[i] / few[i]:.2f}" for i in range(2)]
             busy = f"{many[2]:.0%}, {few[2]:.0%}"

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import model_selection
 
 from autostack.errors import AutostackError
 from autostack.formatting import count
@@ -71,6 +70,8 @@ def read_splits(
 
 def _seeded(splitter: Any, seed: int) -> Any:
     """Return a splitter that repeats its folds. A stored search gives it by name and parameters."""
+    from sklearn import model_selection  # late, as a stored model imports this module too
+
     if isinstance(splitter, Mapping):
         params = dict(splitter)
         if params.get("splitter") not in SPLITTERS:
