@@ -150,6 +150,7 @@ class FinalFits:
         self._unseen_rows = test_rows + held_out
         self._is_sized = False
         self._stack: tuple[Trial, FinalStack] | None = None
+        self._plans: dict[tuple[int, float], Seeds] = {}
         self._jobs: dict[_Job, Future[FinalFit]] = {}
         self._expected_seconds: dict[_Job, float] = {}
         self._expected_end: dict[_Job, float] = {}  # on the clock, once a job is seen to run
@@ -176,7 +177,12 @@ class FinalFits:
         if not self._is_sized:
             self._is_sized = True
             self._limit_rows(candidate, limit - state.elapsed())
-        seeds = self._plan_seeds(candidate, shares, self._makespan(candidate) + for_seeds)
+        # This is asked at every tick, and until the fits begin only a new leader changes the plan.
+        key = leader.number, for_seeds
+        if self.begun or key not in self._plans:
+            seconds = self._makespan(candidate) + for_seeds
+            self._plans[key] = self._plan_seeds(candidate, shares, seconds)
+        seeds = self._plans[key]
         most = policy.final_part * (limit - policy.overhead_seconds / 2)
         wanted = min(policy.safety * self._makespan(candidate, seeds), most)
         needed = policy.safety * self._makespan(candidate, fewest_rounds=True)
