@@ -331,7 +331,7 @@ class _Judge:
             if not (new.startswith(old) or old.startswith(new)):
                 return f"it was scored with {old}, and the new one with {new}"
         is_same_table = ours.data.fingerprint == theirs.data.fingerprint
-        if is_same_table and not np.array_equal(ours.data.fold, theirs.data.fold):
+        if is_same_table and np.any(ours.data.fold != theirs.data.fold):
             return "the new one was scored on the same rows with other folds of your own"
         leaks = _suspected_leaks(self.new) - _suspected_leaks(self.old)
         if leaks:
