@@ -112,6 +112,15 @@ slots:
     start: {<<: *booster, num_leaves: 5, min_child_samples: 4, colsample_bytree: 0.35, encoding: dense}
     ranges: {<<: *booster_ranges, num_leaves: {low: 2, high: 12}, extra_trees: [false, true], projections: [0, 12]}
 
+  lightgbm_additive:  # stumps at random thresholds, which sum to a smooth curve for each column
+    learner: lightgbm
+    gain: 3
+    max_rows: 20000
+    start:
+      {<<: *booster, num_leaves: 2, learning_rate: 0.2, min_child_samples: 4, subsample: 0.7, colsample_bytree: 0.3,
+       extra_trees: true, max_bin: 255, encoding: dense}
+    ranges: {num_leaves: [2, 3], colsample_bytree: {low: 0.15, high: 0.8}, crosses: [0, 16], target_encode: [false, true]}
+
   lightgbm_robust:
     learner: lightgbm
     gain: 3
@@ -170,6 +179,13 @@ slots:
     min_rows: 2000
     start: {scaling: log, waves: 8, width: 128, depth: 3, activation: relu, weight_decay: 0.1, learning_rate: 0.005, log_target: auto}
     ranges: {<<: *mlp_ranges, waves: [4, 8, 16], frequency: {low: 0.5, high: 5.0, log: true}}
+
+  mlp_slow_waves:
+    learner: mlp
+    gain: 3
+    max_rows: 5000
+    start: {<<: *mlp, waves: 4, frequency: 0.7, dropout: 0.15, input_noise: 0.05, weight_decay: 0.1, learning_rate: 0.005}
+    ranges: {<<: *mlp_ranges, waves: [4, 8], frequency: {low: 0.3, high: 2.0, log: true}}
 
   mlp_noisy:
     learner: mlp
@@ -363,7 +379,7 @@ slots:
 # predictions are nearly collinear.
 meta_learners:
   nonnegative:
-    start: {shrinkage: 10.0, min_weight: 0.02, robust: true}
+    start: {shrinkage: 10.0, min_weight: 0.02, robust: true, by_noise: true}
     ranges:
       shrinkage: [2.0, 10.0, 100.0]
       min_weight: [0.02, 0.06]

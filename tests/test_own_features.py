@@ -95,7 +95,7 @@ def test_the_model_takes_raw_columns_and_speaks_of_them(folder):
     with pytest.warns(DriftWarning) as caught:
         model.predict(new.assign(debt=new["debt"] * 100))
     assert {finding.column for finding in caught[0].message.findings} == {"debt", None}
-    with pytest.raises(AutostackError, match="add_ratios failed at line 7 .IndexError"):
+    with pytest.raises(AutostackError, match=r"add_ratios failed at line 7 .IndexError"):
         model.predict(new.assign(note="no comma"))
 
     again = clone(model).fit(new.drop(columns="loss"), new["loss"])
@@ -149,7 +149,7 @@ def test_a_pipeline_that_names_columns_predicts_as_it_does_alone(search):
     assert np.allclose(member.predict(model.encode(new)), alone.predict(new), rtol=1e-3)
     assert model.explain(new[:2])["note"].abs().min() > 0
 
-    with pytest.raises(AutostackError, match="mine selects the column 'income'.*dropped"):
+    with pytest.raises(AutostackError, match=r"mine selects the column 'income'.*dropped"):
         search(table, "loss", space, drop=["income"])
 
 

@@ -42,9 +42,9 @@ def test_the_command_the_estimators_and_the_record_have_the_same_options():
 
 def test_every_option_of_the_command_reaches_the_record_and_its_file(stop_at_the_workers, tmp_path):
     line = (
-        "--target y --task regression --positive p --group g --order-by o --gap 7d --weight w --drop d "
+        "--target y --task regression --positive p --group g --order-by o --gap 7d --weight w "
         "--keep k --type t=text --metric mae --quantiles 0.9,0.1 --folds 4 --holdout 20% --seed 1 "
-        "--foundation --foundation-weights f --device cpu "
+        "--drop d --foundation --foundation-weights f --device cpu "
         "--space fast --include i --exclude e --sampler random --max-latency 5ms --max-size 1MB "
         "--increasing u --decreasing v "
         "--time 2m --trials 3 --jobs 2 --memory 1GiB --cluster c --no-promote --keep-totals "

@@ -4,7 +4,8 @@
 Name                 What it does                                 Hyperparameters
 ===================  ===========================================  ============================
 `nonnegative`        Gives each member one weight.                `shrinkage`, `min_weight`,
-                                                                  `robust` (regression)
+                                                                  `robust` (regression),
+                                                                  `by_noise` (classification)
 `greedy`             Selects an ensemble greedily.                `steps`
 `average`, `vote`    Takes the mean, or the majority of classes.
 `logistic`, `ridge`  Fits a linear model to all meta-features.    `C`; `alpha`
@@ -309,8 +310,8 @@ def _from_learner(learner: str, parameters: Collection[str], flexibility: int) -
 META_LEARNERS = {
     "nonnegative": MetaLearner(
         lambda robust=None, **params: stack.NonNegativeClassifier(**params),  # it has no `robust`
-        stack.NonNegativeRegressor,
-        ("shrinkage", "min_weight", "robust"),
+        lambda by_noise=None, **params: stack.NonNegativeRegressor(**params),  # it always is
+        ("shrinkage", "min_weight", "robust", "by_noise"),
     ),
     "greedy": MetaLearner(_calibrated(stack.GreedyClassifier), stack.GreedyRegressor, ("steps",)),
     "average": MetaLearner(_calibrated(stack.VoteClassifier), stack.AverageRegressor),

@@ -197,8 +197,9 @@ class Foundation:
                 yield Notice(
                     "training_rows",
                     f"The model holds {len(learner.y):,} of the {len(self.problem.data.y):,} rows, "
-                    f"which {name} reads in {views} on the {'GPU' if self.gpus else 'CPU'}. It does "
-                    f"not hold the weights, {learner.weights(self._classifies, learner.params)}.",
+                    f"which {name} reads in {views} on the {'GPU' if self.gpus else 'CPU'}. "
+                    "It does not hold the weights, "
+                    f"{learner.weights(self._classifies, learner.params)}.",
                 )
 
     def advise(self, unfitted: Collection[str], limit: float) -> Iterator[Notice]:

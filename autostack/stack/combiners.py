@@ -208,7 +208,12 @@ class _NonNegative(Combiner):
         self.min_weight = min_weight
 
     def _solve(
-        self, solver: Callable[..., Any], members: np.ndarray, y: np.ndarray, weights: np.ndarray
+        self,
+        solver: Callable[..., Any],
+        members: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        penalty_factor: float = 1.0,
     ) -> None:
         """Solve for the weights, dropping members under `min_weight` until there is none."""
         if not (self.shrinkage >= 0 and 0 <= self.min_weight <= 1):
@@ -216,7 +221,7 @@ class _NonNegative(Combiner):
         self.weights_ = np.zeros(len(members))
         kept = np.arange(len(members))
         while True:
-            found, self.intercept_ = solver(members, y, weights, self.shrinkage)
+            found, self.intercept_ = solver(members, y, weights, penalty_factor * self.shrinkage)
             enough = found >= min(self.min_weight * found.sum(), found.max())
             if not found[~enough].any():
                 break
@@ -237,6 +242,10 @@ class NonNegativeClassifier(ClassCombiner, _NonNegative):
         rows are added.
     min_weight : float, default=0.0
         Members with a smaller share of the total weight get zero, and the rest are fitted again.
+    by_noise : bool, default=False
+        Whether the penalty follows the best member's log loss. It is `shrinkage` at a loss of 0.22,
+        up to ten times that where the labels are mostly noise, and less where the classes are
+        nearly separable. On a small, noisy table the weights then spread over more members.
 
     Attributes
     ----------
@@ -256,8 +265,15 @@ class NonNegativeClassifier(ClassCombiner, _NonNegative):
     [0.7, 0.0]
     """
 
+    def __init__(
+        self, shrinkage: float = 2.0, min_weight: float = 0.0, by_noise: bool = False
+    ) -> None:
+        super().__init__(shrinkage, min_weight)
+        self.by_noise = by_noise
+
     def _fit(self, X: Any, predictions: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> None:
-        self._solve(solvers.log_loss_weights, solvers.log_odds(predictions), y, row_weights)
+        factor = solvers.noise_factor(predictions, y, row_weights) if self.by_noise else 1.0
+        self._solve(solvers.log_loss_weights, solvers.log_odds(predictions), y, row_weights, factor)
 
     def _combine(self, X: Any, predictions: np.ndarray) -> np.ndarray:
         logs = np.log(np.maximum(predictions, solvers.PROBABILITY_FLOOR))

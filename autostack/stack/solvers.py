@@ -22,6 +22,7 @@ SMOOTHING = 0.05  # The pinball loss's corner is rounded over this part of the m
 PROBABILITY_FLOOR = 1e-5  # It bounds the logarithm of a member that is certain and wrong.
 BIAS_PENALTY = 5.0  # The classes' biases are penalised this many times as much as the weights.
 MIN_ROWS_FOR_BIAS = 5  # With a rarer class, the biases would be fitted to noise.
+USUAL_LOG_LOSS = 0.22  # At this loss, a penalty that follows the noise is as it was given.
 MAX_NEWTON_STEPS = 50
 NEWTON_TOLERANCE = 1e-8  # A step that promises less than this for each row is the last.
 
@@ -150,6 +151,16 @@ def log_odds(probabilities: np.ndarray) -> np.ndarray:
     """
     clipped = np.maximum(probabilities.transpose(1, 2, 0), PROBABILITY_FLOOR, order="C")
     return np.log(clipped[:, 1:] / clipped[:, :1])
+
+
+def noise_factor(probabilities: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> float:
+    """Return a factor on the penalty, which grows with the square of the best member's log loss.
+
+    It stops at a coin's loss, since many classes raise the loss without making it noisier.
+    """
+    of_truth = np.maximum(probabilities[np.arange(len(y)), :, y], PROBABILITY_FLOOR)
+    best_loss = np.average(-np.log(of_truth), axis=0, weights=row_weights).min()
+    return float(min(best_loss, np.log(2)) / USUAL_LOG_LOSS) ** 2
 
 
 def log_loss_weights(

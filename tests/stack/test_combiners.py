@@ -196,3 +196,16 @@ def test_rows_that_come_again_count_once(combiner):
     once = combiner.fit(X, y, layout=layout).weights_
     combiner.fit(np.tile(X, (4, 1)), np.tile(y, 4), layout=replace(layout, repeats=4))
     assert_allclose(combiner.weights_, once, atol=1e-4)
+
+
+@pytest.mark.parametrize(("signal", "is_stronger"), [(0.5, True), (30, False)])
+def test_a_penalty_by_noise_is_stronger_on_noisy_labels_and_weaker_on_clean_ones(
+    signal, is_stronger
+):
+    rng = np.random.default_rng(0)
+    odds = signal * rng.normal(size=300)
+    y = rng.logistic(size=300) < odds
+    X = 1 / (1 + np.exp(-0.3 * (odds[:, None] + rng.normal(size=(300, 4)))))
+    plain, by_noise = (NonNegativeClassifier(10, by_noise=on).fit(X, y) for on in (False, True))
+    assert (by_noise.weights_.sum() < plain.weights_.sum()) == is_stronger
+    assert not np.allclose(by_noise.weights_, plain.weights_, rtol=0.05)
