@@ -12,12 +12,15 @@ expects, the model keeps no labels at all. Any other row gets the stack's predic
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from autostack.table.dataset import Dataset
 from autostack.table.matrix import Matrix
+
+if TYPE_CHECKING:
+    from autostack.table.dataset import Dataset
 
 # The least of these leaves some doubt, even about a row whose copies have always agreed.
 PRIOR_ROWS = (0.1, 0.3, 1.0, 3.0, 10.0)
@@ -46,7 +49,7 @@ class Repeats:
 
 
 def fit_repeats(
-    data: Dataset, nested: np.ndarray, loss: Callable[[np.ndarray, np.ndarray], float]
+    data: "Dataset", nested: np.ndarray, loss: Callable[[np.ndarray, np.ndarray], float]
 ) -> Repeats | None:
     """Summarise the labels of equal rows, if that lowers the loss of rows that are left out.
 

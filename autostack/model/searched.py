@@ -12,7 +12,7 @@ the code of their own release, so those names cannot change.
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,12 +26,14 @@ from autostack.model.service.evaluation import Answers, LabelledTable, Origin, S
 from autostack.model.service.sources import Sources
 from autostack.model.uncertainty import Uncertainty, stack_uncertainty
 from autostack.table import names
-from autostack.table.dataset import Dataset
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.validation.metrics import Metric, decide
 from autostack.validation.rows import count_rows
 from autostack.validation.thresholds import Cut, ThresholdTable, check_fraction, for_other_class
+
+if TYPE_CHECKING:  # Predicting needs none of the code that prepares a table for a search.
+    from autostack.table.dataset import Dataset
 
 INTERVAL_COLUMNS = ("lower", "upper")
 EFFECT_ROWS = 1_000  # of a user's table, each of which is predicted at every value
@@ -782,7 +784,7 @@ Model = SearchedClassifier | SearchedRegressor
 
 def searched_model(
     stack: Any,
-    data: Dataset,
+    data: "Dataset",
     metric: Metric,
     predictions: np.ndarray | None,
     threshold: float | None = None,

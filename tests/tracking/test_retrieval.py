@@ -90,6 +90,6 @@ search = load_search()
 search.trials, search.metric
 print(*{"mlflow", "pandas", "sklearn"} & set(sys.modules))
 find_model().load()
-print(*{"mlflow", "optuna"} & set(sys.modules))
+print(*{"mlflow", "optuna", "autostack.table.dataset"} & set(sys.modules))
 """
     assert python(code).split() == []
