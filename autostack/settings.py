@@ -16,7 +16,14 @@ from os import PathLike, path
 from typing import Any, Self
 
 from autostack.errors import AutostackError, did_you_mean
-from autostack.validation.plans import FEWEST_FOLDS, MAX_FOLDS, Gap, parse_cv, parse_gap, plain_cv
+from autostack.validation.fold_options import (
+    FEWEST_FOLDS,
+    MAX_FOLDS,
+    Gap,
+    parse_cv,
+    parse_gap,
+    plain_cv,
+)
 
 DEFAULT_SECONDS = 60.0
 MAX_SEED = 2**31 - 1  # the boosters take a signed 32-bit seed

@@ -13,8 +13,8 @@ from autostack.nesting.problem import Problem, pose_problem
 from autostack.nesting.scoring import FoldPrediction, NestedScore, member_shares, summarise
 from autostack.stack.base import BaseStack
 from autostack.table.dataset import prepare
+from autostack.validation.fold_options import parse_gap
 from autostack.validation.objective import with_unseen_classes
-from autostack.validation.plans import parse_gap
 from autostack.validation.scorers import MetricChoice
 
 

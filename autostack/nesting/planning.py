@@ -4,6 +4,7 @@ import numpy as np
 
 from autostack.errors import AutostackError
 from autostack.table.dataset import Dataset
+from autostack.validation.fold_options import FEWEST_FOLDS
 from autostack.validation.folds import (
     UNUSED,
     FoldPlan,
@@ -12,7 +13,6 @@ from autostack.validation.folds import (
     hold_out,
     sample,
 )
-from autostack.validation.plans import FEWEST_FOLDS
 from autostack.validation.rows import Rows
 
 FEWEST_TRAINING_ROWS = 2  # of a nested fit

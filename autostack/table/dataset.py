@@ -23,8 +23,8 @@ from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix, canonical
 from autostack.table.preprocessor import check_step, load_preprocessor, preprocess
 from autostack.table.target import TargetType, encode_target, read_target
+from autostack.validation.fold_options import Gap
 from autostack.validation.folds import is_panel
-from autostack.validation.plans import Gap
 from autostack.validation.task import Task
 
 _MIN_REPEATING = 8  # distinct values; fewer could not be dealt into folds

@@ -17,8 +17,8 @@ from autostack.errors import AutostackError
 from autostack.formatting import count
 from autostack.table import roles
 from autostack.table.columns.cells import Cells
+from autostack.validation.fold_options import FEWEST_FOLDS, MAX_FOLDS, SPLITTERS
 from autostack.validation.folds import is_panel, parted
-from autostack.validation.plans import FEWEST_FOLDS, MAX_FOLDS, SPLITTERS
 
 
 def are_labels(cv: Any) -> bool:

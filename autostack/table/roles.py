@@ -19,7 +19,7 @@ from autostack.table.columns.spelling import Spelling
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
 from autostack.table.names import shown
-from autostack.validation.plans import Gap, length_of
+from autostack.validation.fold_options import Gap, length_of
 
 _COMPARED_ROWS = 2_000  # enough to see that a column sorts the rows as their order does
 # Text that can be put in order: a year and a period, as in 2024-Q1 or 2024W07, or digits alone.

@@ -1,4 +1,4 @@
-"""What a user says about the folds, as it is written and stored: their own plan, and a gap.
+"""Parse the options `cv` and `gap`, and put them in the form in which a search stores them.
 
 A gap is a duration such as "7d" where dates or times order the rows, and a plain number otherwise.
 This module imports no library, so that the command line can check its options at once.
