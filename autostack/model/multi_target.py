@@ -1,6 +1,5 @@
 """The model of a search for several targets: one model for each, behind one `predict`."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +12,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
 from autostack.errors import AutostackError, Notice, about_target, did_you_mean
-from autostack.model.searched import Model, _sample, row_labels
+from autostack.model.searched import Model, row_labels, sample_positions
 from autostack.model.service import drift
 from autostack.table.encoder import TableEncoder
 from autostack.table.matrix import Matrix
@@ -263,12 +262,10 @@ class MultiTargetModel:
         encoded = self.encode(X) if n_rows else dict.fromkeys(self, X)
         outputs = {target: self[target]._output(rows) for target, rows in encoded.items()}
         if n_rows >= drift.FEWEST_ROWS:
-            watch, rows = self.watch(), _sample(n_rows)
+            watch, rows = self.watch(), sample_positions(n_rows)
             for target in self:
                 watch[target].add(encoded[target][rows], outputs[target][rows])
-            findings = watch.findings()
-            if findings:
-                warnings.warn(drift.DriftWarning(findings), stacklevel=3)
+            drift.warn(watch.findings())
         return outputs
 
     def _decide(

@@ -334,7 +334,7 @@ class SearchedModel(BaseEstimator):
             rows = explanation.rows_for_effect(self.background_, len(points))
         else:
             rows = self.encode(X)
-            rows = rows[_sample(len(rows), EFFECT_ROWS)]
+            rows = rows[sample_positions(len(rows), EFFECT_ROWS)]
         if not len(rows):
             raise AutostackError("An effect is a mean over one row or more. Or give no table.")
         rows = self._affordable(rows, len(points), EFFECT_SECONDS, fewest=4)
@@ -375,7 +375,7 @@ class SearchedModel(BaseEstimator):
             rows = explanation.rows_for_importance(self.background_)
         else:
             rows = self.encode(X)
-            rows = rows[_sample(len(rows))]
+            rows = rows[sample_positions(len(rows))]
         if len(rows) < 2:
             raise AutostackError("Importance is measured on two rows or more. Or give no table.")
         rows = self._affordable(rows, len(sources), IMPORTANCE_SECONDS, fewest=8)
@@ -411,16 +411,14 @@ class SearchedModel(BaseEstimator):
         encoded = self.encode(X) if count_rows(X) else X  # no rows may come with no columns
         predicted = predict(encoded)
         if encoded is not X and len(encoded) >= drift.FEWEST_ROWS:
-            watch, rows = self.watch(), _sample(len(encoded))
+            watch, rows = self.watch(), sample_positions(len(encoded))
             watch.add(encoded[rows], predicted[rows])
-            findings = watch.findings()
-            if findings:
-                warnings.warn(drift.DriftWarning(findings), stacklevel=3)
+            drift.warn(watch.findings())
         return encoded, predicted
 
     def _describe(self, X: Matrix, independent_rows: int) -> None:
         """Keep the summaries of the training table that drift and explanations need."""
-        sources, sample = Sources.of(self.stack_.encoder_), X[_sample(len(X))]
+        sources, sample = Sources.of(self.stack_.encoder_), X[sample_positions(len(X))]
         self.profile_ = drift.ColumnProfile(X, sample, sources, independent_rows)
         self.background_ = explanation.Background.of(sample, sources)
         members = getattr(self.stack_, "members_", [])
@@ -431,7 +429,7 @@ class SearchedModel(BaseEstimator):
         if not self.network_seconds_:
             return rows
         most = int(seconds / (predictions * self.network_seconds_))
-        return rows[_sample(len(rows), max(most, fewest))]
+        return rows[sample_positions(len(rows), max(most, fewest))]
 
     def _origin(self, needed_for: str) -> Origin:
         if self.origin_ is None:
@@ -846,8 +844,8 @@ def row_labels(X: Any) -> pd.Index | None:
     return X.index if isinstance(X, pd.DataFrame) else None
 
 
-def _sample(n_rows: int, most: int = SAMPLE_ROWS) -> np.ndarray | slice:
-    """Choose at most so many rows, the same ones each time."""
+def sample_positions(n_rows: int, most: int = SAMPLE_ROWS) -> np.ndarray | slice:
+    """Choose at most `most` of `n_rows` positions, the same ones each time."""
     if n_rows <= most:
         return slice(None)
     return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))

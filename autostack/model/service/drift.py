@@ -7,6 +7,7 @@ any batch size. Proportions come from counts, which add up over the chunks of a 
 Stored models find `DriftWarning` by this module's path, so it may not move.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -271,6 +272,12 @@ class ScoreProfile:
     def _plain(self, scaled: float) -> str:
         """Write a scaled value in the target's own units."""
         return formatting.number(self.low + scaled * (self.high - self.low), digits=3)
+
+
+def warn(findings: list[Notice]) -> None:
+    """Warn of any findings, at the line that called the model's method."""
+    if findings:
+        warnings.warn(DriftWarning(findings), stacklevel=4)
 
 
 class DriftWatch:

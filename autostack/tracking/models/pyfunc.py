@@ -29,7 +29,6 @@ Every model's loader finds `PyfuncModel` in this module of the code that the mod
 import json
 import os
 import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -179,9 +178,8 @@ class PyfuncModel:
         """Give the columns of `autostack predict`, with null for a reason that a row lacks."""
         watch = self.model.watch() if len(cells) >= drift.FEWEST_ROWS else None
         answers = answer(self.model, table, cells, wanted, watch)
-        findings = [] if watch is None else watch.findings()
-        if findings:
-            warnings.warn(drift.DriftWarning(findings), stacklevel=2)
+        if watch is not None:
+            drift.warn(watch.findings())
         if wanted.direction != "both":  # MLflow would write NaN, which is not JSON
             for name in answers.columns[answers.isna().any()]:
                 answers[name] = answers[name].astype(object).where(answers[name].notna(), None)
