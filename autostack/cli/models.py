@@ -374,17 +374,9 @@ def export(
     say(out, "  ", shlex.join(install))
     say(out, "  ", shlex.join(serve))
     # MLflow's default image lacks the OpenMP library, without which LightGBM cannot be imported.
-    build = [
-        "mlflow",
-        "models",
-        "build-docker",
-        "-m",
-        str(directory),
-        "--env-manager",
-        "virtualenv",
-    ]
+    build = f"mlflow models build-docker -m {shlex.quote(str(directory))} --env-manager virtualenv"
     say(out, "Or to build its container:")
-    say(out, "  ", shlex.join(build))
+    say(out, "  ", build)
 
 
 def _show_drift(findings: list[Any]) -> None:

@@ -252,7 +252,7 @@ class MultiTargetModel:
         return {target: self[target].choose_threshold(**goal) for target in self._binary_targets()}
 
     def thresholds_for(self, threshold: float | None) -> dict[str, float | None]:
-        """Give a threshold to the targets that have two classes, and None to the others."""
+        """Map each target that has two classes to `threshold`, and the others to None."""
         binary = [] if threshold is None else self._binary_targets()
         return dict.fromkeys(self) | dict.fromkeys(binary, threshold)
 

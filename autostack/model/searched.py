@@ -425,7 +425,10 @@ class SearchedModel(BaseEstimator):
         self.network_seconds_ = sum(getattr(member, "network_seconds", 0) for member in members)
 
     def _affordable(self, rows: Matrix, predictions: int, seconds: float, fewest: int) -> Matrix:
-        """Keep as many rows as a pretrained member can predict in the time, each so many times."""
+        """Sample the rows, so that pretrained members can predict each `predictions` times.
+
+        They have `seconds` for that, but at least `fewest` rows stay. Without them, all rows stay.
+        """
         if not self.network_seconds_:
             return rows
         most = int(seconds / (predictions * self.network_seconds_))

@@ -149,6 +149,7 @@ def fewest_fits(member: Member) -> int:
 
 
 def is_pretrained(member: Member) -> bool:
+    """Tell whether a member is a pretrained network, which reads its rows and does not train."""
     return member.learner in PRETRAINED
 
 

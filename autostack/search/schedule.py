@@ -318,9 +318,8 @@ class TimedSchedule(Schedule):
         state, turns = self.state, self._turns(member)
         seconds = self._seconds_for_trials()
         for trial in state.running:
-            seconds -= (
-                self._seconds_to_come(trial) * state.workers_for(trial.member) / state.workers
-            )
+            part_of_workers = state.workers_for(trial.member) / state.workers
+            seconds -= self._seconds_to_come(trial) * part_of_workers
             if trial.member is not None and trial.fits:  # about half will need a final fit too
                 final_seconds = trial.seconds_per_fit * self._final_fit_factor(trial.member)
                 seconds -= final_seconds / state.workers / 2

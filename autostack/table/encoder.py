@@ -340,9 +340,7 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         X = self.read(X)
         if not X.is_raw:
             return X
-        if (
-            _MADE not in X.cache
-        ):  # such as the made-up rows of an explanation, which raise no warning
+        if _MADE not in X.cache:  # as for an explanation's made-up rows, which must not warn
             X.cache[_MADE] = self._preprocess(X)[0]
         return X.cache[_MADE]
 
@@ -457,7 +455,10 @@ class TableEncoder(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
 
 def with_step(raw: list[CellWarning], made: list[CellWarning]) -> list[CellWarning]:
-    """Join the warnings from before and after a step, which gets unseen levels as they came."""
+    """Join the warnings about a preprocessor's input and output.
+
+    Unseen levels in the input are no loss, as the preprocessor gets them as they came.
+    """
     return [one for one in raw if not isinstance(one, UnseenCategoryWarning)] + made
 
 
