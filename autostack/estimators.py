@@ -331,7 +331,7 @@ class _AutoStack(BaseEstimator):
         return Settings.from_data(shared | own | per_row)
 
     def _set_attributes(self, outcome: workflows.Outcome, n_rows: int) -> None:
-        results = outcome.results
+        results = [replace(r, notices=list(map(_for_python, r.notices))) for r in outcome.results]
 
         def of_each(read: Callable[[Result], Any]) -> Any:
             values = {result.setup.problem.data.target: read(result) for result in results}
@@ -346,7 +346,7 @@ class _AutoStack(BaseEstimator):
         self.holdout_score_ = of_each(lambda result: result.test.score if result.test else None)
         self.leaderboard_ = of_each(_leaderboard)
         self.study_ = of_each(lambda result: result.study)
-        self.warnings_ = of_each(lambda result: list(map(_for_python, result.notices)))
+        self.warnings_ = of_each(lambda result: result.notices)
         self.oof_predictions_ = of_each(lambda result: _nested_predictions(result, n_rows))
         self.run_id_ = outcome.logged.run_id if outcome.logged else None
         self._summary_html = "".join(map(notebook_html, results))

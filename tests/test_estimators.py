@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from inline import InlineExecutor
 from sklearn import config_context
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import fbeta_score, make_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -39,7 +39,7 @@ def inline(monkeypatch):
 def in_process(inline, monkeypatch):
     monkeypatch.setattr(
         "autostack.workflows.training.load_space",
-        lambda *_: Space(slots={"a": {"learner": "linear"}}),
+        lambda *_, **__: Space(slots={"a": {"learner": "linear"}}),
     )
 
 
@@ -176,6 +176,25 @@ def test_a_notebook_shows_the_diagram_and_then_the_summary(in_process):
     assert "sk-top-container" not in search._repr_html_()
     with config_context(display="text"):
         assert list(search._repr_mimebundle_()) == ["text/plain"]
+
+
+def test_class_weights_by_label_are_refused_with_the_numbers_to_use(inline):
+    def fit(weights):
+        own = {"mine": make_pipeline(LogisticRegression(class_weight=weights))}
+        search = AutoStackClassifier(trials=1, include=["linear"], learners=own, tracking=False)
+        return search.fit(*mixed_table("binary"))
+
+    with pytest.raises(AutostackError, match="Write 0 for 'leave', 1 for 'stay'"):
+        fit({"leave": 3})
+    assert fit({0: 3}).leaderboard_["members"][0] == "mine"
+
+
+def test_a_notebook_offers_options_as_python_spells_them(in_process):
+    X, y = mixed_table("binary")
+    search = AutoStackClassifier(trials=1, include=["linear"], tracking=False)
+    with pytest.warns(SearchWarning):
+        search.fit(X.assign(fee=25 * (y == "leave")), y)
+    assert "drop=[" in search._repr_html_() and "--drop" not in search._repr_html_()
 
 
 @pytest.mark.parametrize("kind", [AutoStackClassifier, AutoStackRegressor])

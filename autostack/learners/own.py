@@ -192,6 +192,13 @@ def columns_named_by(learner: type[Learner]) -> list[str]:
     return [one for one in _selections(estimator) if isinstance(one, str)]
 
 
+def classes_weighed_by(learner: type[Learner]) -> list[Any]:
+    """List the keys of each `class_weight` dict in a user's estimator or pipeline."""
+    settings = settings_of(getattr(learner, "given", None))
+    weights = [value for name, value in settings.items() if name.endswith("class_weight")]
+    return [key for one in weights if isinstance(one, Mapping) for key in one]
+
+
 def _selections(part: Any) -> list[Any]:
     """List the names, positions and selectors of a `ColumnTransformer`. Anything else has none."""
     if not hasattr(part, "remainder"):

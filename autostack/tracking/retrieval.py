@@ -18,6 +18,7 @@ from autostack.tracking.models.loader import DamagedModel
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store import layout
 from autostack.tracking.store.catalog import unless_missing
+from autostack.tracking.store.location import Location
 from autostack.tracking.store.store import Store, StoreError, open_store, using
 
 if TYPE_CHECKING:
@@ -244,6 +245,15 @@ def load_name_or_run(wanted: str, tracking_uri: str | None) -> StoredSearch:
     if is_name or not re.fullmatch("[0-9a-fA-F]+", wanted.strip()):
         return load_search(wanted, tracking_uri=tracking_uri)
     return load_search(run_id=wanted, tracking_uri=tracking_uri)
+
+
+def has_finished_search(name: str, tracking_uri: str | None) -> bool:
+    """Tell whether a name has a finished search, in a store that may not exist yet."""
+    location = Location.of(tracking_uri)
+    if location.database and not location.database.exists():
+        return False
+    with open_store(tracking_uri, write=location.remote) as store:  # which may lack its tables
+        return any(search.info.status == "FINISHED" for search in store.searches_named(name))
 
 
 class StoredModel:

@@ -25,6 +25,7 @@ from autostack.workers.part import PartExecutor
 from autostack.workflows import training
 from autostack.workflows.config import config_text
 from autostack.workflows.session import Outcome, Plan, Session
+from autostack.workflows.warm_start import is_first_search
 
 DEFAULTS = Settings()
 LEAST_SECONDS = 2.0  # for each target, to score one member and to fit it
@@ -80,6 +81,8 @@ def search(
         plans = _plan_each(
             y, lambda key: plan(session, y=y[key], settings=shares[key], earlier=earlier[key])
         )
+        if whole is None and is_first_search(settings.start_from, name, session.tracking_uri):
+            settings = replace(settings, start_from=None)
         if settings.start_from is not None and whole is None:  # a name's champion will change
             origin = load_name_or_run(str(settings.start_from), session.tracking_uri)
             settings = replace(settings, start_from=origin.run_id)

@@ -14,9 +14,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from autostack.errors import AutostackError, did_you_mean
+from autostack.errors import AutostackError, Notice, did_you_mean
+from autostack.formatting import listed
 from autostack.learners import get_learner
-from autostack.learners.own import columns_named_by
+from autostack.learners.own import NamedEstimator, classes_weighed_by, columns_named_by
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.costs import affordable_rows
@@ -36,7 +37,14 @@ from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
 from autostack.workflows.config import config_text
 from autostack.workflows.session import Plan, Session
-from autostack.workflows.warm_start import WARM_SUFFIX, find_origin, learner_names, start_from
+from autostack.workflows.warm_start import (
+    WARM_SUFFIX,
+    find_origin,
+    is_first_search,
+    is_own_name,
+    learner_names,
+    start_from,
+)
 
 SAMPLE_ROWS = 200  # enough to time a batch, and few enough to store with the search
 EMBEDDED_SAMPLE_ROWS = 20  # embedding text is slow
@@ -67,10 +75,16 @@ def plan_search(
     """Plan a new search for one target, or more of an `earlier` one; see `workflows.search`."""
     if earlier is None:
         origin, warm, store = None, None, session.tracking_uri
+        is_first = is_first_search(settings.start_from, name, store)
+        if is_first:  # so that a weekly job needs no other options in its first week
+            settings = replace(settings, start_from=None)
         if settings.start_from is not None:
             origin = find_origin(settings.start_from, y, store)
         space = _load_space(settings, learner_names(origin) if origin else ())
         data = _prepare(session, X, y, settings, space)
+        if is_first:
+            message = f"{name!r} has no finished search to start from, so this one starts afresh."
+            data = replace(data, notices=(*data.notices, Notice("start_from", message)))
         if origin is not None:
             space, warm = start_from(origin, settings, space, data, partial(_raw_rows, X, data))
             # The logged options name the run, as a name's champion will change.
@@ -189,7 +203,23 @@ def _prepare(session: Session, X: Any, y: Any, settings: Settings, space: Space)
     data = prepare(X, y, reversible=space.reads_frame, encodings=session.encodings, **options)
     if space.reads_frame:
         _check_named_columns(space, data)
+    if data.task.classes is not None:
+        _check_class_weights(space, data.task.classes.tolist())
     return data
+
+
+def _check_class_weights(space: Space, labels: list[Any]) -> None:
+    """Refuse a user's classifier that weighs classes by their labels, which it is not given."""
+    numbers = dict(enumerate(labels))
+    for name, slot in space.slots.items():
+        if isinstance(slot.learner, NamedEstimator) and not WARM_SUFFIX.search(name):
+            for label in classes_weighed_by(get_learner(slot.learner)):
+                if label not in numbers:
+                    legend = listed((f"{n} for {each!r}" for n, each in numbers.items()), 12)
+                    raise AutostackError(
+                        f"The learner {name} has {label!r} in its class_weight, but is given "
+                        f"classes numbered from 0. Write {legend}."
+                    )
 
 
 def _check_named_columns(space: Space, data: Dataset) -> None:
@@ -296,7 +326,7 @@ def _set_up_resume(
             raise AutostackError(f"That search was given its {role} as an array. Give it again.")
     changes_learners = settings.include or settings.exclude or settings.learners
     space, warm = Space.model_validate(earlier.space), earlier.options.warm_start
-    if settings.start_from is not None and warm is None:
+    if settings.start_from and warm is None and not is_own_name(settings.start_from, earlier.name):
         raise AutostackError("That search started from no other. Leave out --start-from.")
     if changes_learners or settings.space != Settings.space:
         taken_over = {slot: space.slots[slot] for slot in warm.shares} if warm else {}

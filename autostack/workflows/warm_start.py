@@ -26,11 +26,24 @@ from autostack.space.loading import load_space
 from autostack.space.schema import Slot, Space, settings_of
 from autostack.table.dataset import Dataset
 from autostack.tracking.models.comparison import RawRows, find_overlap, sample_rows
-from autostack.tracking.retrieval import before_refits, load_name_or_run
+from autostack.tracking.retrieval import before_refits, has_finished_search, load_name_or_run
 from autostack.tracking.runs.stored_search import StoredSearch
+from autostack.tracking.store.layout import registered_name
 
 WARM_SUFFIX = re.compile(r"_warm\d+$")
 LONGEST_STEM = 50  # a slot's name has at most 60 characters
+
+
+def is_own_name(wanted: str | None, name: str | None) -> bool:
+    """Tell whether a search is to start from an earlier one of its own name."""
+    if wanted is None or name is None:
+        return False
+    return registered_name(wanted) == registered_name(name)
+
+
+def is_first_search(wanted: str | None, name: str | None, tracking_uri: str | None) -> bool:
+    """Tell whether a search is to start from its own name, which has no finished search yet."""
+    return is_own_name(wanted, name) and not has_finished_search(str(name), tracking_uri)
 
 
 def find_origin(wanted: str, y: Any, tracking_uri: str | None) -> StoredSearch:

@@ -6,6 +6,7 @@ from sklearn.linear_model import Ridge
 
 from autostack import AutostackError, workflows
 from autostack.settings import Settings
+from autostack.table.multi_target import ColumnNames
 from autostack.tracking import load_search
 
 SPACE = {
@@ -133,3 +134,19 @@ def test_a_resume_goes_on_with_the_start_that_it_had(first, store):
     resumed = search(week(1), store, "next", begun.logged.run_id, **options).result
     assert {trial.member.key for trial in resumed.trials} == members
     assert resumed.setup.options.warm_start == begun.result.setup.options.warm_start
+
+
+@pytest.mark.parametrize("y", ["y", ColumnNames(["y", "d"])])
+def test_a_job_that_starts_from_its_own_name_works_in_its_first_week(tmp_path, y):
+    def job(seed, start="job", resume=None, trials=1):
+        settings = Settings(trials=trials, folds=3, space=SPACE, start_from=start)
+        wiring = {"tracking_uri": str(tmp_path), "executor": InlineExecutor()}
+        return workflows.search(week(seed), y, settings, name="job", resume=resume, **wiring)
+
+    cold = job(0)
+    with pytest.raises(AutostackError, match="no search named 'jobs'"):
+        job(0, "jobs")
+    assert any("starts afresh" in notice.message for notice in cold.results[0].notices)
+    assert "start-from" not in cold.results[0].setup.config
+    assert len(job(0, resume=cold.logged.run_id, trials=2).results[0].trials) == 2
+    assert job(1).results[0].setup.options.warm_start is not None
