@@ -38,7 +38,7 @@ def inline(monkeypatch):
 @pytest.fixture
 def in_process(inline, monkeypatch):
     monkeypatch.setattr(
-        "autostack.workflows.training.load_space",
+        "autostack.workflows.planning.load_space",
         lambda *_, **__: Space(slots={"a": {"learner": "linear"}}),
     )
 

@@ -22,8 +22,8 @@ from autostack.tracking import StoredSearch
 from autostack.tracking.retrieval import load_name_or_run
 from autostack.tracking.runs.multi_target import MultiTargetTracker, PartTracker
 from autostack.workers.part import PartExecutor
-from autostack.workflows import training
 from autostack.workflows.config import config_text
+from autostack.workflows.planning import plan_promotion, plan_refit, plan_search
 from autostack.workflows.session import Outcome, Plan, Session
 from autostack.workflows.warm_start import is_first_search
 
@@ -66,7 +66,7 @@ def search(
     if resume is not None and not wiring.get("tracking", True):
         raise AutostackError("A search is resumed from its record, so tracking must be on.")
     X, y = split_targets(X, y)
-    plan = partial(training.plan_search, X=X, name=name, test=test, files=files)
+    plan = partial(plan_search, X=X, name=name, test=test, files=files)
     if not isinstance(y, dict):
         with Session(settings, **wiring) as session:
             whole = session.find(resume)
@@ -102,14 +102,12 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
     whole = stored.whole
     if not whole.parts:
         with Session(settings, **wiring) as session:
-            return session.run(training.plan_refit(session, stored, X, stored.target, settings))
+            return session.run(plan_refit(session, stored, X, stored.target, settings))
 
     X, y = split_targets(X, ColumnNames(whole.targets))
     shares, parts = _divide(settings, settings.time, list(y)), _parts_for(whole, list(y))
     with _MultiTargetSession(settings, **wiring) as session:
-        plans = _plan_each(
-            y, lambda key: training.plan_refit(session, parts[key], X, y[key], shares[key])
-        )
+        plans = _plan_each(y, lambda key: plan_refit(session, parts[key], X, y[key], shares[key]))
         return session.run_all(_on_shared_folds(plans), settings.time, origin=whole.run_id)
 
 
@@ -128,14 +126,14 @@ def promote(
     whole = whole or stored.whole
     if not whole.parts:
         with Session(settings, **wiring) as session:
-            return session.run(training.plan_promotion(stored, number))
+            return session.run(plan_promotion(stored, number))
     if stored.parts and number is not None:
         raise stored.needs_target()
 
     def plan(target: str) -> Plan:
         if target == stored.target:
-            return training.plan_promotion(stored, number)
-        return training.plan_promotion(whole.parts[target], None)
+            return plan_promotion(stored, number)
+        return plan_promotion(whole.parts[target], None)
 
     with _MultiTargetSession(settings, **wiring) as session:
         return session.run_all(_plan_each(whole.parts, plan), None, origin=whole.run_id)

@@ -1,6 +1,6 @@
-"""The three ways to train a model: a search, a refit on other rows, and a promotion of a trial.
+"""Turn the user's table and settings into a `Plan` for one target, for a `Session` to run.
 
-Each turns the user's table and settings into a `Plan` for one target, for a `Session` to run.
+Planning reads and checks all input, and fits no member.
 """
 
 import warnings
