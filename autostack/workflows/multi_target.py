@@ -1,6 +1,6 @@
-"""Search, refit and promote for one target or for several.
+"""Search, refit and promote for several targets.
 
-Several targets get one ordinary search each, in turn. All of them are planned before the first fit,
+The targets get one ordinary search each, in turn. All of them are planned before the first fit,
 so bad input is refused at once, and the workers get every problem together. Each search then has an
 equal share of the time that is left, and the caps on latency and size are divided equally too.
 """
@@ -8,7 +8,6 @@ equal share of the time that is left, and the caps on latency and size are divid
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from autostack.errors import AutostackError, about_target
@@ -23,87 +22,46 @@ from autostack.tracking.retrieval import load_name_or_run
 from autostack.tracking.runs.multi_target import MultiTargetTracker, PartTracker
 from autostack.workers.part import PartExecutor
 from autostack.workflows.config import config_text
-from autostack.workflows.planning import plan_promotion, plan_refit, plan_search
+from autostack.workflows.planning import plan_promotion, plan_refit
 from autostack.workflows.session import Outcome, Plan, Session
-from autostack.workflows.warm_start import is_first_search
 
-DEFAULTS = Settings()
 LEAST_SECONDS = 2.0  # for each target, to score one member and to fit it
 
 
-def search(
-    X: Any,
-    y: Any,
+def search_each(
+    targets: Mapping[str, Any],
     settings: Settings,
-    *,
-    name: str | None = None,
-    test: Any = None,
-    resume: str | None = None,
-    files: Mapping[str, Any] | None = None,
+    plan: Callable[..., Plan],
+    source: Mapping[str, Any],
+    resume: str | None,
     **wiring: Any,
 ) -> Outcome:
-    """Search a table for its best stack, or for the best stack of each target.
+    """Search for each of the `targets`, which map a name to its values.
 
-    Parameters
-    ----------
-    X : table
-        A frame, an array or a sparse matrix.
-    y : array-like, str or list of str
-        The values of the target or the targets, or their names in `X` and in `test`.
-    settings : Settings
-    name : str, optional
-        The name under which to store the table and register the model.
-    test : DataFrame, optional
-        Labelled rows on which to score the final model.
-    resume : str, optional
-        The run of a search of the same rows to extend. It supplies the name, and every option
-        that is at its default in `settings`.
-    files : dict, optional
-        The command's options that say where the tables came from, to log with the settings.
-    **wiring
-        The arguments of `Session`.
+    `plan` is `plan_search`, with the table bound. `source` holds the options that name the files,
+    the targets and the model, to log with the settings.
     """
-    if resume is not None and not wiring.get("tracking", True):
-        raise AutostackError("A search is resumed from its record, so tracking must be on.")
-    X, y = split_targets(X, y)
-    plan = partial(plan_search, X=X, name=name, test=test, files=files)
-    if not isinstance(y, dict):
-        with Session(settings, **wiring) as session:
-            whole = session.find(resume)
-            if whole is not None and whole.parts:
-                raise _other_targets(whole)
-            return session.run(plan(session, y=y, settings=settings, earlier=whole))
-
-    shares = _divide(settings, settings.seconds, list(y))
+    shares = _divide(settings, settings.seconds, list(targets))
     with _MultiTargetSession(settings, **wiring) as session:
         whole = session.find(resume)
-        earlier = dict.fromkeys(y) if whole is None else _parts_for(whole, list(y))
-        plans = _plan_each(
-            y, lambda key: plan(session, y=y[key], settings=shares[key], earlier=earlier[key])
-        )
-        if whole is None and is_first_search(settings.start_from, name, session.tracking_uri):
-            settings = replace(settings, start_from=None)
-        if settings.start_from is not None and whole is None:  # a name's champion will change
-            origin = load_name_or_run(str(settings.start_from), session.tracking_uri)
-            settings = replace(settings, start_from=origin.run_id)
-        where = {**(files or {}), "target": list(y), "name": name}
-        config = config_text(settings, **where, tracking_uri=session.tracking_uri)
+        earlier = dict.fromkeys(targets) if whole is None else _parts_for(whole, list(targets))
+
+        def plan_one(key: str) -> Plan:
+            return plan(session, y=targets[key], settings=shares[key], earlier=earlier[key])
+
+        plans, origin = _plan_each(targets, plan_one), None
+        # The logged options name the run that it starts from, as a name's champion will change.
+        if whole is None and plans[0].setup.options.warm_start is not None:
+            origin = load_name_or_run(str(settings.start_from), session.tracking_uri).run_id
+        logged = replace(settings, start_from=origin)
+        config = config_text(logged, **source, tracking_uri=session.tracking_uri)
         plans = [replace(one, setup=replace(one.setup, config=config)) for one in plans]
         resume = None if whole is None else whole.run_id
         return session.run_all(_on_shared_folds(plans), settings.seconds, resume=resume)
 
 
-def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring: Any) -> Outcome:
-    """Score and fit a stored search's winning stacks on another table, with no search.
-
-    `settings` says how long and where to fit, and the search supplies the rest. The refit starts
-    from all members that the search chose, since one that had no share last month may earn one.
-    """
-    whole = stored.whole
-    if not whole.parts:
-        with Session(settings, **wiring) as session:
-            return session.run(plan_refit(session, stored, X, stored.target, settings))
-
+def refit_each(whole: StoredSearch, X: Any, settings: Settings, **wiring: Any) -> Outcome:
+    """Refit the winner of each of a search's targets on another table."""
     X, y = split_targets(X, ColumnNames(whole.targets))
     shares, parts = _divide(settings, settings.time, list(y)), _parts_for(whole, list(y))
     with _MultiTargetSession(settings, **wiring) as session:
@@ -111,22 +69,10 @@ def refit(stored: StoredSearch, X: Any, settings: Settings = DEFAULTS, **wiring:
         return session.run_all(_on_shared_folds(plans), settings.time, origin=whole.run_id)
 
 
-def promote(
-    stored: StoredSearch,
-    settings: Settings = DEFAULTS,
-    number: int | None = None,
-    whole: StoredSearch | None = None,
-    **wiring: Any,
+def promote_one(
+    stored: StoredSearch, number: int | None, whole: StoredSearch, settings: Settings, **wiring: Any
 ) -> Outcome:
-    """Fit the stack of the selected trial, or of that number, on the search's own rows.
-
-    If `stored` is the search of one of several targets, the others keep their winners, which are
-    fitted again. They are those of `whole`, or by default of the search that it is a part of.
-    """
-    whole = whole or stored.whole
-    if not whole.parts:
-        with Session(settings, **wiring) as session:
-            return session.run(plan_promotion(stored, number))
+    """Fit a trial of the target that `stored` searched, and the winners of `whole`'s others."""
     if stored.parts and number is not None:
         raise stored.needs_target()
 
@@ -172,11 +118,12 @@ def _divide(settings: Settings, limit: float | None, targets: list[str]) -> dict
 def _parts_for(whole: StoredSearch, targets: list[str]) -> dict[str, StoredSearch]:
     """Pair targets with a stored search's, which must be the same ones in the same order."""
     if list(map(names.fold, targets)) != list(map(names.fold, whole.targets)):
-        raise _other_targets(whole)
+        raise other_targets(whole)
     return dict(zip(targets, whole.parts.values(), strict=True))
 
 
-def _other_targets(whole: StoredSearch) -> AutostackError:
+def other_targets(whole: StoredSearch) -> AutostackError:
+    """Make the refusal to resume a search with other targets than its own."""
     return AutostackError(
         f"The search {whole.run_id} predicts {names.shown(whole.targets)}. "
         "Give the same targets in the same order, or start a new search."
