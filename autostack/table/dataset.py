@@ -130,7 +130,7 @@ def prepare(
     gap : str or float, optional
         The stretch of the order before each fold that does not train for it, such as "7d".
     seed : int, default=0
-        The seed of a splitter that shuffles and has none of its own.
+        The seed of a splitter that shuffles, and of a preprocessor, if they have none of their own.
     drop : sequence of str
         Columns to leave out of the features, also if they are the order or the group.
     keep : sequence of str
@@ -180,7 +180,7 @@ def prepare(
         folds = {name: "fold" for name in _roles_in(table, fold=cv) if name not in steering}
         dropped = dict.fromkeys(_present(table, drop), "dropped")
         made = preprocess(
-            load_preprocessor(preprocessor, seed=0),
+            load_preprocessor(preprocessor, seed),
             raw_columns,
             named=table.named,
             hidden=dropped | folds | _roles_in(table, weight=weight, target=y),

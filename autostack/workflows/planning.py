@@ -14,10 +14,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from autostack.errors import AutostackError, Notice, did_you_mean
-from autostack.formatting import listed
-from autostack.learners import get_learner
-from autostack.learners.own import NamedEstimator, classes_weighed_by, columns_named_by
+from autostack.errors import AutostackError, Notice
 from autostack.nesting.candidate import digest
 from autostack.nesting.problem import pose_problem
 from autostack.search.costs import affordable_rows
@@ -29,16 +26,14 @@ from autostack.space.schema import Space
 from autostack.table import names, roles
 from autostack.table.columns.cells import Table
 from autostack.table.dataset import Dataset, prepare, refuse_totals
-from autostack.table.frames import to_frame
-from autostack.table.preprocessor import load_preprocessor
 from autostack.tracking.retrieval import before_refits
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
 from autostack.workflows.config import config_text
+from autostack.workflows.own_learners import check_own_learners
 from autostack.workflows.session import Plan, Session
 from autostack.workflows.warm_start import (
-    WARM_SUFFIX,
     find_origin,
     is_first_search,
     is_own_name,
@@ -58,6 +53,9 @@ _ABOUT_THE_TABLE = (
     "keep_totals",
     "increasing",
     "decreasing",
+    "preprocessor",
+    "gap",
+    "seed",
 )
 
 
@@ -196,48 +194,10 @@ def _prepare(session: Session, X: Any, y: Any, settings: Settings, space: Space)
     metric = named_metric(settings.metric) if isinstance(settings.metric, str) else None
     is_for_numbers = metric is not None and metric.tasks == ("regression",)
     options = {name: getattr(settings, name) for name in _ABOUT_THE_TABLE}
-    options |= {"gap": settings.gap, "seed": settings.seed}
     options["prefer_regression"] = is_for_numbers or bool(settings.quantiles)
-    if settings.preprocessor is not None:
-        options["preprocessor"] = load_preprocessor(settings.preprocessor, settings.seed)
     data = prepare(X, y, reversible=space.reads_frame, encodings=session.encodings, **options)
-    if space.reads_frame:
-        _check_named_columns(space, data)
-    if data.task.classes is not None:
-        _check_class_weights(space, data.task.classes.tolist())
+    check_own_learners(space, data)
     return data
-
-
-def _check_class_weights(space: Space, labels: list[Any]) -> None:
-    """Refuse a user's classifier that weighs classes by their labels, which it is not given."""
-    numbers = dict(enumerate(labels))
-    for name, slot in space.slots.items():
-        if isinstance(slot.learner, NamedEstimator) and not WARM_SUFFIX.search(name):
-            for label in classes_weighed_by(get_learner(slot.learner)):
-                if label not in numbers:
-                    legend = listed((f"{n} for {each!r}" for n, each in numbers.items()), 12)
-                    raise AutostackError(
-                        f"The learner {name} has {label!r} in its class_weight, but is given "
-                        f"classes numbered from 0. Write {legend}."
-                    )
-
-
-def _check_named_columns(space: Space, data: Dataset) -> None:
-    """Refuse a user's pipeline that selects a column which it will not be given."""
-    given = list(to_frame(data.X[:0]).columns)
-    left_out = {column.name: column.kind for column in data.encoder.columns_}
-    for name, slot in space.slots.items():
-        if WARM_SUFFIX.search(name):  # an earlier search's, which then only fails its own trial
-            continue
-        for column in columns_named_by(get_learner(slot.learner)):
-            if column in given:
-                continue
-            cause = f"which the table lacks. {did_you_mean(column, given)}"
-            if left_out.get(column) in ("identifier", "group"):
-                cause = f"which is left out as the rows' {left_out[column]}. --keep restores it."
-            elif column in left_out:
-                cause = f"which is not a feature ({left_out[column]})."
-            raise AutostackError(f"The learner {name} selects the column {column!r}, {cause}")
 
 
 def _set_up(
