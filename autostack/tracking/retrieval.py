@@ -252,7 +252,7 @@ def has_finished_search(name: str, tracking_uri: str | None) -> bool:
     location = Location.of(tracking_uri)
     if location.database and not location.database.exists():
         return False
-    with open_store(tracking_uri, write=location.remote) as store:  # which may lack its tables
+    with open_store(tracking_uri, write=bool(location.remote)) as store:  # it may lack its tables
         return any(search.info.status == "FINISHED" for search in store.searches_named(name))
 
 
