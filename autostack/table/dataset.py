@@ -13,6 +13,7 @@ from autostack import formatting
 from autostack.errors import AutostackError, Notice
 from autostack.table import limits, names, own_folds, roles
 from autostack.table.checks.independence import check_independence
+from autostack.table.checks.preprocessor import check_step
 from autostack.table.checks.totals import describe_total
 from autostack.table.columns import Category, Number, Quantity, Text, Time
 from autostack.table.columns.cells import Cells, Table
@@ -21,7 +22,7 @@ from autostack.table.files import FileTable
 from autostack.table.identifiers import is_identifier
 from autostack.table.labels import case_twins
 from autostack.table.matrix import Matrix, canonical
-from autostack.table.preprocessor import check_step, load_preprocessor, preprocess
+from autostack.table.preprocessor import load_preprocessor, preprocess
 from autostack.table.target import TargetType, encode_target, read_target
 from autostack.validation.fold_options import Gap
 from autostack.validation.folds import is_panel
