@@ -142,9 +142,12 @@ def report(
         raise typer.BadParameter("The report's name must end in .html.", param_hint="'--out'")
     if path and not path.parent.is_dir():
         raise AutostackError(f"There is no folder {str(path.parent)!r} for the report.")
+
+    from autostack.report import page
+
     with redirect_stdout(sys.stderr):  # a user's learner may print
         stored = find_search(name, version, run, tracking_uri)
-        html = _joined([_report_of(one, tracking_uri) for one in _of_targets(stored, target)])
+        html = page.join([_report_of(one, tracking_uri) for one in _of_targets(stored, target)])
     if path is None:
         stem = re.sub(r"[^\w.-]+", "_", stored.name or "report")[:50]
         path = Path(f"{stem}-{stored.run_id[:8]}.html")
@@ -154,16 +157,9 @@ def report(
         say(err, "No browser was found. The file stands alone, so it can be copied anywhere.")
 
 
-def _joined(pages: list[str]) -> str:
-    """Put the bodies of several reports under the head of the first."""
-    head, _, _ = pages[0].partition("</body>")
-    bodies = [page.partition("<body>")[2].partition("</body>")[0] for page in pages[1:]]
-    return head + "".join(bodies) + pages[0][len(head) :]
-
-
 def _report_of(stored: "tracking.StoredSearch", tracking_uri: str | None) -> str:
     """Complete a search's stored page, and adapt a copy of it to the version that was asked for."""
-    from autostack.model.multi_target import models_by_target
+    from autostack.model.multi_target import model_of
     from autostack.report import page
     from autostack.tracking.old_models import load_current
 
@@ -171,8 +167,7 @@ def _report_of(stored: "tracking.StoredSearch", tracking_uri: str | None) -> str
     with suppress(AutostackError):  # a deleted or damaged model leaves its sections out
         run_id = None if stored.version else stored.run_id
         found = tracking.find_model(stored.name, run_id, tracking_uri, stored.version)
-        model = load_current(found)
-        model = models_by_target(model).get(stored.target, model)
+        model = model_of(load_current(found), stored.target)
     if not page.is_complete(html):
         with working("Measuring what each member and column adds") as advance:
             stack, problem = stored.winner.candidate, stored.setup.problem

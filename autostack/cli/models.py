@@ -303,7 +303,7 @@ def threshold(
     if goals > 1:
         raise typer.BadParameter("Give only one of --cost, --precision, --recall and --set.")
 
-    from autostack.model.multi_target import models_by_target
+    from autostack.model.multi_target import model_of
     from autostack.tracking.models.threshold import store_threshold
 
     found = find_model(name, version, run, tracking_uri)
@@ -311,8 +311,7 @@ def threshold(
         target = found.search.part(target).target
     elif found.search.parts:
         raise found.search.needs_target()
-    model = found.load_in_service()
-    model = models_by_target(model).get(target, model)
+    model = model_of(found.load_in_service(), target)
     if not hasattr(model, "choose_threshold"):
         raise AutostackError("This model predicts numbers, and a threshold is for two classes.")
     cut = model.choose_threshold(cost=cost, precision=precision, recall=recall, value=value)

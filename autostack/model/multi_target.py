@@ -25,6 +25,11 @@ def models_by_target(model: Any) -> dict[Any, Any]:
     return getattr(model, "models_", {None: model})
 
 
+def model_of(model: Any, target: str | None) -> Any:
+    """Return the model of one of several targets, or the model itself if it has only one."""
+    return models_by_target(model).get(target, model)
+
+
 def _all_classify(model: "MultiTargetModel") -> bool:
     return all(map(is_classifier, model.models_.values()))
 

@@ -176,5 +176,12 @@ def for_version(page: str, version: int, model: Model, problem: Problem, nested:
     return page
 
 
+def join(pages: list[str]) -> str:
+    """Make one page of several targets' reports, with all bodies under the first head."""
+    head, _, _ = pages[0].partition("</body>")
+    bodies = [page.partition("<body>")[2].partition("</body>")[0] for page in pages[1:]]
+    return head + "".join(bodies) + pages[0][len(head) :]
+
+
 def _section(name: str, facts: dict[str, Any]) -> str:
     return _templates().get_template("later.html").render(facts, section=name).strip()

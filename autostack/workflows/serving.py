@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from autostack.errors import AutostackError, Notice, about_target
-from autostack.model.multi_target import models_by_target
+from autostack.model.multi_target import model_of, models_by_target
 from autostack.model.service.output import Wanted, answer
 from autostack.table import names, writing
 from autostack.table.columns.spelling import as_text
@@ -98,7 +98,7 @@ def evaluate(
         results, first = [], None
         for one, model in zip(stored, loaded, strict=True):
             name = one.search.part(target).target
-            part = models_by_target(model).get(name, model)
+            part = model_of(model, name)
             with nullcontext() if part is model else about_target(target):
                 result = part.evaluate(table, by=by, versus=first)
             first = first or part
