@@ -73,8 +73,9 @@ class CatBoost(StagedLearner):
     @classmethod
     def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
         """Take steps of a third the size."""
-        rate = params.get("learning_rate", DEFAULTS["learning_rate"]) / 3
-        return {"learning_rate": round(rate, 4)} if rate >= SLOWEST_RATE else {}
+        name = "eta" if "eta" in params else "learning_rate"  # CatBoost refuses to have both
+        rate = params.get(name, DEFAULTS["learning_rate"]) / 3
+        return {name: round(rate, 4)} if rate >= SLOWEST_RATE else {}
 
     @classmethod
     def keeps_order(cls, objective: Objective) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from autostack.learners.catboost import CatBoost
 from autostack.model.fit import Fit
 from autostack.table.matrix import Matrix
 from autostack.validation.objective import Objective
@@ -44,3 +45,8 @@ def test_what_was_followed_at_the_marked_round_is_what_the_finished_fit_predicts
     assert fit.learner.model.tree_count_ == 12
     np.testing.assert_allclose(fit.finish().predict(X[2_000:]), seen[5], atol=1e-6)
     assert not np.allclose(seen[5], seen[12], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["learning_rate", "eta"])
+def test_a_refined_member_keeps_the_slots_name_for_the_rate(name):
+    assert CatBoost.refined({name: 0.3}) == {name: 0.1}
