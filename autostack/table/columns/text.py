@@ -30,10 +30,9 @@ _MAX_TOKENS = 128  # of a cell; the default model was trained on texts of this l
 _PRIME = 1_000_003  # mixes the hashes of two words into that of their pair
 
 # Japanese, Chinese, Thai, Lao, Burmese and Khmer have no spaces, so each character is a word.
-_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
-_PLAIN_WORD = re.compile(
-    r"[\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff]|[^\W\u3040-\u30ff\u3400-\u9fff]+"
-)
+# These patterns are slow to compile, so that waits until a table has text.
+_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"
+_PLAIN_WORD = r"[\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff]|[^\W\u3040-\u30ff\u3400-\u9fff]+"
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def split_words(text: str) -> list[str]:
 def _spaced(character: str) -> str:
     """Return a character as it is within a word, between spaces if it is a word, or a space."""
     category = unicodedata.category(character)[0]
-    if category == "S" or character in "%#" or _UNSPACED.match(character):
+    if category == "S" or character in "%#" or re.match(_UNSPACED, character):
         return f" {character} "
     if category in "LMN" or character == "_":
         return character
@@ -122,7 +121,7 @@ def _hash_words(text: str, symbols: bool) -> np.ndarray:
     text = text.casefold()
     if text in MISSING:
         text = ""
-    words = split_words(text) if symbols else _PLAIN_WORD.findall(text)
+    words = split_words(text) if symbols else re.findall(_PLAIN_WORD, text)
     return np.array([abs(murmurhash3_32(word)) for word in words], np.int64)
 
 
