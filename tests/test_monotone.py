@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 from autostack import AutoStackClassifier, AutostackError
 from autostack.learners import LEARNERS
@@ -193,6 +194,7 @@ def test_a_delivered_model_keeps_the_promise_and_so_does_a_new_fit_of_it(search,
         ({"increasing": ["debt"], "drop": ["debt"]}, r"not a feature \(dropped\)"),
         ({"increasing": ["debt"], "decreasing": ["Debt"]}, "both increasing and decreasing"),
         (PROMISE | {"include": ["knn"]}, "no slot .* Left out knn"),
+        (PROMISE | {"include": ["knn"], "learners": {"mine": GaussianNB()}}, "Left out .*mine"),
         (PROMISE | {"space": SPACE | {"meta_learners": {"mlp": {}}}}, "no meta-learner .* mlp"),
     ],
 )

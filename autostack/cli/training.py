@@ -153,7 +153,8 @@ def search(
     folder. The command line wins. Every search logs its own options as search.yaml.
 
     --start-from fits an earlier search's members on this table first, and then searches on. Members
-    that the other options rule out are left out. The estimate allows for rows that both have.
+    that the other options rule out are left out. The estimate allows for rows that both have. If
+    it is the search's own name, and that has no finished search yet, the search starts afresh.
 
     The default metric is roc_auc for two classes, log_loss for more, and rmse for a number.
     --metric also takes the name of a scikit-learn scorer. --quantiles are scored by the pinball

@@ -14,6 +14,7 @@ from autostack.features.rows import CodedRows
 from autostack.formatting import listed
 from autostack.learners import get_learner
 from autostack.learners.adapter import Adapter
+from autostack.learners.own import NamedEstimator
 from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Member, digest
 from autostack.nesting.problem import Problem
@@ -154,7 +155,11 @@ class BoundSpace:
         self.meta_learners = {
             k: v for k, v in metas.items() if get_meta_learner(v.learner).keeps_order
         }
-        left_out = [slot.learner for name, slot in slots.items() if name not in self.slots]
+        left_out = [
+            name if isinstance(slot.learner, NamedEstimator) else slot.learner
+            for name, slot in slots.items()
+            if name not in self.slots
+        ]
         if not self.meta_learners:
             left_out += [entry.learner for entry in metas.values()]
         if left_out:

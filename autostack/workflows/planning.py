@@ -31,7 +31,7 @@ from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
 from autostack.workflows.config import config_text
-from autostack.workflows.own_learners import check_own_learners
+from autostack.workflows.own_learners import check_class_weights, check_named_columns
 from autostack.workflows.session import Plan, Session
 from autostack.workflows.warm_start import (
     find_origin,
@@ -80,6 +80,7 @@ def plan_search(
             origin = find_origin(settings.start_from, y, store)
         space = _load_space(settings, learner_names(origin) if origin else ())
         data = _prepare(session, X, y, settings, space)
+        check_class_weights(space, data)  # not in a refit, whose table may lack a rare class
         if is_first:
             message = f"{name!r} has no finished search to start from, so this one starts afresh."
             data = replace(data, notices=(*data.notices, Notice("start_from", message)))
@@ -196,7 +197,7 @@ def _prepare(session: Session, X: Any, y: Any, settings: Settings, space: Space)
     options = {name: getattr(settings, name) for name in _ABOUT_THE_TABLE}
     options["prefer_regression"] = is_for_numbers or bool(settings.quantiles)
     data = prepare(X, y, reversible=space.reads_frame, encodings=session.encodings, **options)
-    check_own_learners(space, data)
+    check_named_columns(space, data)
     return data
 
 
