@@ -94,8 +94,8 @@ def predict(
     if direction != "both" and not explain:
         raise typer.BadParameter("--direction chooses among reasons, so give --explain N too.")
 
-    from autostack.model.service.output import Wanted
-    from autostack.workflows.serving import predict_file
+    # Importing `Wanted` first, from its own module, made SciPy's import 0.2 s slower.
+    from autostack.workflows.serving import Wanted, predict_file
 
     found = find_model(name, version, run, tracking_uri)
     wanted = Wanted(column, proba, threshold, interval, explain or 0, direction)
