@@ -49,5 +49,5 @@ $(VENV)/.installed-docs: pyproject.toml | $(BIN)/python
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,docs,dask,catboost,embeddings]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,docs,dask,embeddings]"
 	touch $@ $(VENV)/.installed $(VENV)/.installed-docs

@@ -138,6 +138,17 @@ slots:
       reg_lambda: {low: 0.1, high: 30.0, log: true}
       target_encode: [false, true]
 
+  catboost_combined:  # it learns the target's mean in combinations of categories
+    learner: catboost
+    gain: 14
+    needs: categories
+    min_rows: 3000
+    start: {learning_rate: 0.12, all_levels: true, max_ctr_complexity: 2, log_target: auto}
+    ranges:
+      depth: {low: 4, high: 7}
+      max_ctr_complexity: [1, 2, 4]
+      l2_leaf_reg: {low: 1.0, high: 20.0, log: true}
+
   # Neural networks, whose smooth predictions err on other rows than the trees'
   mlp:
     gain: 6

@@ -1,7 +1,6 @@
 """Every learner that says so keeps monotone columns, and so does a whole delivered model."""
 
 import pickle
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -28,11 +27,7 @@ PARAMS = {
     "extra_trees": {"n_estimators": 5},
     "mlp": {"width": 16, "learning_rate": 0.05, "waves": 4, "activation": "silu"},
 }
-ALLOWED = [
-    name
-    for name, learner in LEARNERS.items()
-    if learner.takes_monotone and find_spec(learner.requires or "sklearn")
-]
+ALLOWED = [name for name, learner in LEARNERS.items() if learner.takes_monotone]
 
 
 def loans(rows=300, classes=False):

@@ -1,8 +1,7 @@
 """The base learners, under the names that search spaces use.
 
 Hyperparameters have their library's names, unless a learner's docstring says otherwise. A search
-leaves a slot out, with a notice, if its learner's package is missing or if the learner cannot take
-the search's sample weights.
+leaves a slot out, with a notice, if its learner cannot take the search's sample weights.
 
 To add a learner, subclass `Adapter`, `Learner` or `StagedLearner`, and name it in `LEARNERS`.
 """

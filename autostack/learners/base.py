@@ -49,8 +49,8 @@ class Learner(ABC):
         A name shared by learners that tend to suit the same tables.
     tasks : tuple of str
         The tasks that the learner serves: "classification", "regression" or both.
-    requires : str or None
-        The package that the learner needs, if it is outside the default install.
+    usual_parameters : tuple of str
+        Some of `parameter_names`, for a learner that must import a slow library to list them all.
     useful_seeds : int
         How many final fits, with different seeds, are worth averaging.
     bagged : bool
@@ -73,7 +73,7 @@ class Learner(ABC):
     encoding: ClassVar[Encoding] = "dense"
     family: ClassVar[str]
     tasks: ClassVar[tuple[str, ...]] = ("classification", "regression")
-    requires: ClassVar[str | None] = None
+    usual_parameters: ClassVar[tuple[str, ...]] = ()
     useful_seeds: ClassVar[int] = 1
     bagged: ClassVar[bool] = False
     keeps_rows: ClassVar[bool] = False

@@ -36,8 +36,8 @@ SLOWEST_RATE = 0.01
 class CatBoost(StagedLearner):
     """Gradient boosting of symmetric trees, by CatBoost (``catboost``).
 
-    It needs ``pip install catboost``. It reads categories as such, and learns target statistics of
-    them and of their combinations. The search finds the number of rounds by early stopping. A
+    It reads categories as such, and learns target statistics of them and of their
+    combinations. The search finds the number of rounds by early stopping. A
     regression is trained on the loss that follows from the metric. It takes the parameters of
     `catboost.CatBoostClassifier` and `catboost.CatBoostRegressor`.
 
@@ -59,7 +59,7 @@ class CatBoost(StagedLearner):
 
     encoding = "native"
     family = "booster"
-    requires = "catboost"
+    usual_parameters = (*DEFAULTS, "depth", "l2_leaf_reg", "max_ctr_complexity", "one_hot_max_size")
     takes_monotone = True
     useful_seeds = 3
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from autostack.table.matrix import Matrix
 # Under either of these counts of rows, a flexible meta-learner would only fit noise.
 SMALL_TABLE, RARE_CLASS = 150, 5
 MANY_CLASSES = 40  # beyond which a booster, with a tree for each class, is slow
+SEVERAL_CATEGORIES = 3  # from which their combinations are worth learning
 MANY_COLUMNS = 100  # beyond which it pays to select columns
 
 
@@ -173,6 +173,7 @@ class BoundSpace:
             None: True,
             "text": self.shape.free_text,
             "words": self.shape.terms > 0,
+            "categories": self.shape.categories >= SEVERAL_CATEGORIES,
             "many_classes": self.shape.n_classes > MANY_CLASSES,
             "many_columns": self.shape.columns > MANY_COLUMNS,
             "sparse_columns": self.shape.sparse_columns > MANY_COLUMNS,
@@ -191,9 +192,7 @@ class BoundSpace:
     def _can_fit(self, name: str, slot: Slot) -> bool:
         """Tell whether a slot's learner can be fitted, and leave a notice if it cannot."""
         learner, weighted = get_learner(slot.learner), self.problem.data.weight is not None
-        if learner.requires and not find_spec(learner.requires):
-            reason = f"it needs `pip install {learner.requires}`"
-        elif weighted and not learner.takes_weights(self.classification):
+        if weighted and not learner.takes_weights(self.classification):
             reason = "it cannot take weights"
         else:
             return True

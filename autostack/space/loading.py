@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from importlib.util import find_spec
 from inspect import signature
 from os import PathLike
 from pathlib import Path
@@ -336,7 +335,7 @@ def _check_entry(place: str, entry: Entry) -> None:
 
     for part in ("start", "ranges"):
         for name, value in getattr(entry, part).items():
-            if known is not None and name not in known and "kwargs" not in known:
+            if name not in known and "kwargs" not in known:
                 hint = did_you_mean(name, known) if known else "It has none."
                 raise AutostackError(f"{place}.{part}.{name}: unknown parameter. {hint}")
             if is_slot:
@@ -354,11 +353,12 @@ def _check_switch(place: str, switch: str | None, value: Any) -> None:
             raise AutostackError(f"{place}: not {choice!r}. {did_you_mean(choice, choices)}")
 
 
-def _slot_parameters(slot: Entry) -> list[str] | None:
-    """List the names that a slot may set, or return None if its learner is not installed."""
+def _slot_parameters(slot: Entry) -> list[str]:
+    """List the names that a slot may set, or enough of them to cover those that it does."""
     learner = get_learner(slot.learner)
-    if learner.requires and not find_spec(learner.requires):
-        return None
+    names = [*learner.usual_parameters, *SWITCHES, *(SWITCH_PREFIX + one for one in SWITCHES)]
+    if learner.usual_parameters and {*slot.start, *slot.ranges} <= set(names):
+        return names
     tasks = [task for task in learner.tasks if slot.task in (None, task)]
     own = (name for task in tasks for name in learner.parameter_names(task == "classification"))
-    return [*own, *SWITCHES, *(SWITCH_PREFIX + switch for switch in SWITCHES)]
+    return [*own, *names]

@@ -146,15 +146,17 @@ class Slot(Entry):
 
         - "text": a column of free text;
         - "words": free text, or categories that are phrases;
+        - "categories": at least three categories of over two levels;
         - "many_classes": more than 40 classes;
         - "many_columns": more than 100 columns;
         - "sparse_columns": more than 100 columns with one value in over 70% of the rows.
     """
 
     gain: PositiveFloat = 1.0
-    needs: Literal["text", "words", "many_classes", "many_columns", "sparse_columns"] | None = (
-        Field(default=None, exclude_if=_is_unset)
-    )
+    needs: (
+        Literal["text", "words", "categories", "many_classes", "many_columns", "sparse_columns"]
+        | None
+    ) = Field(default=None, exclude_if=_is_unset)
 
     @property
     def reads_frame(self) -> bool:

@@ -55,7 +55,7 @@ FIRST_WORKER_SECONDS = 15
 MANAGED_WORKER_SECONDS = 300  # A cluster object may first have to start a machine.
 GPU = "GPU"  # The name of the resource that a worker with one declares.
 # Fitted models travel back as pickles, which these must be able to load.
-PACKAGES = ("autostack", "numpy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu")
+PACKAGES = ("autostack", "numpy", "scikit-learn", "catboost", "lightgbm", "xgboost", "xgboost-cpu")
 
 
 class DaskExecutor:

@@ -1,5 +1,8 @@
 """CatBoost reads categories as such, and is stopped early like the other boosters."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -9,7 +12,6 @@ from autostack.table.matrix import Matrix
 from autostack.validation.objective import Objective
 from autostack.validation.rows import Rows
 
-pytest.importorskip("catboost")
 RNG = np.random.default_rng(0)
 SHOPS = 300
 SHOP = RNG.integers(SHOPS, size=3_000)
@@ -50,3 +52,13 @@ def test_what_was_followed_at_the_marked_round_is_what_the_finished_fit_predicts
 @pytest.mark.parametrize("name", ["learning_rate", "eta"])
 def test_a_refined_member_keeps_the_slots_name_for_the_rate(name):
     assert CatBoost.refined({name: 0.3}) == {name: 0.1}
+
+
+def test_the_default_space_is_checked_without_importing_it():
+    script = (
+        "import sys, autostack.space.loading as s; s.load_space('default'); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "autostack.learners.catboost" in modules
+    assert "catboost" not in modules
+    assert set(CatBoost.usual_parameters) <= set(CatBoost.parameter_names(True))

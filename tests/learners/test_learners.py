@@ -3,7 +3,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -36,7 +35,6 @@ CASES = [
         member_of(name, **QUICK.get(name, {})),
         kind,
         id=f"{name}-{kind}",
-        marks=pytest.mark.skipif(not find_spec(learner.requires or "sklearn"), reason="an extra"),
     )
     for name, learner in LEARNERS.items()
     if learner.family != "pretrained"  # see test_foundation.py
@@ -194,7 +192,6 @@ def test_sparse_columns_cost_a_booster_little_and_do_not_hurry_it():
     assert booster.defaults(bits)["learning_rate"] < booster.defaults(dense)["learning_rate"] / 1.5
 
 
-@pytest.mark.skipif(not find_spec("catboost"), reason="an extra")
 def test_catboost_takes_the_aliases_of_what_is_set_for_it():
     params = {"n_estimators": 3, "random_seed": 1, "silent": True}
     member = MemberClassifier("catboost", params).fit(np.eye(4), [0, 1, 0, 1])
