@@ -189,6 +189,18 @@ def test_class_weights_by_label_are_refused_with_the_numbers_to_use(inline):
     assert fit({0: 3}).leaderboard_["members"][0] == "mine"
 
 
+def test_a_class_weight_that_could_be_a_label_or_a_number_is_refused(inline):
+    def fit(weights):
+        X, y = mixed_table("binary")
+        own = {"mine": LogisticRegression(class_weight=weights)}
+        search = AutoStackClassifier(trials=1, include=["linear"], learners=own, tracking=False)
+        return search.fit(X, 1 + (y == "stay"))
+
+    with pytest.raises(AutostackError, match="Write 0 for 1, 1 for 2"):
+        fit({1: 3})
+    assert fit({0: 3, 1: 1}).leaderboard_["members"][0] == "mine"
+
+
 def test_a_notebook_offers_options_as_python_spells_them(in_process):
     X, y = mixed_table("binary")
     search = AutoStackClassifier(trials=1, include=["linear"], tracking=False)

@@ -44,10 +44,12 @@ def check_class_weights(space: Space, data: Dataset) -> None:
         return
     numbers = dict(enumerate(data.task.classes.tolist()))
     for name, slot in space.slots.items():
-        for label in classes_weighed_by(get_learner(slot.learner)):
-            if label not in numbers:
+        keys = classes_weighed_by(get_learner(slot.learner))
+        could_be_labels = set(keys) <= set(numbers.values())
+        for label in keys:
+            if label not in numbers or (could_be_labels and numbers[label] != label):
                 legend = listed((f"{n} for {each!r}" for n, each in numbers.items()), 12)
                 raise AutostackError(
                     f"The learner {name} has {label!r} in its class_weight, but is given "
-                    f"classes numbered from 0. Write {legend}."
+                    f"classes numbered from 0. Write {legend}, and give each a weight."
                 )
