@@ -5,7 +5,7 @@ from importlib import import_module
 
 from autostack.lazy import lazy_getattr
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that `autostack --help` is instant and a fitted model
 # predicts without Optuna or MLflow.
