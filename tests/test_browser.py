@@ -147,7 +147,7 @@ def test_the_winner_and_the_champion_are_marked_and_the_model_says_how_to_load_i
     model = tab.value
     expect(model).to_have_url(re.compile("/models/cells/versions/1"))
     expect(model.get_by_text(re.compile(r"^@\s*champion$"))).to_be_visible()
-    expect(model.get_by_text("autostack.load_best('cells', version=1)")).to_be_visible()
+    expect(model.get_by_text("autostack.load_best('cells', version=1, ")).to_be_visible()
     expect(model.get_by_role("link", name="cells search").first).to_be_visible()
 
 

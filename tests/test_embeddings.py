@@ -63,8 +63,8 @@ def test_a_missing_package_is_named(monkeypatch, tmp_path):
 def test_a_stored_model_knows_words_that_training_never_saw(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = sightings(ANIMALS + VEHICLES), np.repeat(["animal", "vehicle"], len(ANIMALS))
-    options = {"trials": 2, "space": "fast", "name": "sightings", "types": {"note": "embedded"}}
-    AutoStackClassifier(**options).fit(X, y)
+    options = {"trials": 2, "space": "fast", "types": {"note": "embedded"}}
+    AutoStackClassifier(**options).fit(X, y, name="sightings")
 
     model, new = load_best(), sightings(["donkey", "squirrel", "minibus", "motorbike"])
     assert list(model.predict(new)) == ["animal", "animal", "vehicle", "vehicle"]

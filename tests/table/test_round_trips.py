@@ -153,8 +153,8 @@ def test_a_rows_encoding_does_not_depend_on_its_batch(table, rows, nullable):
 @given(tables, forms, st.sampled_from([("ja", "nö"), (True, False), (-1, 10), ("01", "02")]))
 def test_fit_log_load_and_predict(folder, table, form, labels):
     X, y = table.drop(columns="y"), pd.Series(labels * (ROWS // 2), name="y")
-    store = {"name": "generated", "tracking_uri": f"sqlite:///{mkdtemp(dir=folder)}/mlflow.db"}
-    searched = autostack.AutoStackClassifier(trials=2, n_jobs=1, **store).fit(X, y)
+    store = {"tracking_uri": f"sqlite:///{mkdtemp(dir=folder)}/mlflow.db"}
+    searched = autostack.AutoStackClassifier(trials=2, n_jobs=1, **store).fit(X, y, name="made")
     loaded = autostack.load_best(**store)
     assert loaded.classes_.tolist() == sorted(labels)
     assert type(loaded.predict(X).tolist()[0]) is type(labels[0])
