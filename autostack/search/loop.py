@@ -11,7 +11,7 @@ from autostack.model.meta_learners import META_LEARNERS, UNTOUCHED
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.library import NestedMember
 from autostack.nesting.scoring import NestedScore, score_candidate
-from autostack.search.ranking import beats, scored_fields
+from autostack.search.ranking import beats, may_be_chance, scored_fields
 from autostack.search.records import ABANDONED, StoppedBy, Trial
 from autostack.search.sampler import StackSampler
 from autostack.search.schedule import Schedule
@@ -194,7 +194,8 @@ class Loop:
             **fields,
         )
         if beats(state.problem.metric, trial, state.leader):
-            trial = replace(trial, leads=True)
+            is_clear = not may_be_chance(state.problem, state.policy, trial, state.leader)
+            trial = replace(trial, leads=is_clear)
         tell(self.study, running.asked, trial, state.trials, state.library)
         state.record(trial)
         self.sampler.observe(trial)

@@ -33,6 +33,10 @@ class Policy:
     single_member_penalty: float = 0.5
     member_penalty: float = 1e-4  # it breaks ties
 
+    # On fewer rows than this, a pick among members must be ahead with this confidence.
+    small_table_rows: int = 2_000
+    pick_confidence: float = 0.99
+
     # Prices: the part of the loss that a fit in the model must take off, to be worth serving.
     # They are those of a search of this long, and fall in proportion as the limit grows.
     priced_seconds: float = 60.0

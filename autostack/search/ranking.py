@@ -3,6 +3,10 @@
 A trial takes the lead when its nested score is no worse than the leader's and its *selection loss*
 is lower. That loss is the metric's error, raised by penalties, so a trial with a slightly better
 score can lose: it did not win clearly.
+
+A small table gets hundreds of trials on the same folds, and its scores can be far noisier than the
+penalties assume. So there, a trial that only picks among members must also pass a paired t-test
+over the folds.
 """
 
 import math
@@ -10,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from autostack.model.meta_learners import get_meta_learner
 from autostack.nesting.candidate import Candidate
@@ -70,6 +75,23 @@ def selection_loss(
         penalty += policy.single_member_penalty
     n_members = np.count_nonzero(scored.shares)
     return float(loss * (1 + penalty / math.sqrt(n_rows) + policy.member_penalty * n_members))
+
+
+def may_be_chance(
+    problem: Problem, policy: Policy, challenger: Trial, leader: Trial | None
+) -> bool:
+    """Tell whether a pick among a small table's members could owe its lead to the folds' noise."""
+    is_small = len(problem.plan.predicted_rows) < policy.small_table_rows
+    if leader is None or not is_small or challenger.kind not in ("single", "recombine"):
+        return False
+    error = problem.metric.error
+    pairs = zip(leader.fold_scores, challenger.fold_scores, strict=True)
+    gains = np.array([error(before) - error(after) for before, after in pairs])
+    gains = gains[np.isfinite(gains)]
+    if len(gains) < 2:
+        return False
+    standard_error = gains.std(ddof=1) / math.sqrt(len(gains))
+    return bool(gains.mean() < stdtrit(len(gains) - 1, policy.pick_confidence) * standard_error)
 
 
 def beats(metric: Metric, challenger: Trial, leader: Trial | None) -> bool:

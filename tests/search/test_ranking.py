@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tables import member_of, mixed_table, problem_of
@@ -5,7 +7,7 @@ from tables import member_of, mixed_table, problem_of
 from autostack.nesting.candidate import Candidate
 from autostack.nesting.scoring import NestedScore
 from autostack.search.policy import Policy
-from autostack.search.ranking import beats, selection_loss
+from autostack.search.ranking import beats, may_be_chance, selection_loss
 from autostack.search.records import Trial
 
 PROBLEM = problem_of(*mixed_table("regression", rows=400))
@@ -45,3 +47,18 @@ def test_a_lone_member_is_delivered_untouched(search):
     stack = result.model.stack_
     own = stack.members_[0].predict_proba(stack.encoder_.transform(X))
     np.testing.assert_allclose(result.model.predict_proba(X), own)
+
+
+@pytest.mark.parametrize("kind", ["recombine", "single"])
+def test_on_a_small_table_a_pick_must_be_ahead_in_more_than_one_lucky_fold(kind):
+    def is_doubted(fold_scores, kind=kind, policy=Policy()):
+        leader = replace(trial(1.0), fold_scores=[1.0] * 5)
+        challenger = replace(trial(np.mean(fold_scores), kind), fold_scores=fold_scores)
+        assert beats(PROBLEM.metric, challenger, leader)
+        return may_be_chance(PROBLEM, policy, challenger, leader)
+
+    lucky, steady = [0.4, 1.0, 1.05, 1.0, 1.05], [0.9, 0.88, 0.92, 0.9, 0.9]
+    assert is_doubted(lucky)
+    assert not is_doubted(steady)
+    assert not is_doubted(lucky, "grow")
+    assert not is_doubted(lucky, policy=Policy(small_table_rows=400))
