@@ -29,7 +29,16 @@ LESSONS = {
         "is version 2, in place of 3",
     ],
     "shops-and-dates": ["worse on later dates", "These rows agree with that", r"rmse [3-6]\d\."],
-    "your-own": [r"0\.7[56]\d\n0\.7[89]\d", r"quantiles=None: 2\d.*\nquantiles=\[0\.8\]: 1\d"],
+    "your-own": [
+        r"0\.7[56]\d \['plan'.*\n0\.7[89]\d \['plan'",
+        r"quantiles=None: 2\d.*\nquantiles=\[0\.8\]: 1\d",
+    ],
+    "team-rules": [
+        "never falls with more 'calls'",
+        "on your own 3 nested folds",
+        "Flagged +FP rate +FN rate",
+        "Estimate for 'spend' on new rows",
+    ],
     "pretrained": [],  # its commands need PyTorch: see test_foundation_networks.py
     "stacking": [r"5 +accuracy 0\.8", r"in-sample +accuracy 0\.7"],
 }

@@ -84,6 +84,8 @@ def may_be_chance(
     is_small = len(problem.plan.predicted_rows) < policy.small_table_rows
     if leader is None or not is_small or challenger.kind not in ("single", "recombine"):
         return False
+    if problem.plan.ordered:  # its folds differ by design, and one member alone may follow a trend
+        return False
     error = problem.metric.error
     pairs = zip(leader.fold_scores, challenger.fold_scores, strict=True)
     gains = np.array([error(before) - error(after) for before, after in pairs])
