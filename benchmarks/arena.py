@@ -62,9 +62,9 @@ def plot(ours, errors, seconds, path):
         colour = "tab:red" if name == "autostack" else "black"
         point = times[name], ratios[name]
         axes.scatter(*point, s=32, color=colour)
-        side, shift = ("right", -6) if times[name] > 1_000 else ("left", 6)
+        side, shift = ("left", 6) if times[name] > 50 else ("right", -6)
         axes.annotate(
-            name, point, (shift, -3), textcoords="offset points", ha=side, color=colour, size=8
+            name, point, (shift, -9), textcoords="offset points", ha=side, color=colour, size=8
         )
     axes.set(xscale="log", ylim=(None, 1.15), xlabel="median training seconds for a table")
     axes.set(ylabel="test error, against AutoGluon 1.4's")

@@ -1,6 +1,6 @@
 """Compare two systems of run.py's results on the tables and seeds that both ran.
 
-python benchmarks/pairs.py one-core-tpe:120 one-core-random:120 benchmarks/results-samplers.csv
+python benchmarks/pairs.py one-core-tpe:120 one-core-random:120 results.csv
 """
 
 import argparse

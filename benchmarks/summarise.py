@@ -1,6 +1,6 @@
 """Turn the results of run.py into the tables of docs/benchmarks.md.
 
-python benchmarks/summarise.py benchmarks/results.csv [--plot error-against-time.png]
+python benchmarks/summarise.py benchmarks/results-hard.csv [--plot error-against-time.png]
 """
 
 import argparse
