@@ -86,7 +86,7 @@ def test_evaluations_are_steps_of_the_model(autostack, searched):
     assert (false_positive_rate, observed) == ("-", "100.0%")  # of the rows that are all "yes"
 
     with isolated():
-        client = mlflow.MlflowClient(*["sqlite:///mlruns/mlflow.db"] * 2)
+        client = mlflow.MlflowClient(*[f"sqlite:///{Path.cwd()}/mlruns/mlflow.db"] * 2)
         logged = client.get_logged_model(find_model().model_id)
     months = {m.step: m.value for m in logged.metrics if m.key == "evaluation/score"}
     assert sorted(months) == [1, 2]

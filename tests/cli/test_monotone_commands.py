@@ -18,7 +18,7 @@ def test_monotone_columns_are_said_kept_and_guarded(autostack, searched):
     first = ran.json
     assert first["monotonic"] == {"minutes": 1, "calls": -1}
     assert PROMISE in " ".join(ran.err.split())
-    client = MlflowClient("sqlite:///mlruns/mlflow.db")
+    client = MlflowClient(f"sqlite:///{Path.cwd()}/mlruns/mlflow.db")
     assert client.get_run(first["run_id"]).data.params["decreasing"] == "calls"
     autostack(f"champion --version {first['version']}")
 
