@@ -23,6 +23,7 @@ _CAUTIONS = {
     "missing_target",
     "naive_forecast",
     "parted_copies",
+    "preprocessor",
     "rare_class",
     "repeating",
     "size",

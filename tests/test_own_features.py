@@ -130,6 +130,25 @@ def test_resume_promote_and_refit_run_the_stored_step(folder):
     assert refitted.logged.champion
 
 
+@pytest.mark.parametrize(
+    ("is_fitted", "options", "seen"),
+    [
+        (True, {"holdout": 0.2}, "the holdout's"),
+        (True, {"order": np.arange(90)}, "the later ones"),
+        (True, {}, None),
+        (False, {"holdout": 0.2}, None),
+    ],
+)
+def test_a_search_says_when_a_transformer_has_seen_rows_that_are_to_be_unseen(
+    search, is_fitted, options, seen
+):
+    step = StandardScaler() if is_fitted else np.sqrt
+    table = loans(90, 0)[["debt", "income", "loss"]]
+    result = search(table, "loss", LINEAR, trials=1, preprocessor=step, **options)
+    notices = [notice for notice in result.notices if notice.kind == "preprocessor"]
+    assert [seen in notice.message for notice in notices] == ([True] if seen else [])
+
+
 def own_pipeline():
     columns = make_column_transformer(
         (StandardScaler(), ["debt", "income", "hours"]),

@@ -4,7 +4,8 @@ A table is read twice. The step's `reader` types the raw columns, the user's cod
 frame, and the model's encoder reads what that code returns as it would any table. Drift and
 explanations work on the reader's matrix, and so name the raw columns.
 
-The step sees no labels, so it is fitted once, on all rows, and not in each fold.
+The step sees no labels, so it is fitted once, on all rows, and not in each fold. That includes a
+holdout, which is chosen later, as it keeps together the rows that the step makes alike.
 """
 
 import traceback

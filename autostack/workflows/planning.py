@@ -198,7 +198,26 @@ def _prepare(session: Session, X: Any, y: Any, settings: Settings, space: Space)
     options["prefer_regression"] = is_for_numbers or bool(settings.quantiles)
     data = prepare(X, y, reversible=space.reads_frame, encodings=session.encodings, **options)
     check_named_columns(space, data)
-    return data
+    return replace(data, notices=(*data.notices, *_about_fitted_step(data, settings)))
+
+
+def _about_fitted_step(data: Dataset, settings: Settings) -> list[Notice]:
+    """Warn if a transformer was fitted on rows that the user has asked to keep from the fits."""
+    step = data.encoder.step_
+    if step is None or not step.learns:
+        return []
+    if settings.holdout:
+        seen = "the holdout's"
+    elif data.order is not None:
+        seen = "the later ones"
+    else:
+        return []
+    message = (
+        f"The preprocessor {step.code.name} is fitted on all rows, {seen} too, though never on "
+        "the target. If what it learns hints at their labels, as a mean of lagged values does, "
+        "the scores are too good. A table for --test, or for evaluate, is wholly unseen."
+    )
+    return [Notice("preprocessor", message)]
 
 
 def _set_up(
