@@ -109,6 +109,7 @@ def predict(
 def evaluate(
     data: options.Table,
     by: Annotated[str | None, option("COL", "Also score each value of this column apart.")] = None,
+    no_bands: Annotated[bool, flag("--no-bands", "Never cut --by's numbers into bands.")] = False,
     target: options.Target = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -132,7 +133,8 @@ def evaluate(
     classes it adds the share of rows that are flagged, the false-positive rate (flagged, of the
     negative rows) and the false-negative rate (not flagged, of the positive rows). With more than
     two classes, each is positive in turn. Rows count by their weights, and a rate with no rows
-    behind it is left out. The column need not be a feature.
+    behind it is left out. The column need not be a feature. More than 20 different numbers are cut
+    into up to five bands of about equal size, unless the search took them as a category or group.
 
     \b
     --json prints an object with the first version's result:
@@ -167,7 +169,9 @@ def evaluate(
         redirect_stdout(sys.stderr),
     ):
         reading = {"sheet": sheet, "encoding": encoding, "tracking_uri": tracking_uri}
-        by_target = serving.evaluate(models, data, target=target, by=by, **reading)
+        by_target = serving.evaluate(
+            models, data, target=target, by=by, bands=not no_bands, **reading
+        )
     console = err if as_json else out
     for results in by_target:
         if len(by_target) > 1:

@@ -124,7 +124,8 @@ class SearchedModel(BaseEstimator):
             The target, or its column. By default, X's column with the target's name.
         by : str or array-like, optional
             Segments to score apart, or their column, which need not be a feature. There may be up
-            to 200.
+            to 200. More than 20 different numbers are cut into up to five bands of about equal
+            size, unless their type is categorical or the search took them as a category or group.
         sample_weight : str or array-like, optional
             Weights, or their column, in place of those of the search.
         versus : model or fitted search, optional
@@ -159,8 +160,9 @@ class SearchedModel(BaseEstimator):
                 behind it is NaN. With more than two classes, each is positive in turn, and these
                 three and the two above are dicts by class.
             segments
-                For each value of `by`, the largest first: `segment`, `rows`, `score`, `interval`,
-                `difference` and the five figures above. `pandas.DataFrame` makes a table of them.
+                For each band of `by` in order, and each other value, the largest first: `segment`,
+                `rows`, `score`, `interval`, `difference` and the five figures above.
+                `pandas.DataFrame` makes a table of them.
             difference
                 The `gain` over `versus`, positive if this model is better, and its `interval`.
             drift

@@ -71,6 +71,7 @@ def evaluate(
     *,
     target: str | None = None,
     by: str | None = None,
+    bands: bool = True,
     sheet: str | None = None,
     encoding: str | None = None,
     tracking_uri: str | None = None,
@@ -93,6 +94,9 @@ def evaluate(
     if 0 < len(present) < len(targets):
         absent = names.shown(name for name in targets if name not in present)
         raise AutostackError(f"The table has no column {absent}. To score another, give --target.")
+    segments: Any = by
+    if by is not None and not bands:
+        segments = table[names.find([by], list(table.columns))[0]].astype("category")
 
     def score(target: str) -> list[Bunch]:
         results, first = [], None
@@ -100,7 +104,7 @@ def evaluate(
             name = one.search.part(target).target
             part = model_of(model, name)
             with nullcontext() if part is model else about_target(target):
-                result = part.evaluate(table, by=by, versus=first)
+                result = part.evaluate(table, by=segments, versus=first)
             first = first or part
             which = {"name": one.name, "version": one.version, "run_id": one.run_id}
             results.append(Bunch(**which, target=name, by=by, **result))

@@ -93,6 +93,14 @@ def test_evaluations_are_steps_of_the_model(autostack, searched):
     assert months[1] == pytest.approx(found["score"])
 
 
+def test_numbers_that_are_codes_need_not_be_cut_into_bands(autostack, searched):
+    rows = pd.read_csv("new.csv")
+    rows.assign(branch=rows["id"] % 25).to_csv("new.csv", index=False)
+    assert "20 to 24" in autostack("evaluate new.csv --by branch").out
+    found = autostack("evaluate new.csv --by BRANCH --no-bands --json").json
+    assert {one["segment"] for one in found["segments"]} == set(map(str, range(25)))
+
+
 def test_what_a_model_prints_stays_out_of_the_json(autostack, searched, monkeypatch):
     load = StoredModel.load_in_service
 

@@ -57,10 +57,29 @@ def test_the_table_may_hold_the_target_and_the_weights(search):
         (lambda: model.evaluate(rows.assign(price=np.nan)), "No row has a value"),
         (lambda: model.evaluate(rows, rows.price[:5]), "but y has 5"),
         (lambda: model.evaluate(rows, rows.price[::-1]), "another order"),
-        (lambda: model.evaluate(many, by="a"), "360 different values"),
+        (lambda: model.evaluate(many, by=many.a.astype("category")), "360 different values"),
     ]:
         with pytest.raises(AutostackError, match=message):
             call()
+
+
+def test_a_column_of_many_numbers_is_cut_into_bands(search):
+    X, y = mixed_table("regression", rows=300)
+    X = X.assign(shop=np.arange(300) % 30)
+    model = search(X, y, metric="mae", types={"shop": "category"}, trials=1).model
+
+    def segments(by):
+        return [(one.segment, one.rows) for one in model.evaluate(X, y, by=by).segments]
+
+    number = np.arange(300)[::-1]
+    assert segments(number) == [(f"{low} to {low + 59}", 60) for low in range(0, 300, 60)]
+    lowest = model.evaluate(X, y, by=number).segments[0]
+    assert lowest.score == pytest.approx(np.abs(model.predict(X) - y)[240:].mean())
+    assert segments(number.clip(max=40)) == [("0 to 39", 40), ("40", 260)]
+    written = [f"{n} kg" for n in range(250)] + ["unknown"] * 20 + [None] * 30
+    assert segments(written)[-3:] == [("200 to 249 kg", 50), ("", 30), ("unknown", 20)]
+    assert len(segments(number % 12)) == 12
+    assert len(segments("shop")) == 30
 
 
 def test_a_group_that_is_also_a_feature_widens_the_interval(search):

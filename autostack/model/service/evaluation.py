@@ -12,6 +12,7 @@ from autostack.table import names, roles
 from autostack.table.checks.totals import describe_total
 from autostack.table.columns import Number, Time
 from autostack.table.columns.cells import Cells, Table
+from autostack.table.columns.kinds import holds_numbers
 from autostack.table.encoder import TableEncoder
 from autostack.table.target import encode_target
 from autostack.validation.intervals import (
@@ -25,7 +26,9 @@ from autostack.validation.metrics import METRICS, Metric, decide
 from autostack.validation.rows import Rows, count_rows
 from autostack.validation.task import Task
 
-MAX_SEGMENTS = 200  # more could not be read, and suggest an ID or a measurement
+MAX_SEGMENTS = 200  # more could not be read, and suggest an ID
+MAX_NUMBERS = 20  # different ones that each get a segment; more are cut into bands
+BANDS = 5
 RATES = ("flagged", "false_positive_rate", "false_negative_rate", "predicted", "observed")
 USUAL_METRICS = {
     "binary": (
@@ -91,6 +94,7 @@ class LabelledTable:
     ) -> None:
         self.origin, self.X = origin, X
         self._columns = {str(name): name for name in getattr(X, "columns", ())}
+        self._coded = [c.name for c in encoder.columns_ if c.kind in ("category", "group", "fold")]
         target = self._values(origin.target if y is None else y, "y")
         labels, labelled = encode_target(target, origin.task, origin.target_format, allow_new=True)
         if not len(labels):
@@ -127,7 +131,7 @@ class LabelledTable:
         result.metrics = {name: self._score(METRICS[name], self.rows, answers) for name in usual}
         result.segments = []
         if by is not None:
-            for label, rows in self._segments(by).items():
+            for label, rows in self._segments(by):
                 result.segments.append(Bunch(segment=label, **self._summary(rows, answers, rival)))
         return result
 
@@ -229,21 +233,28 @@ class LabelledTable:
             return "better"
         return "as expected"
 
-    def _segments(self, by: Any) -> dict[str, Rows]:
-        """Divide the labelled rows by their value of `by`, the largest segment first."""
+    def _segments(self, by: Any) -> list[tuple[str, Rows]]:
+        """Divide the labelled rows into any bands of `by`, and its other values, largest first."""
         cells = self._cells(by, "by")
+        bands = []
+        are_codes = cells.categorical or names.match([cells.name], self._coded)
+        if holds_numbers(cells) and not are_codes:
+            bands = _bands(cells, self.rows.X)
         texts, text_of_row = cells.distinct
         labels, codes = np.unique(texts, return_inverse=True)
         segment = codes[text_of_row[self.rows.X]]
-        sizes = np.bincount(segment)
+        for _, positions in bands:
+            segment[positions] = -1
+        sizes = np.bincount(segment[segment >= 0])
         count = np.count_nonzero(sizes)
         if count > MAX_SEGMENTS:
             raise AutostackError(
                 f"{cells.name!r} has {count:,} different values, and the limit is {MAX_SEGMENTS} "
-                "segments. Use a column with fewer, such as bands of this one."
+                "segments. Use a column with fewer."
             )
         largest = np.argsort(-sizes, kind="stable")[:count]
-        return {str(labels[at]): self.rows.take(np.flatnonzero(segment == at)) for at in largest}
+        others = [(str(labels[at]), np.flatnonzero(segment == at)) for at in largest]
+        return [(label, self.rows.take(positions)) for label, positions in [*bands, *others]]
 
     def _cells(self, given: Any, role: str) -> Cells:
         return roles.as_cells(self._values(given, role), role)
@@ -258,6 +269,33 @@ class LabelledTable:
             raise AutostackError(f"X has {n_rows:,} rows, but {role} has {count:,}.")
         roles.check_aligned(self.X, given, role)
         return given
+
+
+def _bands(cells: Cells, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Cut these rows into bands of about equal size, if their cells have many different numbers.
+
+    Each band is a name, and positions among `rows`. A cell with no plain number is in none.
+    """
+    column = Number.of(cells)
+    values, irregular = column.read(cells)
+    plain = np.flatnonzero(np.isfinite(values[rows]) & ~irregular[rows])
+    numbers, number_of_row, counts = np.unique(
+        values[rows[plain]], return_inverse=True, return_counts=True
+    )
+    if len(numbers) <= MAX_NUMBERS:
+        return []
+    # Equal numbers go by their middle rank, so that a very common one gets a band to itself.
+    band_of_number = (counts.cumsum() - counts / 2) * BANDS // len(plain)
+    bands = []
+    for band in np.unique(band_of_number):
+        inside = band_of_number == band
+        positions = plain[inside[number_of_row]]
+        name = column.describe(numbers[inside].min(), numbers[inside].max())
+        if inside.sum() == 1:
+            texts, text_of_row = cells.distinct
+            name = texts[text_of_row[rows[positions[0]]]]
+        bands.append((name, positions))
+    return bands
 
 
 def _counts_new_classes(metric: Metric) -> bool:
