@@ -81,6 +81,8 @@ def _value(context: typer.Context, option: Any, name: str, node: Any, folder: Pa
         return str(folder / os.path.expanduser(value))
     if name == "tracking-uri" and ":" not in value:
         return str(folder / os.path.expanduser(value))
+    if name == "preprocessor" and os.path.dirname(value):
+        return str(folder / os.path.expanduser(value))
     if name == "space" and os.path.isfile(folder / os.path.expanduser(value)):
         return str(folder / os.path.expanduser(value))
     converted = option.process_value(context, value)

@@ -163,8 +163,8 @@ def search(
     is 1,048,576.
 
     --preprocessor steps:add_ratios names a function from a frame to a frame, or a transformer, in
-    a file steps.py in this folder. It never sees the target, the weights or a dropped column. The
-    model holds its code, and takes the raw columns.
+    a file steps.py in this folder; jobs/steps:add_ratios finds it in another. It never sees the
+    target, the weights or a dropped column. The model holds its code, and takes the raw columns.
 
     --fold-column needs 3 to 20 folds, and is no feature. --holdout then takes the last folds whole.
     With --order-by they must follow one another in time, and the first two only train. --gap is a

@@ -8,13 +8,13 @@ The step sees no labels, so it is fitted once, on all rows, and not in each fold
 holdout, which is chosen later, as it keeps together the rows that the step makes alike.
 """
 
+import os
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from inspect import signature
-from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +30,7 @@ from autostack.table.encoder import CellWarning, TableEncoder, with_step
 from autostack.table.frames import to_frame
 from autostack.table.identifiers import is_identifier
 from autostack.table.matrix import Matrix
-from autostack.table.user_code import UserCode, describe_error, is_users_file
+from autostack.table.user_code import UserCode, describe_error, import_named, is_users_file
 
 TRIAL_ROWS = 2_000  # on which the step is tried before a search
 
@@ -109,9 +109,12 @@ def load_preprocessor(given: Any, seed: int) -> UserCode:
     """
     if isinstance(given, UserCode):
         return given
-    name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
+    if isinstance(given, str):
+        name = os.path.basename(given)
+    else:
+        name = getattr(given, "__name__", type(given).__name__)
     try:
-        step = resolve_name(given.replace(".py:", ":")) if isinstance(given, str) else given
+        step = import_named(given) if isinstance(given, str) else given
         if isinstance(step, type):
             step = step()
         if hasattr(step, "fit") and hasattr(step, "get_params"):

@@ -7,11 +7,15 @@ library is pickled by value, as the functions of a notebook are.
 
 import dis
 import io
+import os
 import pickle
+import re
 import sys
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
 from types import CodeType, ModuleType
 from typing import Any, Self
 
@@ -50,6 +54,48 @@ class UserCode:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def import_named(given: str) -> Any:
+    """Import what "MODULE:NAME" names. A folder may come first, as in "jobs/steps.py:add"."""
+    folder, name = os.path.split(given.replace(".py:", ":"))
+    if not folder:
+        return resolve_name(name)
+    folder = os.path.abspath(os.path.expanduser(folder))
+    sys.path.insert(0, folder)
+    try:
+        found = _folder_of(name)
+        if found is None or found.resolve() != Path(folder).resolve():
+            raise ImportError(f"{folder} has no such module, or another of its name is in use")
+        return resolve_name(name)
+    finally:
+        # The code may import its neighbours as it runs. Put last, the folder shadows no library.
+        sys.path.remove(folder)
+        sys.path.append(folder)
+
+
+def with_folder(given: str) -> str:
+    """Put before "MODULE:NAME" the folder that it was imported from, unless it is installed."""
+    name = os.path.basename(given)
+    folder = _folder_of(name)
+    if folder is None or not is_users_file(str(folder / "__init__.py")):
+        return given
+    return str(folder / name)
+
+
+def _folder_of(name: str) -> Path | None:
+    """Return the folder in which Python finds the module or the package that a name begins with."""
+    try:
+        spec = find_spec(re.split(r"[.:]", name)[0])
+    except ValueError:  # a module that was not imported from anywhere, such as a notebook's
+        return None
+    if spec is None:
+        return None
+    if spec.submodule_search_locations:
+        return Path(spec.submodule_search_locations[0]).absolute().parent
+    if spec.has_location and spec.origin:
+        return Path(spec.origin).absolute().parent
+    return None
 
 
 def describe_error(error: Exception) -> str:

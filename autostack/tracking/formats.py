@@ -10,6 +10,7 @@ File                        Contents
 setup.json                  The resolved space, metric, options, policy, fingerprints and the
                             versions of the libraries.
 search.yaml                 The options that it began with, for ``autostack search --config``.
+                            Each resume adds its own, as a comment.
 problem.npz                 The encoded table with its encoder, and the folds.
 sample.parquet              A few raw rows, on which a model is timed and checked.
 scorer.pkl                  The user's own metric, if any.
@@ -164,8 +165,6 @@ def write_setup(setup: "Setup", folder: Path) -> None:
 
     # The rest is for people, and is not read back.
     data = problem.data
-    if setup.config is not None:
-        (folder / layout.CONFIG_FILE).write_text(setup.config, encoding="utf-8")
     folds = {"row_id": data.row_ids, "fold": problem.plan.fold, "held_out": problem.holdout}
     _write_parquet(pd.DataFrame(folds), folder / "folds.parquet")
     if setup.name is not None:

@@ -1,8 +1,9 @@
 """Write the options of a search as a file that `autostack search --config` reads."""
 
 import os
+import textwrap
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,9 +11,11 @@ import yaml
 
 from autostack.settings import Settings
 from autostack.space.loading import shipped_spaces
+from autostack.table.user_code import with_folder
 
 HEADING = "# The options of a search. To repeat it: autostack search --config search.yaml\n"
 NO_FILE = "# data: not written, as the table and its target were given in Python. Name a file.\n"
+RESUMED = "# The search was then extended. To repeat that, --resume the new run, with:\n"
 # The options that the command does not name after their field.
 KEYS = {"groups": "group", "order": "order-by", "types": "type", "cv": "fold-column"}
 # The unit in which each amount is written, and that unit's size.
@@ -41,14 +44,34 @@ def config_text(settings: Settings, **others: Any) -> str:
     <BLANKLINE>
     """
     given = {name: value for name, value in others.items() if value is not None}
-    for option in fields(Settings):
-        value = getattr(settings, option.name)
-        if type(value) is not type(option.default) or value != option.default:
-            given.setdefault(option.name, value)
+    for name, value in _changed(settings).items():
+        given.setdefault(name, value)
     lines = [_line(name, value) for name, value in given.items()]
     if "data" not in given:
         lines.insert(0, NO_FILE)
     return HEADING + "".join(lines)
+
+
+def resumed_text(earlier: str | None, settings: Settings) -> str | None:
+    """Add a resume to a search's file, if it has one.
+
+    It is a comment, since a search that has the whole budget at once makes other trials.
+    """
+    if earlier is None:
+        return None
+    given = _changed(replace(settings, time=settings.seconds))
+    lines = "".join(_line(name, value) for name, value in given.items())
+    return earlier + RESUMED + textwrap.indent(lines, "#   ")
+
+
+def _changed(settings: Settings) -> dict[str, Any]:
+    """Return the settings that are not at their defaults."""
+    changed = {}
+    for option in fields(Settings):
+        value = getattr(settings, option.name)
+        if type(value) is not type(option.default) or value != option.default:
+            changed[option.name] = value
+    return changed
 
 
 def _line(name: str, value: Any) -> str:
@@ -67,6 +90,8 @@ def _plain(name: str, value: Any) -> Any:
     is_store_folder = name == "tracking_uri" and ":" not in str(value)
     if isinstance(value, os.PathLike) or is_space_file or is_store_folder:
         return os.path.abspath(os.path.expanduser(value))
+    if name == "preprocessor" and isinstance(value, str):
+        return with_folder(value)
     if name in UNITS:
         unit, size = UNITS[name]
         return f"{value / size:.15g}{unit}"

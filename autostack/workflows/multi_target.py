@@ -21,7 +21,7 @@ from autostack.tracking import StoredSearch
 from autostack.tracking.retrieval import load_name_or_run
 from autostack.tracking.runs.multi_target import MultiTargetTracker, PartTracker
 from autostack.workers.part import PartExecutor
-from autostack.workflows.config import config_text
+from autostack.workflows.config import config_text, resumed_text
 from autostack.workflows.planning import plan_promotion, plan_refit
 from autostack.workflows.session import Outcome, Plan, Session
 
@@ -50,11 +50,14 @@ def search_each(
             return plan(session, y=targets[key], settings=shares[key], earlier=earlier[key])
 
         plans, origin = _plan_each(targets, plan_one), None
-        # The logged options name the run that it starts from, as a name's champion will change.
-        if whole is None and plans[0].setup.options.warm_start is not None:
-            origin = load_name_or_run(str(settings.start_from), session.tracking_uri).run_id
-        logged = replace(settings, start_from=origin)
-        config = config_text(logged, **source, tracking_uri=session.tracking_uri)
+        if whole is not None:
+            config = resumed_text(whole.config(), settings)
+        else:
+            # The logged options name the run that it starts from, as a name's champion will change.
+            if plans[0].setup.options.warm_start is not None:
+                origin = load_name_or_run(str(settings.start_from), session.tracking_uri).run_id
+            logged = replace(settings, start_from=origin)
+            config = config_text(logged, **source, tracking_uri=session.tracking_uri)
         plans = [replace(one, setup=replace(one.setup, config=config)) for one in plans]
         resume = None if whole is None else whole.run_id
         return session.run_all(_on_shared_folds(plans), settings.seconds, resume=resume)

@@ -30,7 +30,7 @@ from autostack.tracking.retrieval import before_refits
 from autostack.tracking.runs.stored_search import StoredSearch
 from autostack.tracking.store.layout import registered_name
 from autostack.validation.metrics import named_metric
-from autostack.workflows.config import config_text
+from autostack.workflows.config import config_text, resumed_text
 from autostack.workflows.own_learners import check_class_weights, check_named_columns
 from autostack.workflows.session import Plan, Session
 from autostack.workflows.warm_start import (
@@ -95,8 +95,9 @@ def plan_search(
         where = {**(files or {}), "target": data.target, "name": name, "tracking_uri": store}
         setup = replace(setup, config=config_text(settings, **where))
     else:
-        settings = _inherit(settings, earlier)
+        given, settings = settings, _inherit(settings, earlier)
         setup = _set_up_resume(session, earlier, X, y, settings, name)
+        setup = replace(setup, config=resumed_text(earlier.config(), given))
     value_sampler(settings.sampler, 0)  # which refuses an unsuitable one before there is a run
     data = setup.problem.data
     search = partial(

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -109,3 +110,56 @@ def test_the_logged_file_repeats_the_search_from_any_folder(autostack, first_sea
     again = autostack("search --json --config", str(file), "--tracking-uri", str(tmp_path)).json
     for key in ("name", "trials", "estimate", "stack"):
         assert again[key] == first.json[key]
+
+
+def logged_options(store, search):
+    return Path(store, "artifacts", search["run_id"], "artifacts/search.yaml").absolute()
+
+
+@pytest.fixture
+def own_modules(monkeypatch):
+    """Work as the command does, whose modules are forgotten when it ends."""
+
+    def start_in(folder):
+        monkeypatch.chdir(folder)
+        monkeypatch.setattr(sys, "path", [*installed, str(Path.cwd())])
+        for name in [name for name in sys.modules if name.startswith("my_steps")]:
+            del sys.modules[name]
+
+    installed = list(sys.path)
+    yield start_in
+    start_in(Path.cwd())
+
+
+@pytest.mark.parametrize("module", ["my_steps", "my_steps.squares"])
+def test_the_logged_file_finds_the_preprocessor_from_any_folder(
+    autostack, searched, own_modules, module
+):
+    for folder, column in (".", "minutes"), ("elsewhere", "calls"):
+        file = Path(folder, module.replace(".", "/") + ".py")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"def add(table):\n    return table.assign(square=table.{column} ** 2)")
+        if "." in module:
+            file.with_name("__init__.py").touch()
+    own_modules(".")
+    line = f"search churn.csv --target churn --preprocessor {module}:add --trials 1 --json SEARCH"
+    first = autostack(line).json
+    file = logged_options("mlruns", first)
+    own_modules("elsewhere")  # which has another module of that name
+    assert autostack("search --json --config", str(file)).json["estimate"] == first["estimate"]
+
+
+def test_a_preprocessor_s_folder_starts_from_that_of_the_file(configured, tmp_path):
+    assert configured("preprocessor: lib/a.py:f").preprocessor == str(tmp_path / "jobs/lib/a.py:f")
+    assert configured("preprocessor: a:f").preprocessor == "a:f"
+
+
+@pytest.mark.parametrize("targets", ["--target churn", "--target churn --target calls"])
+def test_the_logged_file_says_how_the_search_was_resumed(autostack, searched, targets):
+    first = autostack(f"search churn.csv {targets} --trials 1 --json SEARCH").json
+    file = logged_options("mlruns", first)
+    before = file.read_text()
+    autostack(f"search churn.csv --resume {first['run_id']} --trials 2 --json")
+    added = file.read_text().removeprefix(before)
+    assert "--resume" in added and "trials: 2" in added
+    assert yaml.safe_load(file.read_text()) == yaml.safe_load(before)

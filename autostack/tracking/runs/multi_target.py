@@ -32,9 +32,7 @@ class MultiTargetRun(SearchRun):
 
     def log_setup(self, setup: Setup) -> None:
         """Log the options of the whole. The rest of the setup is each part's own."""
-        if setup.config is not None and not self.run.data.params:
-            with self._staging() as folder:
-                (folder / layout.CONFIG_FILE).write_text(setup.config, encoding="utf-8")
+        self._log_config(setup)
 
     def open_parts(self, setups: Sequence[Setup]) -> list[str]:
         """Return the id of each target's run, and create those that are not there yet."""

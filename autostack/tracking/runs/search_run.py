@@ -141,6 +141,7 @@ class SearchRun:
         }
         self.store.log(self.run_id, metrics=[(pages.PLACE, pages.SEARCH_PLACE, 0)], tags=tags)
         pages.show_search(self.store, self.run)
+        self._log_config(setup)
         if self.run.data.params:  # An earlier attempt has logged the rest.
             return
         with self._staging() as folder:
@@ -164,6 +165,11 @@ class SearchRun:
             given["start_from"] = setup.options.warm_start.run_id
         params |= {name: value for name, value in given.items() if value is not None}
         self.store.log(self.run_id, params)
+
+    def _log_config(self, setup: Setup) -> None:
+        if setup.config is not None:
+            with self._staging() as folder:
+                (folder / layout.CONFIG_FILE).write_text(setup.config, encoding="utf-8")
 
     def log_sample(self, sample: object) -> None:
         """Store a few raw rows, if the search has a name."""

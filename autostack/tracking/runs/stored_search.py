@@ -162,6 +162,14 @@ class StoredSearch:
         """Return the options that a refit or a resume repeats."""
         return RecordedSettings.from_data(self._reader.facts["setup"]["options"])
 
+    def config(self) -> str | None:
+        """Read its search.yaml, which a refit and an earlier release's search lack."""
+        with using(self._store.location):
+            if layout.CONFIG_FILE not in self._store.file_names(self._search):
+                return None
+            with self._store.fetch(self._search, layout.CONFIG_FILE) as file:
+                return file.read_text(encoding="utf-8")
+
     @property
     def space(self) -> dict[str, Any]:
         """Return the search space, resolved, as plain data."""
