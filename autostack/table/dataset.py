@@ -1,13 +1,11 @@
-"""Make a table ready for a search: encode it, align its columns, check it and fingerprint it."""
+"""Make a table ready for a search: encode it, align its columns and check it."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from autostack import formatting
 from autostack.errors import AutostackError, Notice
@@ -15,13 +13,14 @@ from autostack.table import limits, names, own_folds, roles
 from autostack.table.checks.independence import check_independence
 from autostack.table.checks.preprocessor import check_step
 from autostack.table.checks.totals import describe_total
-from autostack.table.columns import Category, Number, Quantity, Text, Time
+from autostack.table.columns import Category, Number, Quantity, Time
 from autostack.table.columns.cells import Cells, Table
 from autostack.table.encoder import CellWarning, ColumnSummary, InfiniteValueWarning, TableEncoder
 from autostack.table.files import FileTable
+from autostack.table.fingerprint import fingerprint
 from autostack.table.identifiers import is_identifier
 from autostack.table.labels import case_twins
-from autostack.table.matrix import Matrix, canonical
+from autostack.table.matrix import Matrix
 from autostack.table.preprocessor import load_preprocessor, preprocess
 from autostack.table.target import TargetType, encode_target, read_target
 from autostack.validation.fold_options import Gap
@@ -29,8 +28,6 @@ from autostack.validation.folds import is_panel
 from autostack.validation.task import Task
 
 _MIN_REPEATING = 8  # distinct values; fewer could not be dealt into folds
-_WORD_BUCKETS = 2**15  # shared by the text columns of a fingerprint
-_HASHED_AT_ONCE = 2**18  # numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,7 +284,7 @@ def prepare(
         order=ranks,
         row_ids=_row_ids(table)[kept],
         notices=(*about_features, *about_file, *target.notices, *repeats),
-        fingerprint=_fingerprint(
+        fingerprint=fingerprint(
             encoder, columns, matrix, target.task, also_features, [target.y, weights, codes, ranks]
         ),
         target_format=target.form,
@@ -471,48 +468,3 @@ def _row_ids(table: Table) -> np.ndarray:
     if ids.dtype == object:
         return np.array([i if isinstance(i, str | int) else str(i) for i in ids], dtype=object)
     return ids
-
-
-def _fingerprint(
-    encoder: TableEncoder,
-    columns: Mapping[str, Cells],
-    X: Matrix,
-    task: Task,
-    also_features: Sequence[str],
-    per_row: list[np.ndarray | None],
-) -> str:
-    """Return a hash of what a table says, whichever way its file spells it.
-
-    Stored searches are resumed by this hash, so it has to stay the same from release to release.
-    The order and the group are among the `per_row` arrays, and so do not count again where they
-    are `also_features`.
-    """
-    kinds = {name: kind for name, kind in encoder.kinds_.items() if name not in also_features}
-    texts = {name: kind for name, kind in kinds.items() if isinstance(kind, Text)}
-    values = X.values
-    # The last digits of embeddings differ between processors, so their model stands for them.
-    exact = [name in kinds and name not in texts for name in encoder.sources_]
-    if not all(exact):
-        values = values.compress(exact, axis=1)
-    words = []
-    if texts:
-        coarse: dict[str, Any] = {"width": _WORD_BUCKETS // len(texts), "pairs": False}
-        blocks = [replace(kind, **coarse).count(columns[name]) for name, kind in texts.items()]
-        counts = sparse.hstack(blocks, format="csr")
-        words = [counts.indptr, counts.indices, counts.data]
-
-    classes = None if task.classes is None else [str(label) for label in task.classes]
-    schema = [
-        (names.fold(name), list(kind.codes) if isinstance(kind, Category) else None)
-        for name, kind in kinds.items()
-    ]
-    outline = (schema, values.shape, task.kind, classes, task.positive)
-    digest = hashlib.sha256(ascii(outline).encode())
-    digest.update("".join(kind.digest for kind in texts.values()).encode())
-    for array in [values, *words, *per_row]:
-        digest.update(b"-" if array is None else b"+")
-        flat = np.empty(0) if array is None else array.ravel()
-        for start in range(0, len(flat), _HASHED_AT_ONCE):
-            block = canonical(flat[start : start + _HASHED_AT_ONCE])
-            digest.update(np.ascontiguousarray(block, dtype="<f8").data)
-    return digest.hexdigest()
