@@ -186,17 +186,28 @@ slots:
 
   mlp_waves:
     learner: mlp
-    gain: 13
+    gain: 18
     min_rows: 2000
-    start: {scaling: log, waves: 8, width: 128, depth: 3, activation: relu, weight_decay: 0.1, learning_rate: 0.005, log_target: auto}
-    ranges: {<<: *mlp_ranges, waves: [4, 8, 16], frequency: {low: 0.5, high: 5.0, log: true}}
+    start: &waves
+      {scaling: log, waves: 16, width: 96, depth: 3, residual: true, activation: relu, solver: soap,
+       weight_decay: 0.1, learning_rate: 0.009, log_target: auto}
+    ranges: &waves_ranges
+      width: [64, 96, 160]
+      depth: [2, 3, 4]
+      frequency: {low: 0.5, high: 8.0, log: true}
+      learning_rate: {low: 0.004, high: 0.016, log: true}
+      weight_decay: {low: 0.03, high: 0.2, log: true}
+      scaling: [standard, log, quantile]
+      target_encode: [false, true]
+      crosses: [0, 16]
+      pairs: [0, 12]
 
-  mlp_slow_waves:
+  mlp_small_waves:
     learner: mlp
-    gain: 3
-    max_rows: 5000
-    start: {<<: *mlp, waves: 4, frequency: 0.7, dropout: 0.15, input_noise: 0.05, weight_decay: 0.1, learning_rate: 0.005}
-    ranges: {<<: *mlp_ranges, waves: [4, 8], frequency: {low: 0.3, high: 2.0, log: true}}
+    gain: 6
+    max_rows: 10000
+    start: {<<: *waves, width: 64, depth: 2, solver: adam, learning_rate: 0.005, frequency: 1.5}
+    ranges: {<<: *waves_ranges, width: [32, 64, 96], depth: [1, 2], dropout: [0.0, 0.3], input_noise: [0.0, 0.05]}
 
   mlp_noisy:
     learner: mlp

@@ -10,6 +10,7 @@ from autostack.features.rows import CodedRows
 from autostack.learners.base import Deviance, Pinball
 from autostack.learners.gaussian_process import GaussianProcess
 from autostack.learners.mlp import MLP
+from autostack.learners.mlp.network import Pass
 from autostack.validation.objective import Objective
 
 RNG = np.random.default_rng(0)
@@ -18,30 +19,33 @@ Y = np.exp(X[:, 0] / 2 + RNG.normal(0, 0.3, 30))
 WEIGHT = RNG.uniform(0.5, 1.5, 30)
 
 
-def assert_gradient(gradient, loss, at):
-    expected = approx_fprime(at.astype(float), loss, 1e-7)
+def assert_gradient(gradient, loss, at, step=1e-7):
+    expected = approx_fprime(at.astype(float), loss, step)
     np.testing.assert_allclose(gradient, expected, atol=5e-3 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize(("activation", "waves"), [("silu", 0), ("relu", 0), ("silu", 2)])
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"activation": "relu"}, {"waves": 2}, {"depth": 3, "residual": True, "dropout": 0.3}],
+)
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_the_mlp(n_classes, activation, waves):
+def test_the_mlp(n_classes, params):
     y = np.arange(30) % n_classes if n_classes else Y
-    mlp = MLP({"width": 5, "activation": activation, "waves": waves}, 0)
+    mlp = MLP({"width": 5} | params, 0)
     mlp.fit(CodedRows(X, y, WEIGHT, n_classes=n_classes), np.zeros(0))
-    trainer = mlp.trainer
-    trainer.live.flat += np.random.default_rng(1).normal(0, 0.3, len(trainer.live.flat))
-    trainer._backpropagate(np.arange(30))
+    trainer, optimiser = mlp.trainer, mlp.trainer.optimiser
+    optimiser.flat += np.random.default_rng(1).normal(0, 0.3, len(optimiser.flat))
+    trainer._mask = lambda n_rows: trainer.masks[:n_rows]
+    trainer.backpropagate(np.arange(30))
 
     def loss(flat):
-        mlp.network.flat = flat
-        raw = mlp.network.forward(X.astype(float))
+        raw = Pass(mlp.network, mlp.network.split(flat), X.astype(float), trainer._mask).scores
         if not n_classes:
             return np.mean(WEIGHT * (raw[:, 0] - y) ** 2) / 2
         raw = np.hstack([0 * raw, raw]) if n_classes == 2 else raw
         return -np.mean(WEIGHT * log_softmax(raw, axis=1)[np.arange(30), y])
 
-    assert_gradient(trainer.gradient.flat, loss, trainer.live.flat)
+    assert_gradient(optimiser.flat_gradient, loss, optimiser.flat, step=1e-4)
 
 
 @pytest.mark.parametrize("rotates", [False, True])
