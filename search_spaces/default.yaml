@@ -49,7 +49,7 @@ slots:
 
   lightgbm_deep_crossed:
     learner: lightgbm
-    gain: 12
+    gain: 16
     min_rows: 8000
     start: {<<: *deep, crosses: 24, num_leaves: 160, min_child_samples: 8, colsample_bytree: 0.35, max_bin: 127}
     ranges: {<<: *deep_ranges, crosses: [16, 32, 48], max_bin: [127, 255]}
@@ -62,7 +62,7 @@ slots:
 
   lightgbm_large:
     learner: lightgbm
-    gain: 14
+    gain: 24
     min_rows: 120000
     start: {<<: *deep, num_leaves: 255, colsample_bytree: 0.7, subsample: 1.0, max_bin: 1023, target_encode: false}
     ranges: *deep_ranges
@@ -152,6 +152,7 @@ slots:
   # Neural networks, whose smooth predictions err on other rows than the trees'
   mlp:
     gain: 6
+    max_rows: 10000
     start: &mlp {scaling: log, weight_decay: 0.2, learning_rate: 0.007, log_target: auto}
     ranges: &mlp_ranges
       width: [64, 128, 224]
@@ -168,6 +169,7 @@ slots:
   mlp_paired:
     learner: mlp
     gain: 7
+    max_rows: 10000
     start: {<<: *mlp, pairs: 12}
     ranges: {<<: *mlp_ranges, pairs: [6, 12, 20], pair_bins: [0, 12], splines: [0, 4, 12]}
 
@@ -181,12 +183,13 @@ slots:
   mlp_splines:
     learner: mlp
     gain: 5
+    max_rows: 10000
     start: {scaling: log, splines: 10, activation: relu, dropout: 0.15, weight_decay: 0.05, log_target: auto}
     ranges: {<<: *mlp_ranges, splines: [4, 8, 16, 32], target_encode: [false, true]}
 
   mlp_waves:
     learner: mlp
-    gain: 18
+    gain: 20
     min_rows: 2000
     start: &waves
       {scaling: log, waves: 16, width: 96, depth: 3, residual: true, activation: relu, solver: soap,
@@ -202,6 +205,20 @@ slots:
       crosses: [0, 16]
       pairs: [0, 12]
 
+  mlp_paired_waves:
+    learner: mlp
+    gain: 15
+    min_rows: 2000
+    start: {<<: *waves, pairs: 12, target_encode: true, frequency: 1.0}
+    ranges: *waves_ranges
+
+  mlp_deep_splines:
+    learner: mlp
+    gain: 6
+    min_rows: 2000
+    start: {<<: *waves, waves: 0, splines: 10, dropout: 0.1}
+    ranges: {<<: *waves_ranges, frequency: [2.0], splines: [6, 10, 24], dropout: [0.0, 0.1, 0.3]}
+
   mlp_small_waves:
     learner: mlp
     gain: 6
@@ -212,6 +229,7 @@ slots:
   mlp_noisy:
     learner: mlp
     gain: 3
+    max_rows: 10000
     start: {width: 96, depth: 3, activation: relu, dropout: 0.1, input_noise: 0.15, weight_decay: 0.1, log_target: auto}
     ranges: *mlp_ranges
 
@@ -232,6 +250,7 @@ slots:
   mlp_shrunk:
     learner: mlp
     gain: 2.5
+    max_rows: 20000
     start: {scaling: log, splines: 6, dropout: 0.1, weight_decay: 1.0, learning_rate: 0.006, log_target: auto}
     ranges: {<<: *mlp_ranges, splines: [3, 6, 12], pairs: [0, 12]}
 

@@ -15,6 +15,7 @@ from autostack.validation.objective import Objective
 
 Encoding = Literal["native", "ordinal", "dense", "frame"]
 
+FEW_LEVELS = 8  # a tree can split these off one by one, and needs no statistics of the target
 SHAPE_ROWS = 500  # enough to see which columns are sparse
 MIN_SKEW_REMOVED = 0.5  # for a smaller gain, the logarithm is not worth the bias of its mean
 
@@ -32,7 +33,7 @@ class Shape:
     terms: float = 0  # words and word pairs in a row
     free_text: bool = False
     embedded: bool = False
-    categories: int = 0  # how many of the columns are categories of over two levels
+    categories: int = 0  # how many of the columns are categories of over `FEW_LEVELS` levels
 
     @classmethod
     def of(cls, X: Matrix, rows: int, objective: Objective) -> "Shape":
@@ -49,7 +50,7 @@ class Shape:
             terms=0 if X.words is None else X.words.nnz / len(X),
             free_text=-1 in X.word_columns,
             embedded=bool(X.embedded),
-            categories=int((X.plain_levels > 2).sum()),
+            categories=int((X.plain_levels > FEW_LEVELS).sum()),
         )
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autostack.features.recipe import Shape
+from autostack.features.recipe import FEW_LEVELS, Shape
 from autostack.features.rows import CodedRows
 from autostack.learners.base import Deviance, Pinball, StagedLearner
 from autostack.validation.objective import Objective
@@ -18,6 +18,7 @@ DEFAULTS: dict[str, Any] = {
     "learning_rate": 0.06,
     "border_count": 64,
     "leaf_estimation_iterations": 1,
+    "one_hot_max_size": FEW_LEVELS,
     "logging_level": "Silent",
     "allow_writing_files": False,
 }
@@ -53,13 +54,13 @@ class CatBoost(StagedLearner):
         The split points of each number.
     max_ctr_complexity : int, default=4
         The most categories in a combination. With 1, training takes about half the time.
-    one_hot_max_size : int, default=2
+    one_hot_max_size : int, default=8
         The most levels of a category that is split one level against the rest.
     """
 
     encoding = "native"
     family = "booster"
-    usual_parameters = (*DEFAULTS, "depth", "l2_leaf_reg", "max_ctr_complexity", "one_hot_max_size")
+    usual_parameters = (*DEFAULTS, "depth", "l2_leaf_reg", "max_ctr_complexity")
     takes_monotone = True
     useful_seeds = 3
 

@@ -23,7 +23,7 @@ from autostack.table.matrix import Matrix
 # Under either of these counts of rows, a flexible meta-learner would only fit noise.
 SMALL_TABLE, RARE_CLASS = 150, 5
 MANY_CLASSES = 40  # beyond which a booster, with a tree for each class, is slow
-SEVERAL_CATEGORIES = 3  # from which their combinations are worth learning
+SEVERAL_CATEGORIES = 2  # of many levels, from which their combinations are worth learning
 MANY_COLUMNS = 100  # beyond which it pays to select columns
 
 

@@ -146,7 +146,7 @@ class Slot(Entry):
 
         - "text": a column of free text;
         - "words": free text, or categories that are phrases;
-        - "categories": at least three categories of over two levels;
+        - "categories": at least two categories of over eight levels;
         - "many_classes": more than 40 classes;
         - "many_columns": more than 100 columns;
         - "sparse_columns": more than 100 columns with one value in over 70% of the rows.

@@ -75,7 +75,7 @@ class MLP(StagedLearner):
 
     family = "network"
     takes_monotone = True
-    useful_seeds = 5
+    useful_seeds = 8
     first_rounds = 2
     max_rounds = 200
 
