@@ -166,31 +166,9 @@ slots:
       crosses: [0, 12, 24]
       log_target: [false, true]
 
-  mlp_paired:
-    learner: mlp
-    gain: 7
-    max_rows: 10000
-    start: {<<: *mlp, pairs: 12}
-    ranges: {<<: *mlp_ranges, pairs: [6, 12, 20], pair_bins: [0, 12], splines: [0, 4, 12]}
-
-  mlp_words:
-    learner: mlp
-    gain: 8
-    needs: words
-    start: {<<: *mlp, words: 300}
-    ranges: {<<: *mlp_ranges, words: [100, 300], topics: [0, 16, 48]}
-
-  mlp_splines:
-    learner: mlp
-    gain: 5
-    max_rows: 10000
-    start: {scaling: log, splines: 10, activation: relu, dropout: 0.15, weight_decay: 0.05, log_target: auto}
-    ranges: {<<: *mlp_ranges, splines: [4, 8, 16, 32], target_encode: [false, true]}
-
-  mlp_waves:
+  mlp_waves:  # it embeds each number, and so can follow sharp changes, as trees do
     learner: mlp
     gain: 20
-    min_rows: 2000
     start: &waves
       {scaling: log, waves: 16, width: 96, depth: 3, residual: true, activation: relu, solver: soap,
        weight_decay: 0.1, learning_rate: 0.009, log_target: auto}
@@ -203,21 +181,6 @@ slots:
       scaling: [standard, log, quantile]
       target_encode: [false, true]
       crosses: [0, 16]
-      pairs: [0, 12]
-
-  mlp_paired_waves:
-    learner: mlp
-    gain: 15
-    min_rows: 2000
-    start: {<<: *waves, pairs: 12, target_encode: true, frequency: 1.0}
-    ranges: *waves_ranges
-
-  mlp_deep_splines:
-    learner: mlp
-    gain: 6
-    min_rows: 2000
-    start: {<<: *waves, waves: 0, splines: 10, dropout: 0.1}
-    ranges: {<<: *waves_ranges, frequency: [2.0], splines: [6, 10, 24], dropout: [0.0, 0.1, 0.3]}
 
   mlp_small_waves:
     learner: mlp
@@ -225,6 +188,25 @@ slots:
     max_rows: 10000
     start: {<<: *waves, width: 64, depth: 2, solver: adam, learning_rate: 0.005, frequency: 1.5}
     ranges: {<<: *waves_ranges, width: [32, 64, 96], depth: [1, 2], dropout: [0.0, 0.3], input_noise: [0.0, 0.05]}
+
+  mlp_paired:
+    learner: mlp
+    gain: 14
+    start: {<<: *waves, pairs: 12, target_encode: true, frequency: 1.0}
+    ranges: {<<: *waves_ranges, pairs: [6, 12, 20], pair_bins: [0, 12]}
+
+  mlp_splines:
+    learner: mlp
+    gain: 6
+    start: {<<: *waves, waves: 0, splines: 10, dropout: 0.1}
+    ranges: {<<: *waves_ranges, frequency: [2.0], splines: [4, 10, 24], dropout: [0.0, 0.1, 0.3]}
+
+  mlp_words:
+    learner: mlp
+    gain: 8
+    needs: words
+    start: {<<: *mlp, words: 300}
+    ranges: {<<: *mlp_ranges, words: [100, 300], topics: [0, 16, 48]}
 
   mlp_noisy:
     learner: mlp

@@ -89,12 +89,15 @@ class MLP(StagedLearner):
 
     @classmethod
     def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
-        """Double the width, with smaller steps to suit."""
+        """Double the width, with more dropout and smaller steps to suit."""
         params = DEFAULTS | dict(params)
         if 2 * params["width"] > MOST_REFINED_WIDTH:
             return {}
-        rate = round(0.7 * params["learning_rate"], 5)
-        return {"width": 2 * params["width"], "learning_rate": rate}
+        return {
+            "width": 2 * params["width"],
+            "dropout": max(params["dropout"], 0.15),
+            "learning_rate": round(0.8 * params["learning_rate"], 5),
+        }
 
     @classmethod
     def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
