@@ -259,13 +259,15 @@ slots:
     start: {smoothness: 0.5, steps: 22, neighbours: 20, scaling: quantile, target_encode: true, log_target: auto}
     ranges: *process_ranges
 
-  gaussian_process_local:  # its local experts keep up with large tables of few columns
+  gaussian_process_local:  # it learns its metric up close, and its experts keep up with large tables
     learner: gaussian_process
-    gain: 8
-    min_rows: 20001
+    gain: 12
+    min_rows: 3000
     max_rows: 60000
-    start: {smoothness: 0.5, steps: 22, neighbours: 20, scaling: quantile, target_encode: true, log_target: auto}
-    ranges: *process_ranges
+    start:
+      {smoothness: 0.5, metric: full, steps: 70, neighbours: 60, crosses: 16, scaling: quantile,
+       target_encode: true, log_target: auto}
+    ranges: {<<: *process_ranges, metric: [full, diagonal], steps: [40, 70, 110], neighbours: [20, 60]}
 
   gaussian_process_warped:  # its metric stretches each part of a column's range on its own
     learner: gaussian_process

@@ -16,7 +16,7 @@ from autostack.learners.base import StagedLearner
 # The pinball loss's corner is rounded over this many typical residuals. That spreads the quantiles,
 # which makes up for a booster's residuals being smaller on its own rows than on new ones.
 ROUNDING = 1.0
-SLOW_RATE, SLOWEST_RATE = 0.03, 0.005  # Below the first, a learning rate gets more rounds.
+SLOW_RATE, SLOWEST_RATE = 0.06, 0.005  # Below the first, a learning rate gets more rounds.
 WIDE = 150  # Past this many columns, LightGBM is quicker on a table laid out by rows.
 # Over half of LightGBM's model file describes the training, and it loads as well without that.
 UNUSED_LINES = re.compile(

@@ -208,7 +208,7 @@ class GaussianProcess(Learner):
         """Draw the rows for one step.
 
         Random rows of a large table lie far apart, so clumps of neighbours are drawn to show what
-        matters up close.
+        matters up close. Copies of a row show nothing of that, and would drive the noise to zero.
         """
         size, clump = self.params["batch_size"], self.params["neighbours"]
         scattered = rng.permutation(len(X))[:size]
@@ -217,7 +217,10 @@ class GaussianProcess(Learner):
         points = self._project(X)
         distances = _squared_distances(points[scattered[: size // clump]], points)
         rows = np.unique(np.argpartition(distances, clump - 1, axis=1)[:, :clump])
-        return np.append(rows, scattered[~np.isin(scattered, rows)])[:size]
+        rows = np.append(rows, scattered)
+        checksums = (X[rows] * rng.normal(size=X.shape[1])).sum(axis=1)
+        _, firsts = np.unique(checksums, return_index=True)
+        return rows[np.sort(firsts)[:size]]
 
     def _gradient(self, X: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Differentiate a batch's negative log marginal likelihood.
@@ -294,8 +297,14 @@ def _matern_derivative(distance: np.ndarray, smoothness: float) -> np.ndarray:
 
 
 def _invert(covariance: np.ndarray) -> np.ndarray:
-    """Invert a float32 covariance from its lower triangle."""
-    root = lapack.strtri(lapack.spotrf(covariance, lower=True)[0], lower=True)[0]
+    """Invert a float32 covariance from its lower triangle, with more noise if rounding needs it."""
+    factor, has_failed = lapack.spotrf(covariance, lower=True)
+    jitter = MIN_NOISE
+    while has_failed and jitter < 1:
+        jitter *= 4
+        noisier = covariance + jitter * np.eye(len(covariance), dtype=np.float32)
+        factor, has_failed = lapack.spotrf(noisier, lower=True)
+    root = lapack.strtri(factor, lower=True)[0]
     return root.T @ root
 
 
