@@ -265,7 +265,7 @@ slots:
     min_rows: 3000
     max_rows: 60000
     start:
-      {smoothness: 0.5, metric: full, steps: 70, neighbours: 60, crosses: 16, scaling: quantile,
+      {smoothness: 0.5, metric: full, steps: 70, neighbours: 60, crosses: 16, scaling: log,
        target_encode: true, log_target: auto}
     ranges: {<<: *process_ranges, metric: [full, diagonal], steps: [40, 70, 110], neighbours: [20, 60]}
 

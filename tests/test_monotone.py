@@ -25,7 +25,7 @@ PARAMS = {
     "hist_gradient_boosting": {"max_iter": 8, "min_samples_leaf": 3, "loss": "absolute_error"},
     "random_forest": {"n_estimators": 5},
     "extra_trees": {"n_estimators": 5},
-    "mlp": {"width": 16, "learning_rate": 0.05, "waves": 4, "activation": "silu"},
+    "mlp": {"width": 16, "learning_rate": 0.05, "waves": 4, "activation": "silu", "residual": True},
 }
 ALLOWED = [name for name, learner in LEARNERS.items() if learner.takes_monotone]
 

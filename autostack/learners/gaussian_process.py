@@ -26,6 +26,7 @@ EXPERT_ROWS = 2_600  # An exact solution takes cubic time, so each expert gets a
 MIN_SQUARED, MAX_SQUARED = 1e-10, 400
 MIN_NOISE = 2e-4  # With less, relative to the signal's variance, float32 cannot factorise.
 REFINED_BATCH_SIZE = 640
+STEPS_PER_PROJECTION = 6  # Neighbours change slowly, and projecting all rows can outweigh a step.
 MAX_ROTATED_COLUMNS = 200  # A full metric has a parameter for every pair of columns.
 
 
@@ -194,7 +195,9 @@ class GaussianProcess(Learner):
 
         for step in range(1, params["steps"] + 1):
             read_state()
-            rows = self._batch(X, rng)
+            if step % STEPS_PER_PROJECTION == 1:
+                points = self._project(X)
+            rows = self._batch(points, rng)
             gradient = self._gradient(X[rows] - self.centre, targets[rows], weight[rows])
             momentum = 0.8 * momentum + 0.2 * gradient
             variance = 0.95 * variance + 0.05 * gradient**2
@@ -204,21 +207,20 @@ class GaussianProcess(Learner):
             state -= params["learning_rate"] * fade * pace * direction
         read_state()
 
-    def _batch(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _batch(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw the rows for one step.
 
         Random rows of a large table lie far apart, so clumps of neighbours are drawn to show what
         matters up close. Copies of a row show nothing of that, and would drive the noise to zero.
         """
         size, clump = self.params["batch_size"], self.params["neighbours"]
-        scattered = rng.permutation(len(X))[:size]
-        if len(X) <= size or not 1 < clump <= size:
+        scattered = rng.permutation(len(points))[:size]
+        if len(points) <= size or not 1 < clump <= size:
             return scattered
-        points = self._project(X)
         distances = _squared_distances(points[scattered[: size // clump]], points)
         rows = np.unique(np.argpartition(distances, clump - 1, axis=1)[:, :clump])
         rows = np.append(rows, scattered)
-        checksums = (X[rows] * rng.normal(size=X.shape[1])).sum(axis=1)
+        checksums = (points[rows] * rng.normal(size=points.shape[1])).sum(axis=1)
         _, firsts = np.unique(checksums, return_index=True)
         return rows[np.sort(firsts)[:size]]
 

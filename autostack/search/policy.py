@@ -31,7 +31,7 @@ class Policy:
     # worse on the rest than weighing them all. With a penalty of 1 it did no worse.
     recombination_penalty: float = 1.0
     single_member_penalty: float = 0.5
-    member_penalty: float = 1e-4  # it breaks ties
+    member_penalty: float = 2e-5  # it breaks ties
 
     # On fewer rows than this, a pick among members must be ahead with this confidence.
     small_table_rows: int = 2_000

@@ -12,6 +12,7 @@ from autostack.features.recipe import Shape
 from autostack.features.rows import CodedRows
 from autostack.learners import LEARNERS
 from autostack.learners.gaussian_process import GaussianProcess
+from autostack.learners.mlp import MLP
 from autostack.model.fit import Fit
 from autostack.model.members import MemberClassifier
 from autostack.table.matrix import Matrix
@@ -47,6 +48,7 @@ RECIPES = [
     member_of("gaussian_process", steps=5, metric="full", smoothness=2.5, scaling="log"),
     member_of("mlp", width=16, learning_rate=0.03, activation="relu", dropout=0.1, input_noise=0.1),
     member_of("mlp", width=16, learning_rate=0.03, pairs=3, pair_bins=4),
+    member_of("mlp", width=16, learning_rate=0.03, waves=4, solver="soap", residual=True),
     member_of("extra_trees", n_estimators=10, encoding="dense", projections=3),
     member_of("lightgbm", learning_rate=0.3, fair_c=0.5, pairs=20),
     member_of("lightgbm", learning_rate=0.3, linear_tree=True),
@@ -145,6 +147,41 @@ def test_clumped_batches_find_detail_that_scattered_ones_take_for_noise():
         return np.std(process.predict(X[2_000:])[:, 0] - y[2_000:])
 
     assert error(10) < 0.7 * error(1)
+
+
+def test_copies_of_rows_are_not_taken_for_a_lack_of_noise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3)).astype(np.float32)
+    y = X[:, 0] + rng.normal(0, 1, len(X))
+    copied = np.append(np.arange(600), np.arange(600) % 10)
+
+    def noise(rows):
+        process = GaussianProcess({"batch_size": 100, "neighbours": 20}, 0)
+        process.fit(CodedRows(X[rows], y[rows]), np.zeros(0))
+        return process.noise
+
+    assert noise(copied) > noise(np.arange(600)) / 3
+
+
+def error_of_network(X, y, epochs, **params):
+    network = MLP({"width": 32, "activation": "relu", "learning_rate": 0.01} | params, 0)
+    network.fit(CodedRows(X[500:], y[500:]), np.zeros(0))
+    for _ in range(epochs):
+        network.advance()
+    return np.std(network.predict(X[:500])[:, 0] - y[:500])
+
+
+def test_waves_let_a_network_follow_sharp_changes():
+    X = np.random.default_rng(0).uniform(-2, 2, (2_500, 3)).astype(np.float32)
+    y = np.sign(np.sin(6 * X[:, 0]))
+    assert error_of_network(X, y, 10, waves=16) < 0.5 * error_of_network(X, y, 10)
+
+
+def test_soap_soon_finds_a_small_difference_between_correlated_columns():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(2_500, 1)) + rng.normal(0, 0.03, (2_500, 6))).astype(np.float32)
+    y = (X[:, 0] - X[:, 1]) / 0.04
+    assert error_of_network(X, y, 20, solver="soap") < 0.5 * error_of_network(X, y, 20)
 
 
 @pytest.mark.parametrize("learner", ["lightgbm", "xgboost", "mlp"])
