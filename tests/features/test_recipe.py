@@ -8,10 +8,10 @@ from autostack.space.binding import BoundSpace
 from autostack.space.loading import load_space
 
 
-def test_a_table_of_continuous_columns_gets_no_paired_starts():
+def test_a_table_of_continuous_columns_gets_no_pairs():
     X = np.random.default_rng(0).normal(size=(200, 3))
     starts = BoundSpace(load_space("default"), problem_of(X, X[:, 0] * X[:, 1])).starts
-    assert starts["mlp_paired"].key == starts["mlp"].key
+    assert "pairs" not in starts["mlp_paired"].recipe | starts["lightgbm_paired"].recipe
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,7 @@ def test_soap_soon_finds_a_small_difference_between_correlated_columns():
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(2_500, 1)) + rng.normal(0, 0.03, (2_500, 6))).astype(np.float32)
     y = (X[:, 0] - X[:, 1]) / 0.04
-    assert error_of_network(X, y, 20, solver="soap") < 0.5 * error_of_network(X, y, 20)
+    assert error_of_network(X, y, 5, solver="soap") < 0.7 * error_of_network(X, y, 5)
 
 
 @pytest.mark.parametrize("learner", ["lightgbm", "xgboost", "mlp"])

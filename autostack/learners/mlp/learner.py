@@ -120,7 +120,8 @@ class MLP(StagedLearner):
         return shape.rows * per_row * epochs
 
     def fit(self, rows: CodedRows, levels: np.ndarray) -> None:
-        self.params = params = DEFAULTS | {"batch_size": _batch_size(len(rows.y))} | self.params
+        self.params = DEFAULTS | {"batch_size": _batch_size(len(rows.y))} | self.params
+        params = self.params
         for name, choices in CHOICES.items():
             if params[name] not in choices:
                 raise ValueError(f"{name} is {' or '.join(choices)}, not {params[name]!r}")
