@@ -1,6 +1,8 @@
 """CatBoost, which runs its own training loop and is stopped from a callback."""
 
+import pickle
 import warnings
+import zlib
 from collections.abc import Callable, Collection, Mapping
 from inspect import signature
 from typing import Any
@@ -155,6 +157,13 @@ class CatBoost(StagedLearner):
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self._link(self.model.predict(self._pool(X), "RawFormulaVal", thread_count=1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compress the model, whose tables of categories are mostly empty."""
+        return {**self.__dict__, "model": zlib.compress(pickle.dumps(self.model), 1)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, model=pickle.loads(zlib.decompress(state["model"])))
 
     def _link(self, raw: np.ndarray) -> np.ndarray:
         if isinstance(self.loss, Pinball):  # CatBoost's raw scores are the quantiles themselves.
