@@ -25,7 +25,7 @@ class Policy:
     closing_trials: int = 12  # recombinations in a row, once no new member fits in the time
 
     # Penalties, as parts of the selection loss. All but the last are divided by the square root
-    # of the row count, as the noise in a score is.
+    # of the effective row count, as the noise in a score is.
     flexibility_penalty: float = 0.2  # for each step of flexibility
     # On sixteen small tables, picking members by their score on two thirds of the rows did 1.1%
     # worse on the rest than weighing them all. With a penalty of 1 it did no worse.
@@ -33,7 +33,7 @@ class Policy:
     single_member_penalty: float = 0.5
     member_penalty: float = 2e-5  # it breaks ties
 
-    # On fewer rows than this, a pick among members must be ahead with this confidence.
+    # On fewer effective rows than this, a pick among members must be ahead with this confidence.
     small_table_rows: int = 2_000
     pick_confidence: float = 0.99
 

@@ -4,7 +4,7 @@ A trial takes the lead when its nested score is no worse than the leader's and i
 is lower. That loss is the metric's error, raised by penalties, so a trial with a slightly better
 score can lose: it did not win clearly.
 
-A small table gets hundreds of trials on the same folds, and its scores can be far noisier than the
+A small table, or one with few rows of a rare class, has scores that can be far noisier than the
 penalties assume. So there, a trial that only picks among members must also pass a paired t-test
 over the folds.
 """
@@ -74,14 +74,27 @@ def selection_loss(
     elif kind == "single":
         penalty += policy.single_member_penalty
     n_members = np.count_nonzero(scored.shares)
-    return float(loss * (1 + penalty / math.sqrt(n_rows) + policy.member_penalty * n_members))
+    penalty /= math.sqrt(effective_rows(problem))
+    return float(loss * (1 + penalty + policy.member_penalty * n_members))
+
+
+def effective_rows(problem: Problem) -> float:
+    """Count the scored rows, as so many rows of balanced classes.
+
+    A score's noise follows the rarer labels: 5,000 rows with 2% positives count as about 400.
+    """
+    y, n_classes = problem.data.y[problem.plan.predicted_rows], problem.task.n_classes
+    if not n_classes:
+        return len(y)
+    impurity = 1 - np.square(np.bincount(y) / len(y)).sum()
+    return max(1.0, float(len(y) * impurity / (1 - 1 / n_classes)))
 
 
 def may_be_chance(
     problem: Problem, policy: Policy, challenger: Trial, leader: Trial | None
 ) -> bool:
     """Tell whether a pick among a small table's members could owe its lead to the folds' noise."""
-    is_small = len(problem.plan.predicted_rows) < policy.small_table_rows
+    is_small = effective_rows(problem) < policy.small_table_rows
     if leader is None or not is_small or challenger.kind not in ("single", "recombine"):
         return False
     if problem.plan.ordered:  # its folds differ by design, and one member alone may follow a trend

@@ -62,3 +62,12 @@ def test_on_a_small_table_a_pick_must_be_ahead_in_more_than_one_lucky_fold(kind)
     assert not is_doubted(steady)
     assert not is_doubted(lucky, "grow")
     assert not is_doubted(lucky, policy=Policy(small_table_rows=400))
+
+
+@pytest.mark.parametrize(("positives", "is_doubted"), [(60, True), (1_500, False)])
+def test_a_rare_class_makes_a_large_table_a_small_one(positives, is_doubted):
+    X = np.random.default_rng(0).normal(size=(3_000, 2))
+    problem = problem_of(X, np.arange(3_000) < positives)
+    leader = replace(trial(0.9), fold_scores=[0.9] * 5)
+    lucky = replace(trial(0.91, "single"), fold_scores=[0.99, 0.89, 0.89, 0.89, 0.89])
+    assert may_be_chance(problem, Policy(), lucky, leader) == is_doubted
