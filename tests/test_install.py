@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 from tables import mixed_table
 
-pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 
@@ -24,6 +24,13 @@ def environment(tmp_path_factory):
     return folder / "bin"
 
 
+def test_every_folder_of_source_is_packaged():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent.relative_to(ROOT) for path in (ROOT / "autostack").rglob("*.py")}
+    assert {".".join(folder.parts) for folder in folders} - set(listed) == set()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_search_and_load(source, environment, tmp_path):
     package = f"git+{ROOT.as_uri()}"
