@@ -257,11 +257,14 @@ class FinalFits:
         return seconds + scoring + fitting + replaying
 
     def _assembling_seconds(self) -> float:
-        """Predict the time to put the model together, time it, and score it on unseen rows."""
-        seconds_per_row = (self._leader.batch_ms or 0) / 1e6
-        members = _members_with_a_share(self._leader).members
-        opening = sum(map(self.state.foundation.opening_seconds, members))
-        return self.state.policy.closing_seconds + opening + 2 * self._unseen_rows * seconds_per_row
+        """Predict the time to put the model together, score it on unseen rows, and store it."""
+        state, members = self.state, _members_with_a_share(self._leader).members
+        opening = sum(map(state.foundation.opening_seconds, members))
+        scoring = 2 * self._unseen_rows * (self._leader.batch_ms or 0) / 1e6
+        boosters = filter(is_staged_booster, members)  # other members are arrays, and store quickly
+        megabytes = sum(state.serving.of_fit(member).bytes for member in boosters) / 1e6
+        storing = megabytes * state.policy.booster_seconds_per_megabyte
+        return state.policy.closing_seconds + opening + scoring + storing
 
     def _limit_rows(self, candidate: Candidate, seconds: float) -> None:
         """Take fewer rows until the fewest rounds fit the time, but never fewer than the trials."""

@@ -60,6 +60,7 @@ class Policy:
     least_training: float = 0.6  # of the time that a staged member wants, to be worth starting
     safety: float = 1.15  # what expected times are multiplied by
     closing_seconds: float = 0.5  # to put a small model together and time it
+    booster_seconds_per_megabyte: float = 0.08  # to write its trees out, and to load them back
     grace_seconds: float = 1.0  # how late a final fit may be before its fallback serves
     patience: float = 15.0  # a fit has hung once it takes this many times what it should
     overtime_part: float = 0.5  # of the limit, for a search that has no model by then

@@ -54,3 +54,14 @@ def test_the_longest_fit_goes_first_and_no_first_fit_waits_for_a_further_seed():
     slots = {"svm": {"gain": 9_999}, "booster": booster()}
     _, began = final_fits(slots, 1, 1e-6)
     assert began[:3] == [("booster", 0), ("svm", 0), ("booster", 1)]
+
+
+def test_time_is_left_to_store_a_large_booster():
+    def seconds_used(policy):
+        machine = Machine(2, 3e-5)
+        simulate(X, Y, {"slots": {"booster": booster() | tunable}}, machine, policy=policy)
+        return machine.now()
+
+    tunable = {"ranges": {"reg_lambda": {"low": 0.1, "high": 10.0}}}
+    slow_to_store = Policy(booster_seconds_per_megabyte=1_000)
+    assert seconds_used(slow_to_store) < seconds_used(Policy()) - 10
