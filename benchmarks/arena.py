@@ -47,6 +47,18 @@ def by_table(ours, errors):
     return pd.DataFrame(columns).rename_axis("Table")
 
 
+def against_a_minute(ours, minute, errors):
+    """Compare longer searches with the same tables' searches of a minute."""
+    columns = {
+        "Against 60 s": ours["error"] / minute["error"],
+        "Against AutoGluon": ours["error"] / errors[REFERENCE],
+        "Against TabICLv2": ours["error"] / errors["TabICLv2 (default)"],
+    }
+    ratios = pd.DataFrame(columns).loc[ours.index]
+    ratios.loc["All"] = ratios.apply(geometric_mean)
+    return ratios.round(3).join(by_table(ours, errors)[["ms for 1,000 rows", "MB"]])
+
+
 def plot(ours, errors, seconds, path):
     """Draw each method's error against its training time, for the methods that cover all tables."""
     from matplotlib.figure import Figure
@@ -69,6 +81,7 @@ def plot(ours, errors, seconds, path):
     axes.set(xscale="log", ylim=(None, 1.15), xlabel="median training seconds for a table")
     axes.set(ylabel="test error, against AutoGluon 1.4's")
     axes.set_ylim(bottom=ratios.min() - 0.01)
+    axes.set_xlim(right=12 * times[RIVALS].max())  # room for the last name
     figure.savefig(path, dpi=110)
 
 
@@ -85,7 +98,11 @@ def main():
     errors, seconds = (published[name].loc[ours.index] for name in ("error", "train_s"))
 
     print(markdown(against_rivals(ours, errors)))
-    print(markdown(by_table(ours, errors)))
+    if args.seconds == 60:
+        print(markdown(by_table(ours, errors)))
+    else:
+        minute = results[results["seconds"] == 60].set_index("dataset")
+        print(markdown(against_a_minute(ours, minute, errors).rename_axis("Table")))
     print("Worse than the interval's bad end:", ", ".join(ours.index[ours["error"] > ours["high"]]))
     print("Better than its good end:", ", ".join(ours.index[ours["error"] < ours["low"]]))
     print(
