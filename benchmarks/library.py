@@ -11,7 +11,7 @@ import argparse
 import contextlib
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cloudpickle
@@ -21,6 +21,7 @@ from run import write_split
 from threadpoolctl import threadpool_limits
 
 from autostack.clock import Clock
+from autostack.learners import get_learner
 from autostack.nesting.crossfit import assemble, fit_split
 from autostack.nesting.problem import pose_problem
 from autostack.search.costs import Costs, affordable_rows, fewest_fits, member_seconds
@@ -56,6 +57,9 @@ def fit_member(problem, member, X_test):
     nested = assemble(problem, member, fits)
     rows = np.arange(costs.all_rows)
     rounds = round((nested.rounds or 0) * costs.rounds_factor(member, len(rows)))
+    growth = len(rows) / costs.shape.rows
+    changes = get_learner(member.learner).for_more_rows(member.params, growth)
+    member = replace(member, params=member.params | changes)
     finals = [
         fit_finally(problem, member, seed, rows, (rounds, rounds), clock=clock)
         for seed in range(fewest_fits(member))

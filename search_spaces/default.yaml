@@ -177,7 +177,7 @@ slots:
       depth: [2, 3, 4]
       frequency: {low: 0.5, high: 8.0, log: true}
       learning_rate: {low: 0.004, high: 0.016, log: true}
-      weight_decay: {low: 0.03, high: 0.2, log: true}
+      weight_decay: {low: 0.05, high: 0.4, log: true}
       scaling: [standard, log, quantile]
       target_encode: [false, true]
       crosses: [0, 16]

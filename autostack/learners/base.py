@@ -122,6 +122,11 @@ class Learner(ABC):
         return {}
 
     @classmethod
+    def for_more_rows(cls, params: Mapping[str, Any], growth: float) -> dict[str, Any]:
+        """Return the changes for a fit on `growth` times the rows that `params` were scored on."""
+        return {}
+
+    @classmethod
     def keeps_order(cls, objective: Objective) -> bool:
         """Tell whether the learner holds to monotone columns when it trains for an objective."""
         return cls.takes_monotone

@@ -110,10 +110,11 @@ class FitSize:
         scored = (self.state.library[member].rounds or 0) / pace
         fewest = math.ceil(scored * costs.fewest_rounds_factor(member, self.n_rows))
         best = math.ceil(scored * costs.rounds_factor(member, self.n_rows))
+        growth = self.n_rows / costs.shape.rows
+        params = member.params | get_learner(member.learner).for_more_rows(member.params, growth)
         if pace > 1:
-            rate = round(member.params["learning_rate"] * pace, 3)
-            member = replace(member, params=member.params | {"learning_rate": rate})
-        return member, (fewest, best)
+            params["learning_rate"] = round(params["learning_rate"] * pace, 3)
+        return replace(member, params=params), (fewest, best)
 
     def _pace(self, member: Member, slack: float) -> float:
         """Return the factor by which a booster that is short of time takes larger, fewer steps.

@@ -1,7 +1,8 @@
-"""The order in which the final fits run, on a simulated clock."""
+"""The order, time and settings of the final fits, on a simulated clock."""
 
 from unittest.mock import patch
 
+import pytest
 from simulation import Machine, simulate
 from sklearn.datasets import make_friedman1
 
@@ -65,3 +66,15 @@ def test_time_is_left_to_store_a_large_booster():
     tunable = {"ranges": {"reg_lambda": {"low": 0.1, "high": 10.0}}}
     slow_to_store = Policy(booster_seconds_per_megabyte=1_000)
     assert seconds_used(slow_to_store) < seconds_used(Policy()) - 10
+
+
+def test_a_networks_final_fit_decays_as_much_in_an_epoch_as_its_nested_fits():
+    decays = {}
+
+    def watch(function, args):
+        if function in ("fit_split", "fit_finally"):
+            decays[function] = args[0].params["weight_decay"]
+
+    space = {"slots": {"mlp": {"start": {"width": 8, "weight_decay": 0.3}}}, "refine": False}
+    simulate(X, Y, space, Machine(1, 1e-6, mishap=watch), trials=1, folds=3)
+    assert decays == {"fit_split": 0.3, "fit_finally": pytest.approx(0.1)}

@@ -32,6 +32,7 @@ MASK_OFFSETS = 1_000
 MOST_WAVES = 600  # Over all columns, so that a wide table gets fewer for each.
 FEWEST_WAVES = 4  # A table so wide that a column would get fewer is not embedded.
 MOST_REFINED_WIDTH = 512
+REFINED_WEIGHT_DECAY = 0.25  # On four large tables, this did better than more dropout.
 
 
 class MLP(StagedLearner):
@@ -53,7 +54,8 @@ class MLP(StagedLearner):
     learning_rate : float, default=0.004
         The step size, which is reached after 20 steps.
     weight_decay : float, default=0.02
-        The decay of all weights, relative to the step size.
+        The decay of all weights, relative to the step size. A search's final fit has more rows than
+        the nested ones, and divides this by that factor.
     dropout : float, default=0.0
         The part of the hidden units that is dropped in each step.
     input_noise : float, default=0.0
@@ -89,15 +91,20 @@ class MLP(StagedLearner):
 
     @classmethod
     def refined(cls, params: Mapping[str, Any]) -> dict[str, Any]:
-        """Double the width, with more dropout and smaller steps to suit."""
+        """Double the width, with more weight decay and smaller steps to suit."""
         params = DEFAULTS | dict(params)
         if 2 * params["width"] > MOST_REFINED_WIDTH:
             return {}
         return {
             "width": 2 * params["width"],
-            "dropout": max(params["dropout"], 0.15),
+            "weight_decay": max(params["weight_decay"], REFINED_WEIGHT_DECAY),
             "learning_rate": round(0.8 * params["learning_rate"], 5),
         }
+
+    @classmethod
+    def for_more_rows(cls, params: Mapping[str, Any], growth: float) -> dict[str, Any]:
+        """Keep the decay in each epoch as it was scored, since more rows make more steps."""
+        return {"weight_decay": params.get("weight_decay", DEFAULTS["weight_decay"]) / growth}
 
     @classmethod
     def monotone_params(cls, params: dict[str, Any]) -> dict[str, Any]:
