@@ -81,7 +81,7 @@ def plot(ours, errors, seconds, path):
     axes.set(xscale="log", ylim=(None, 1.15), xlabel="median training seconds for a table")
     axes.set(ylabel="test error, against AutoGluon 1.4's")
     axes.set_ylim(bottom=ratios.min() - 0.01)
-    axes.set_xlim(right=12 * times[RIVALS].max())  # room for the last name
+    axes.set_xlim(right=50 * times[RIVALS].max())  # room for the last name
     figure.savefig(path, dpi=110)
 
 
