@@ -123,7 +123,10 @@ class Learner(ABC):
 
     @classmethod
     def for_more_rows(cls, params: Mapping[str, Any], growth: float) -> dict[str, Any]:
-        """Return the changes for a fit on `growth` times the rows that `params` were scored on."""
+        """Return the hyperparameters to change when the learner is refitted on more rows.
+
+        `growth` is the final fit's number of rows, divided by that of the fits that were scored.
+        """
         return {}
 
     @classmethod

@@ -103,7 +103,11 @@ class MLP(StagedLearner):
 
     @classmethod
     def for_more_rows(cls, params: Mapping[str, Any], growth: float) -> dict[str, Any]:
-        """Keep the decay in each epoch as it was scored, since more rows make more steps."""
+        """Divide the weight decay by `growth`.
+
+        Decay is applied at every step, and an epoch of more rows has more steps. Left as it is, it
+        would regularise the final network more strongly than the ones that were scored.
+        """
         return {"weight_decay": params.get("weight_decay", DEFAULTS["weight_decay"]) / growth}
 
     @classmethod
